@@ -1,0 +1,25 @@
+# Keys that training and testing share. docs/reference.md describes them all.
+ways: 5
+shots: 5
+queries: 15 # per class
+episodes: 1000 # in training, per epoch
+seed: 0
+noise: 0 # the share of wrong support labels
+corruption: permute
+
+resume: null # the folder of a run or a sweep to continue
+workers: 0 # processes that prepare batches
+embedding_batch: 32 # images that pass through the backbone at once, outside training
+
+# Any argument of Lightning's Trainer, as in trainer.gradient_clip_val=1.
+trainer:
+  accelerator: auto
+  devices: 1
+  precision: 32-true
+
+wandb:
+  mode: offline # offline, online or disabled
+  project: rnnp
+  entity: null
+  group: null # by default, the name of the run's or the sweep's folder
+  tags: []

@@ -1,0 +1,3 @@
+name: mini_imagenet
+path: null
+download: false

@@ -1,0 +1,8 @@
+defaults:
+  - protonet
+  - _self_
+
+name: feat
+balance: 0.1 # the weight of the auxiliary loss
+auxiliary_temperature: 64
+adapter_rate_factor: 1

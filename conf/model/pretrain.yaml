@@ -1,0 +1,14 @@
+name: pretrain
+batch_size: 64
+early_sizes: [] # image sizes for the first epochs
+augmentation:
+  smallest_crop: 0.5
+  jitter: 0.0
+  flip: true
+optimizer:
+  name: sgd
+  rate: 0.05
+  weight_decay: 5e-4
+  schedule: one_cycle
+  drop_at: []
+  drop_by: 0.1

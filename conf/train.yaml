@@ -1,0 +1,20 @@
+defaults:
+  - common
+  - _self_
+  - model: protonet
+  - backbone: conv4
+  - data: glyphs
+  - experiment: null
+
+init: null # a run whose backbone this one starts from
+
+# The clean episodes of validation classes that choose best.ckpt.
+validation:
+  ways: ${ways} # or "all"
+  shots: ${shots}
+  queries: ${queries}
+  episodes: 500
+
+trainer:
+  max_epochs: 2
+  log_every_n_steps: 20

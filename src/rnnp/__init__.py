@@ -1,0 +1,1 @@
+"""Few-shot image classification that keeps working when some labels are wrong."""

@@ -1,0 +1,1 @@
+"""From images to episodes: sources, the image store, the feature cache, the sampler."""

@@ -1,0 +1,189 @@
+"""The noise models: each decides which image and which label every support slot gets.
+
+Slots form an array [episodes, ways, shots]. Before any noise, slot (c, s) holds the s-th image
+of class c, labelled c.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rnnp.data.draws import Draws
+from rnnp.errors import InputError
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Three arrays of shape [episodes, ways, shots]."""
+
+    source: np.ndarray  # The image's class, in the episode's order; from `ways` up, an outsider.
+    rank: np.ndarray  # Which of that class's images; from `shots` up, a spare one.
+    given: np.ndarray  # Its label.
+
+
+@dataclass(frozen=True)
+class Corruption:
+    """No noise. Subclasses override `apply`, and state what they need."""
+
+    ways: int
+    shots: int
+    noise: float
+
+    def __post_init__(self) -> None:
+        if self.most_wrong >= self.shots:
+            raise InputError(
+                f"noise={self.noise} can leave a class none of its {self.shots} labels right: "
+                f"use noise={math.floor(100 * (self.shots - 1) / self.shots) / 100:g} or less, "
+                "or more shots."
+            )
+
+    @property
+    def most_wrong(self) -> int:
+        """The most wrong supports that a label can have."""
+        return math.ceil(self._mean_wrong)
+
+    @property
+    def spare_images(self) -> int:
+        """The most images that a class may have to give beyond its shots and queries."""
+        return 0
+
+    @property
+    def spare_classes(self) -> int:
+        return 0
+
+    def apply(self, draws: Draws, classes: int) -> Slots:
+        """`classes` counts those of the whole split."""
+        own, rank = np.indices((len(draws), self.ways, self.shots))[1:]
+        return Slots(own, rank, own)
+
+    @property
+    def _mean_wrong(self) -> float:
+        return round(self.noise * self.shots, 9)  # 0.28 * 25 is 7.000000000000001.
+
+    def _wrong_count(self, draws: Draws) -> np.ndarray:
+        """[episodes, 1, 1]: rounded at random, so that the mean is `noise * shots`."""
+        return (self._mean_wrong + draws.uniform("rounding", 1, 1)).astype(np.int64)
+
+    def _turns(self, draws: Draws) -> np.ndarray:
+        """[episodes, 1, shots]: the order in which shot slots go wrong as noise rises."""
+        return draws.permutation("wrong slots", 1, self.shots)
+
+    def _wrong(self, draws: Draws) -> np.ndarray:
+        return self._turns(draws) < self._wrong_count(draws)
+
+    def _replace_with_spares(self, draws: Draws, intruder: np.ndarray) -> Slots:
+        """Give each wrong slot an unused image of the class that `intruder` names for it."""
+        clean = Corruption.apply(self, draws, self.ways)
+        wrong = np.broadcast_to(self._wrong(draws), clean.source.shape)
+        source = np.where(wrong, intruder, clean.source)
+        earlier = _count_earlier(np.where(wrong, source, -1).reshape(len(draws), -1))
+        rank = np.where(wrong, self.shots + earlier.reshape(source.shape), clean.rank)
+        return Slots(source, rank, clean.given)
+
+
+class Permute(Corruption):
+    """In each wrong shot slot, the images rotate across the classes by 1 to ways - 1."""
+
+    def apply(self, draws: Draws, classes: int) -> Slots:
+        clean = super().apply(draws, classes)
+        shift = self._wrong(draws) * (1 + draws.integers("shift", self.ways - 1, 1, self.shots))
+        return Slots((clean.source + shift) % self.ways, clean.rank, clean.given)
+
+
+class Symmetric(Corruption):
+    """Wrong images come from the other classes, none of which outnumbers the right one."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.most_wrong > (self.ways - 1) * self._cap(self.most_wrong):
+            raise InputError(
+                f"corruption=symmetric can't make {self.most_wrong} of {self.shots} labels wrong "
+                f"with {self.ways} ways, since each other class gives at most "
+                f"{self._cap(self.most_wrong)}: lower noise or raise ways."
+            )
+
+    @property
+    def spare_images(self) -> int:
+        counts = math.floor(self._mean_wrong), self.most_wrong
+        return (self.ways - 1) * max(min(wrong, self._cap(wrong)) for wrong in counts)
+
+    def _cap(self, wrong: int) -> int:
+        return max(1, self.shots - wrong - 1)
+
+    def apply(self, draws: Draws, classes: int) -> Slots:
+        # Each other class puts `cap` tickets in an urn, and the wrong slots draw from it.
+        cap = np.maximum(1, self.shots - self._wrong_count(draws) - 1)
+        urn = np.broadcast_to((self.ways - 1) * cap[:, 0], (len(draws), self.ways))
+        tickets = draws.distinct("intruders", urn, self.shots)
+        shift = 1 + np.take_along_axis(tickets, self._turns(draws), -1) // cap
+        return self._replace_with_spares(draws, (np.arange(self.ways)[:, None] + shift) % self.ways)
+
+
+class Paired(Corruption):
+    """All of a label's wrong images come from one other class, by a random derangement."""
+
+    @property
+    def spare_images(self) -> int:
+        return self.most_wrong
+
+    def apply(self, draws: Draws, classes: int) -> Slots:
+        partner = np.tile(np.arange(self.ways), (len(draws), 1))
+        attempt = 0
+        while (redraw := (partner == np.arange(self.ways)).any(-1)).any():
+            partner[redraw] = draws.permutation(f"partners {attempt}", self.ways)[redraw]
+            attempt += 1
+        return self._replace_with_spares(draws, partner[..., None])
+
+
+class Outlier(Corruption):
+    """Wrong images come from the split's classes outside the episode."""
+
+    @property
+    def spare_images(self) -> int:
+        return self.ways * self.most_wrong
+
+    @property
+    def spare_classes(self) -> int:
+        return 1
+
+    def apply(self, draws: Draws, classes: int) -> Slots:
+        outsider = draws.integers("outsiders", classes - self.ways, self.ways, self.shots)
+        return self._replace_with_spares(draws, self.ways + outsider)
+
+
+class Flip(Corruption):
+    """Each label flips on its own to another class, but every class keeps a right label."""
+
+    def apply(self, draws: Draws, classes: int) -> Slots:
+        clean = super().apply(draws, classes)
+        luck = draws.uniform("flips", self.ways, self.shots)
+        flipped = luck < self._flip_rate()
+        flipped &= ~(flipped.all(-1, keepdims=True) & (luck == luck.max(-1, keepdims=True)))
+        shift = 1 + draws.integers("shift", self.ways - 1, self.ways, self.shots)
+        return Slots(clean.source, clean.rank, (clean.given + flipped * shift) % self.ways)
+
+    def _flip_rate(self) -> float:
+        """The p with p - p^shots / shots = noise, which makes up for the labels put back."""
+        rates = np.linspace(0, 1, 1001)
+        return float(np.interp(self.noise, rates - rates**self.shots / self.shots, rates))
+
+
+CORRUPTIONS: dict[str, type[Corruption]] = {
+    "permute": Permute,
+    "symmetric": Symmetric,
+    "paired": Paired,
+    "outlier": Outlier,
+    "flip": Flip,
+    "given": Corruption,  # The noise is in the data: the sampler draws by its given labels.
+}
+
+
+def _count_earlier(values: np.ndarray) -> np.ndarray:
+    """For each entry of [rows, columns], how many equal ones come before it in its row."""
+    order = values.argsort(-1, kind="stable")
+    ordered = np.take_along_axis(values, order, -1)
+    position = np.arange(values.shape[-1])
+    starts_run = np.diff(ordered, prepend=ordered[:, :1] - 1) != 0
+    within_run = position - np.maximum.accumulate(starts_run * position, -1)
+    return np.take_along_axis(within_run, order.argsort(-1), -1)

@@ -1,0 +1,56 @@
+"""Random numbers that are a pure function of a seed, an episode's index and a purpose.
+
+An episode then doesn't depend on the batch or the process that draws it, nor on NumPy's version,
+and a whole batch is drawn in a few array operations.
+"""
+
+import zlib
+
+import numpy as np
+
+
+class Draws:
+    """Random arrays for a batch of episodes. The first axis of each is the episode."""
+
+    def __init__(self, seed: int, episodes: np.ndarray) -> None:
+        start = _scramble(np.array([seed], np.uint64))
+        self._keys = _scramble(start ^ episodes.astype(np.uint64))
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def uniform(self, purpose: str, *shape: int) -> np.ndarray:
+        """[episodes, *shape] in [0, 1). Lengthening an axis keeps the values that were there."""
+        state = _scramble(self._keys ^ np.uint64(zlib.crc32(purpose.encode())))
+        for length in shape:
+            state = _scramble(state[..., None] + np.arange(length, dtype=np.uint64))
+        return (state >> np.uint64(11)).view(np.int64) * 2.0**-53
+
+    def integers(self, purpose: str, below: int | np.ndarray, *shape: int) -> np.ndarray:
+        return (self.uniform(purpose, *shape) * below).astype(np.int64)
+
+    def permutation(self, purpose: str, *shape: int) -> np.ndarray:
+        """[episodes, *shape], with each line along the last axis in a random order."""
+        return self.uniform(purpose, *shape).argsort(-1)
+
+    def distinct(self, purpose: str, sizes: np.ndarray, count: int) -> np.ndarray:
+        """[episodes, groups, count] different numbers below each of `sizes`, [episodes, groups].
+
+        A larger `count` extends the same sequence. Only the first `size` of them are valid.
+        """
+        left = np.maximum(sizes[..., None] - np.arange(count), 1)
+        picks = self.integers(purpose, left, sizes.shape[1], count)
+        picks = np.moveaxis(picks, -1, 0).astype(np.int32, order="C")
+        # Each pick counts among the numbers not yet taken (a Lehmer code): undo that.
+        for earlier in reversed(range(count - 1)):
+            picks[earlier + 1 :] += picks[earlier + 1 :] >= picks[earlier]
+        return np.moveaxis(picks, 0, -1)
+
+
+def _scramble(state: np.ndarray) -> np.ndarray:
+    """The SplitMix64 hash (Steele, Lea and Flood, 2014)."""
+    state = state + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(factor)
+    return state ^ (state >> np.uint64(31))

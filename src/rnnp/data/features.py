@@ -1,0 +1,110 @@
+"""A split's features, and the `.npz` file that holds them."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rnnp.errors import InputError
+from rnnp.files import atomic_write, require_format
+from rnnp.fingerprint import fingerprint
+
+FORMAT = 1
+LARGEST_VALUE = 1e15  # Squares of sums of these still fit in float32.
+
+
+@dataclass(frozen=True)
+class Features:
+    values: Tensor  # [images, dim], float32.
+    labels: np.ndarray  # [images], positions in `classes`.
+    classes: tuple[str, ...]
+    fingerprint: str  # Of the images, if we embedded them; else of the file's arrays.
+    given_labels: np.ndarray | None = None  # Real noisy labels.
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        """[..., dim], for row numbers of shape [...]."""
+        return self.values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def read_features(path: Path) -> Features:
+    """Read the arrays `features` and `labels`, and `given_labels` if it is there."""
+    arrays = _read_arrays(path)
+    require_format(path, int(arrays.get("format", FORMAT)), FORMAT)
+    if not {"features", "labels"} <= arrays.keys():
+        raise InputError(
+            f"{path} holds {', '.join(arrays) or 'nothing'}: save it with "
+            "numpy.savez(path, features=..., labels=...)."
+        )
+    values = _checked_values(path, arrays["features"])
+    names, labels = np.unique(_checked_labels(path, arrays, "labels"), return_inverse=True)
+    given = None
+    if "given_labels" in arrays:
+        given_names = _checked_labels(path, arrays, "given_labels")
+        if unknown := set(given_names.tolist()) - set(names.tolist()):
+            raise InputError(
+                f"{path} has the given label {unknown.pop()!r}, which is not among `labels`: "
+                "name the classes the same way in both."
+            )
+        given = np.searchsorted(names, given_names)
+    return Features(
+        torch.from_numpy(values),
+        labels,
+        tuple(map(str, names)),
+        fingerprint(values, labels, given),
+        given,
+    )
+
+
+def write_features(path: Path, features: Features, dtype: type = np.float32) -> None:
+    with atomic_write(path) as file:
+        np.savez_compressed(
+            file,
+            format=FORMAT,
+            features=features.values.numpy().astype(dtype),
+            labels=np.array(features.classes)[features.labels],
+        )
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    if not path.is_file():
+        raise InputError(f"There is no file at {path}: set data.path to an .npz file of features.")
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            wanted = {"format", "features", "labels", "given_labels"}
+            return {name: archive[name] if name in wanted else np.empty(0) for name in archive}
+    except (ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} is not an .npz file of plain arrays: save it with numpy.savez(path, "
+            "features=..., labels=...), with numbers or strings, not Python objects."
+        ) from error
+
+
+def _checked_values(path: Path, values: np.ndarray) -> np.ndarray:
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
+        raise InputError(
+            f"`features` in {path} is {values.dtype} of shape {values.shape}: "
+            "save numbers of shape (images, dimensions)."
+        )
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(values, np.float32)
+    bad_rows = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE).all(1))
+    if len(bad_rows):
+        raise InputError(
+            f"`features` in {path} has NaN, infinite or huge values in {len(bad_rows)} of its rows, "
+            f"first in row {bad_rows[0]}: remove those rows or compute them again."
+        )
+    return values
+
+
+def _checked_labels(path: Path, arrays: dict[str, np.ndarray], name: str) -> np.ndarray:
+    labels, rows = arrays[name], len(arrays["features"])
+    if labels.shape not in ((rows,), (rows, 1)) or (labels != labels).any():
+        raise InputError(
+            f"`{name}` in {path} has shape {labels.shape} or holds NaN: "
+            f"give one class for each of the {rows} rows of `features`."
+        )
+    return labels.ravel()

@@ -1,0 +1,89 @@
+"""Images decoded once into a memory-mapped array."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rnnp.console import progress
+from rnnp.data.source import Listing, Source
+from rnnp.errors import InputError
+from rnnp.files import atomic_write, build_once, cache_folder, write_json
+from rnnp.fingerprint import Fingerprint, fingerprint
+from rnnp.nets.backbone import Geometry
+from rnnp.photo import UnreadablePhotoError, crop_square
+
+VERSION = 1  # Part of the cache key: raise it when decoding changes.
+
+
+@dataclass(frozen=True)
+class ImageStore:
+    """One split's images, sorted by class name."""
+
+    path: Path
+    size: int
+    counts: dict[str, int]  # Images per class.
+    fingerprint: str  # Of the pixels and their grouping, so the same in every layout.
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.counts)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.counts), dtype=np.int32), list(self.counts.values()))
+
+    def __len__(self) -> int:
+        return sum(self.counts.values())
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        """[..., 3, size, size] uint8, for row numbers of shape [...]."""
+        return torch.from_numpy(self._pixels[rows.cpu().numpy()]).movedim(-1, -3)
+
+    @cached_property
+    def _pixels(self) -> np.ndarray:
+        return np.memmap(self.path, np.uint8, "r", shape=(len(self), self.size, self.size, 3))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickling the map for another process would copy every image.
+        return {key: value for key, value in vars(self).items() if key != "_pixels"}
+
+
+def open_store(source: Source, geometry: Geometry) -> ImageStore:
+    key = fingerprint(VERSION, source.stamp, asdict(geometry))
+    index = cache_folder() / "images" / f"{key}.json"
+    pixels = index.with_suffix(".uint8")
+    build_once(index, lambda: write_json(index, _decode(source.load(), geometry, pixels)))
+    return ImageStore(pixels, geometry.size, **json.loads(index.read_bytes()))
+
+
+def _decode(listing: Listing, geometry: Geometry, path: Path) -> dict[str, Any]:
+    """Write the pixels to `path`, one image at a time, and return the store's index."""
+    rows = sorted(range(len(listing.classes)), key=listing.classes.__getitem__)
+    counts = dict(sorted(Counter(listing.classes).items()))
+    content = Fingerprint()
+    content.add(list(counts.values()))
+    unreadable = []
+    with atomic_write(path) as file:
+        for row in progress("Decoding images", rows, unit="image"):
+            try:
+                pixels = crop_square(
+                    listing.read(row), geometry.size, geometry.resize, geometry.interpolation
+                )
+            except UnreadablePhotoError as reason:
+                unreadable.append(f"{listing.name(row)} ({reason})")
+                continue
+            content.add(pixels)
+            file.write(pixels.tobytes())
+        if unreadable:
+            raise InputError(
+                f"Replace or remove the {len(unreadable)} unreadable images: "
+                + "; ".join(unreadable)
+            )
+    return {"counts": counts, "fingerprint": str(content)}

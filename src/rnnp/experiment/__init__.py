@@ -1,0 +1,1 @@
+"""Training and testing with Lightning, logged to W&B."""

@@ -1,0 +1,54 @@
+"""Augmentation of a whole batch on its device, with different draws for each image.
+
+torchvision's transforms draw once per call, which would mean a Python loop over the images.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
+
+LUMA = (0.299, 0.587, 0.114)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    smallest_crop: float = 1.0  # As a share of the image's area.
+    jitter: float = 0.0  # Brightness, contrast and saturation each scale by 1 +/- this.
+    flip: bool = False
+
+    def __call__(self, images: Tensor, size: int) -> Tensor:
+        """[batch, 3, height, width] to [batch, 3, size, size], both from 0 to 255."""
+        with torch.autocast(images.device.type, enabled=False):
+            images = self._crop_and_flip(images.float(), size)
+            return self._jitter(images) if self.jitter else images
+
+    def _crop_and_flip(self, images: Tensor, size: int) -> Tensor:
+        def between(low: float, high: float) -> Tensor:
+            return images.new_empty(len(images)).uniform_(low, high)
+
+        area = between(self.smallest_crop, 1)
+        stretch = math.log(4 / 3) if self.smallest_crop < 1 else 0
+        aspect = between(-stretch, stretch).exp()
+        width, height = (area * aspect).sqrt().clamp_max(1), (area / aspect).sqrt().clamp_max(1)
+        transform = images.new_zeros(len(images), 2, 3)
+        transform[:, 0, 0] = torch.where(between(0, 1) < self.flip / 2, -width, width)
+        transform[:, 1, 1] = height
+        transform[:, 0, 2] = (1 - width) * between(-1, 1)
+        transform[:, 1, 2] = (1 - height) * between(-1, 1)
+        grid = affine_grid(transform, [len(images), 3, size, size], align_corners=False)
+        return grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+    def _jitter(self, images: Tensor) -> Tensor:
+        def blend(images: Tensor, towards: Tensor) -> Tensor:
+            share = images.new_empty(len(images), 1, 1, 1).uniform_(-self.jitter, self.jitter)
+            return images.lerp(towards, share).clamp(0, 255)
+
+        def grey(images: Tensor) -> Tensor:
+            return (images * images.new_tensor(LUMA).view(3, 1, 1)).sum(1, keepdim=True)
+
+        images = blend(images, images.new_zeros(()))
+        images = blend(images, grey(images).mean((2, 3), keepdim=True))
+        return blend(images, grey(images))

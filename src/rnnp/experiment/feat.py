@@ -1,0 +1,57 @@
+"""FEAT (Ye, Hu, Zhan and Sha, CVPR 2020): ProtoNet with attention over the class means."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from rnnp.episode import Adapter, Episodes
+from rnnp.errors import require_positive
+from rnnp.experiment.learner import Config
+from rnnp.experiment.protonet import ProtoNet
+from rnnp.nets.prototypes import squared_distances
+
+
+class Feat(ProtoNet):
+    def __init__(
+        self,
+        config: Config,
+        optimizer: Config,
+        temperature: float,
+        balance: float,
+        auxiliary_temperature: float,
+        adapter_rate_factor: float,
+    ) -> None:
+        require_positive("model.auxiliary_temperature", auxiliary_temperature)
+        super().__init__(config, optimizer, temperature, adapts=True)
+        self.balance = balance
+        self.auxiliary_temperature = auxiliary_temperature
+        self.adapter_rate_factor = adapter_rate_factor
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        assert self.network.adapter is not None
+        adapter_rate = self.optimizer.rate * self.adapter_rate_factor
+        return [
+            {"params": self.network.backbone.parameters()},
+            {"params": self.network.adapter.parameters(), "lr": adapter_rate},
+        ]
+
+    def auxiliary_loss(self, support: Tensor, query: Tensor, episodes: Episodes) -> Tensor:
+        # The sampler lists both class by class.
+        by_class = [part.unflatten(1, (self.protocol.ways, -1)) for part in (support, query)]
+        return self.balance * contrastive_loss(
+            torch.cat(by_class, 2), self.network.adapt, self.auxiliary_temperature
+        )
+
+
+def contrastive_loss(members: Tensor, adapt: Adapter, temperature: float) -> Tensor:
+    """FEAT's auxiliary loss, for `members` of shape [episodes, ways, per class, dim].
+
+    Each class passes through the adapter as one set, and its mean is a centre. The unadapted
+    members are classified against those centres.
+    """
+    episodes, ways, per_class, _ = members.shape
+    logits = -squared_distances(members.flatten(1, 2), adapt(members).mean(2)) / temperature
+    target = torch.arange(ways, device=members.device).repeat_interleave(per_class)
+    return cross_entropy(logits.mT, target.expand(episodes, -1))

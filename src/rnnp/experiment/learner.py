@@ -1,0 +1,66 @@
+"""What every trainable model shares: its optimiser, its seeding and its logged keys."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
+
+from rnnp.experiment.datamodule import FewShotData
+from rnnp.experiment.optimizer import Optimizer
+from rnnp.fingerprint import fingerprint
+
+Config = Mapping[str, Any]
+"""A job's resolved config, as plain values."""
+
+VAL_ACCURACY = "val/accuracy"
+
+
+class Learner(LightningModule):
+    """A subclass takes the job's config, then the settings of its `conf/model` file."""
+
+    def __init__(self, config: Config, optimizer: Config) -> None:
+        super().__init__()
+        self.config = config
+        self.optimizer = Optimizer(**optimizer)
+
+    def data(self) -> FewShotData:
+        """The batches that this model trains and validates on."""
+        raise NotImplementedError
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": self.parameters()}]
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer = self.optimizer.build(self.parameter_groups())
+        steps = self.trainer.estimated_stepping_batches
+        per_epoch = -(self.trainer.num_training_batches // -self.trainer.accumulate_grad_batches)
+        schedule = LambdaLR(
+            optimizer, lambda step: self.optimizer.rate_factor(int(step // per_epoch), step / steps)
+        )
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        # Lightning doesn't restore random state; seeding each step makes a resumed run exact.
+        moment = self.config["seed"], self.global_step, batch_idx, self.global_rank
+        torch.manual_seed(int(fingerprint(moment), 16))
+
+    def log_step(self, loss: Tensor, logits: Tensor, target: Tensor) -> Tensor:
+        """Log a training step, and return its loss."""
+        self.log_dict(
+            {
+                "train/loss": loss,
+                "train/accuracy": accuracy(logits, target),
+                "train/rate": self.trainer.optimizers[0].param_groups[0]["lr"],
+            },
+            batch_size=1,
+        )
+        return loss
+
+
+def accuracy(logits: Tensor, target: Tensor) -> Tensor:
+    """In percent, for logits [..., classes] and a target [...]."""
+    return 100 * (logits.argmax(-1) == target).float().mean()

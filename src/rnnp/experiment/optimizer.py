@@ -1,0 +1,43 @@
+"""The optimisers and rate schedules of the recipes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import optim
+
+from rnnp.errors import require_choice, require_positive, require_share
+
+WARM_UP_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    name: str
+    rate: float
+    weight_decay: float = 0.0
+    # `one_cycle` climbs to the rate, then falls to zero. `drops` multiplies the rate by
+    # `drop_by` at the start of each epoch in `drop_at`.
+    schedule: str = "one_cycle"
+    drop_at: Sequence[int] = ()
+    drop_by: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_choice("model.optimizer.name", self.name, ("adam", "adamw", "sgd"))
+        require_choice("model.optimizer.schedule", self.schedule, ("one_cycle", "drops"))
+        require_positive("model.optimizer.rate", self.rate)
+        require_share("model.optimizer.weight_decay", self.weight_decay, zero=True)
+
+    def build(self, groups: list[dict[str, Any]]) -> optim.Optimizer:
+        if self.name == "sgd":
+            return optim.SGD(groups, self.rate, 0.9, weight_decay=self.weight_decay, nesterov=True)
+        kind = optim.Adam if self.name == "adam" else optim.AdamW
+        return kind(groups, self.rate, weight_decay=self.weight_decay)
+
+    def rate_factor(self, epoch: int, share_done: float) -> float:
+        if self.schedule == "drops":
+            return self.drop_by ** sum(epoch >= drop for drop in self.drop_at)
+        if share_done < WARM_UP_SHARE:
+            return 0.04 + 0.96 * share_done / WARM_UP_SHARE
+        return (1 + math.cos(math.pi * (share_done - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2

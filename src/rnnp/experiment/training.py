@@ -1,0 +1,47 @@
+"""One training job, from its config to `best.ckpt`."""
+
+from pathlib import Path
+
+import torch
+from pytorch_lightning.loggers import WandbLogger
+
+from rnnp.experiment.backbone_learner import BackboneLearner
+from rnnp.experiment.checkpointing import KeepBestAndLast
+from rnnp.experiment.feat import Feat
+from rnnp.experiment.learner import Config, Learner
+from rnnp.experiment.pretrain import Pretrain
+from rnnp.experiment.protonet import ProtoNet
+from rnnp.experiment.tracking import tracked
+from rnnp.experiment.trainer import build_trainer
+from rnnp.files import write_json
+from rnnp.nets.checkpoint import FORMAT, LAST, read_checkpoint
+
+LEARNERS: dict[str, type[Learner]] = {"pretrain": Pretrain, "protonet": ProtoNet, "feat": Feat}
+
+
+def build_learner(config: Config) -> Learner:
+    torch.manual_seed(config["seed"])
+    settings = dict(config["model"])
+    learner = LEARNERS[settings.pop("name")](config, **settings)
+    if config["init"] and isinstance(learner, BackboneLearner):
+        start = read_checkpoint(Path(config["init"]))
+        start.load_into(learner.network.backbone, "network.backbone.")
+    return learner
+
+
+def train(config: Config, folder: Path) -> None:
+    """Train into `folder`, going on from its last checkpoint if it has one."""
+    learner = build_learner(config)
+    data = learner.data()
+    card = {"format": FORMAT} | {key: config[key] for key in ("model", "backbone", "data")}
+    last = folder / LAST
+    with tracked(config, folder, "train", config["model"]["name"]) as run:
+        trainer = build_trainer(
+            config["trainer"],
+            "Epoch",
+            [KeepBestAndLast(folder, card)],
+            logger=WandbLogger(experiment=run),
+        )
+        trainer.fit(learner, data, ckpt_path=last if last.exists() else None, weights_only=True)
+    if trainer.is_global_zero:
+        write_json(folder / "run.json", read_checkpoint(folder).card)

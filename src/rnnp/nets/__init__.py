@@ -1,0 +1,1 @@
+"""Backbones, FEAT's adapter, and the files that hold their weights."""

@@ -1,0 +1,78 @@
+"""Reading checkpoints: a Lightning file with a card that says how to rebuild the network."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rnnp.errors import InputError
+from rnnp.files import require_format
+from rnnp.nets.network import Network, build_backbone
+
+FORMAT = 1
+CARD = "rnnp"
+BEST, LAST = "best.ckpt", "last.ckpt"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    # `format`; the `model`, `backbone` and `data` configs of the run; `val_accuracy`.
+    card: dict[str, Any]
+    weights: dict[str, Tensor]
+
+    @property
+    def model(self) -> str:
+        return self.card["model"]["name"]
+
+    def network(self, backbone: dict[str, Any] | None = None) -> Network:
+        """In evaluation mode. `backbone` replaces the card's config, say for another image size."""
+        config = (backbone or self.card["backbone"]) | {"pretrained": False}
+        network = Network(build_backbone(config), adapts=self.model == "feat")
+        self.load_into(network, "network.")
+        return network.eval()
+
+    def load_into(self, module: nn.Module, prefix: str) -> None:
+        """Load the weights under `prefix`. They must be exactly those that `module` has."""
+        ours = module.state_dict()
+        theirs = {
+            k.removeprefix(prefix): v for k, v in self.weights.items() if k.startswith(prefix)
+        }
+        faults = {
+            "missing": ours.keys() - theirs.keys(),
+            "unexpected": theirs.keys() - ours.keys(),
+            "misshapen": {
+                k for k in ours.keys() & theirs.keys() if ours[k].shape != theirs[k].shape
+            },
+            "NaN or infinite": {k for k, v in theirs.items() if not v.isfinite().all()},
+        }
+        for fault, keys in faults.items():
+            if keys:
+                raise InputError(
+                    f"{self.path} has {len(keys)} {fault} weights, such as {min(keys)}: "
+                    "use a whole checkpoint of this network."
+                )
+        module.load_state_dict(theirs)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Read a file, or the best checkpoint of a run's folder. Nothing in the file is executed."""
+    if path.is_dir():
+        path = path / BEST
+    if not path.is_file():
+        raise InputError(
+            f"There is no checkpoint at {path}: give a checkpoint file or a training run's folder."
+        )
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # A damaged archive or pickle can raise nearly anything.
+        raise InputError(
+            f"{path} is damaged, or holds more than weights and plain values: "
+            "copy it again, or use another checkpoint."
+        ) from error
+    if not isinstance(content, dict) or CARD not in content:
+        raise InputError(f"{path} is not a checkpoint of rnnp: use a training run's {BEST}.")
+    require_format(path, content[CARD]["format"], FORMAT)
+    return Checkpoint(path, content[CARD], content["state_dict"])

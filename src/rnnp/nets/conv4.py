@@ -1,0 +1,28 @@
+"""Conv-4, as FEAT has it: four blocks of 64 channels and a global max-pool."""
+
+from torch import nn
+
+from rnnp.nets.backbone import Backbone, Geometry, Preprocessing
+
+WIDTH = 64
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+
+
+def conv4(image_size: int = 84, channels: str = "rgb") -> Backbone:
+    blocks = [_block(inputs) for inputs in (3, WIDTH, WIDTH, WIDTH)]
+    body = nn.Sequential(*blocks, nn.AdaptiveMaxPool2d(1), nn.Flatten())
+    geometry = Geometry.of_feat(image_size)
+    return Backbone(
+        body, WIDTH, Preprocessing(geometry, IMAGENET_MEAN, IMAGENET_DEVIATION, channels)
+    )
+
+
+def _block(inputs: int) -> nn.Sequential:
+    # Pooling commutes with the ReLU, and going first leaves it a quarter of the work.
+    return nn.Sequential(
+        nn.Conv2d(inputs, WIDTH, 3, padding=1),
+        nn.BatchNorm2d(WIDTH),
+        nn.MaxPool2d(2),
+        nn.ReLU(),
+    )

@@ -1,0 +1,38 @@
+"""The equations that nearest-prototype methods share."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+TINY = 1e-12
+
+
+def weighted_means(points: Tensor, weights: Tensor) -> Tensor:
+    """Eq. 2: [..., points, dim] and [..., points, ways] to prototypes, [..., ways, dim]."""
+    return (weights / weights.sum(-2, keepdim=True).clamp_min(TINY)).mT @ points
+
+
+def squared_distances(points: Tensor, centres: Tensor) -> Tensor:
+    """[..., points, dim] and [..., centres, dim] to [..., points, centres]."""
+    # Measuring from the centres' mean keeps float32 exact enough far from the origin.
+    origin = centres.detach().mean(-2, keepdim=True)
+    points, centres = points - origin, centres - origin
+    lengths = squared_norms(points).unsqueeze(-1) + squared_norms(centres).unsqueeze(-2)
+    return (lengths - 2 * points @ centres.mT).clamp_min(0)
+
+
+def squared_norms(points: Tensor) -> Tensor:
+    """[..., dim] to [...]."""
+    return torch.linalg.vector_norm(points, dim=-1).square()
+
+
+def cosines(points: Tensor, others: Tensor) -> Tensor:
+    """[..., points, dim] and [..., others, dim] to [..., points, others]."""
+    return normalize(points, dim=-1) @ normalize(others, dim=-1).mT
+
+
+def normalised(support: Tensor, present: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
+    """L2-normalise, subtract the supports' mean, and L2-normalise again."""
+    support, query = normalize(support, dim=-1), normalize(query, dim=-1)
+    mean = weighted_means(support, present)
+    return normalize(support - mean, dim=-1), normalize(query - mean, dim=-1)

@@ -1,0 +1,86 @@
+"""What a test job leaves in its folder. docs/results.md describes each key."""
+
+import zipfile
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rnnp.errors import InputError
+from rnnp.files import atomic_write, read_versioned_json, write_json
+
+FORMAT = 1
+RESULT = "result.json"  # Written last, so it marks a finished job.
+EPISODES = "episodes.npz"
+EXAMPLE = "example.npz"
+ERROR = "error.json"  # `format` and `message`, in place of a result.
+PLAN = "plan.json"  # `format`, `command`, `arguments`, and `jobs`: each job's folder to its config.
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What was tested, in words for a table's heading."""
+
+    data: str  # Such as `mini_imagenet`, or a feature file's name.
+    split: str | None  # None for a feature file, which has no splits.
+    backbone: str | None
+    model: str | None
+    checkpoint: str | None  # A path, or `bundled`.
+    features: str  # `embedded` from images, `bundled`, or from a `file`.
+    preprocessing: dict[str, Any] | None
+    notes: list[str]  # Sentences that belong under any table of this result.
+
+
+@dataclass(frozen=True)
+class Result:
+    """Shares are in percent, and intervals are the half-widths of 95% ones."""
+
+    accuracy: float
+    ci95: float | None  # None for a single episode.
+    baseline_accuracy: float  # The model's own NNP, unnormalised, on the same episodes.
+    gain: float
+    gain_ci95: float | None
+    noise_realised: float  # From 0 to 1, like `noise`.
+    support_accuracy: float | None  # Supports that the tester gives their true class.
+    auroc: float | None  # From 0 to 1: how well `label_quality` finds the wrong labels.
+    calibration_error: float  # Of the queries' top class.
+    label_calibration_error: float | None  # Of `label_quality`.
+    episodes: int
+    seconds: float
+    subject: Subject
+    fingerprints: dict[str, str | None]  # Of `weights`, `data` and `episodes`.
+    config: dict[str, Any]
+
+
+def write_result(folder: Path, result: Result, per_episode: dict[str, np.ndarray]) -> None:
+    write_arrays(folder / EPISODES, per_episode)
+    write_json(folder / RESULT, {"format": FORMAT} | asdict(result))
+    (folder / ERROR).unlink(missing_ok=True)
+
+
+def read_result(folder: Path) -> Result:
+    content = read_versioned_json(folder / RESULT, FORMAT)
+    try:
+        values = {field.name: content[field.name] for field in fields(Result)}
+        return Result(**values | {"subject": Subject(**content["subject"])})
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{folder / RESULT} is damaged: run its job again.") from error
+
+
+def write_error(folder: Path, message: str) -> None:
+    write_json(folder / ERROR, {"format": FORMAT, "message": message})
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Read `EPISODES` or `EXAMPLE`, whose format is that of the result beside them."""
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return dict(archive)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is missing or damaged: run its job again.") from error
