@@ -93,10 +93,14 @@ class EpisodeSampler:
         else:
             support = self._draw_by_given_label(self._given_members, draws, used, query)
 
-        truth = classes.argsort(-1)[episode, self._labels[support]]
+        # List the supports by label, and within it at random, so that position gives nothing away.
+        support, given = support.reshape(len(index), -1), slots.given.reshape(len(index), -1)
+        order = (given + draws.uniform("order", given.shape[1])).argsort(-1)
+        support, given = (np.take_along_axis(array, order, -1) for array in (support, given))
+        truth = np.take_along_axis(classes.argsort(-1), self._labels[support], -1)
         truth[truth >= ways] = -1
         target = np.broadcast_to(np.arange(ways)[:, None], query.shape)
-        arrays = support, slots.given, truth, query, target
+        arrays = support, given, truth, query, target
         return Episodes(
             torch.from_numpy(index),
             *(torch.from_numpy(array.reshape(len(index), -1).astype(np.int64)) for array in arrays),

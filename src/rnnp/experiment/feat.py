@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from rnnp.episode import Adapter, Episodes
-from rnnp.errors import require_positive
+from rnnp.errors import InputError, require_positive
 from rnnp.experiment.learner import Config
 from rnnp.experiment.protonet import ProtoNet
 from rnnp.nets.prototypes import squared_distances
@@ -24,6 +24,8 @@ class Feat(ProtoNet):
         adapter_rate_factor: float,
     ) -> None:
         require_positive("model.auxiliary_temperature", auxiliary_temperature)
+        if config["noise"] and config["corruption"] == "flip":
+            raise InputError("FEAT trains on classes of equal size: use another corruption.")
         super().__init__(config, optimizer, temperature, adapts=True)
         self.balance = balance
         self.auxiliary_temperature = auxiliary_temperature

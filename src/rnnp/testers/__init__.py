@@ -1,0 +1,41 @@
+"""Ways of classifying queries from noisy supports, one per file."""
+
+from collections.abc import Callable
+from functools import partial
+
+from rnnp.episode import Tester
+from rnnp.testers.assignment import Hard, Labelled
+from rnnp.testers.hybrids import AcrossClasses, Gaussian
+from rnnp.testers.image_hybrids import CutMix, Mixup
+from rnnp.testers.linear import LinearProbe
+from rnnp.testers.matching import Matching
+from rnnp.testers.median import SpatialMedian
+from rnnp.testers.nearest_k import NearestK
+from rnnp.testers.nnp import NNP
+from rnnp.testers.peers import CoTeachingPlus, JoCoR
+from rnnp.testers.rnnp import RNNP
+from rnnp.testers.weighted import SimilarityWeighted
+
+TESTERS: dict[str, Callable[..., Tester]] = {
+    "nnp": NNP,
+    "rnnp": RNNP,
+    "rnnp_official": partial(
+        RNNP, alpha=0.9, beta=4, iterations=2, temperature=1.0, include_query=False
+    ),
+    "rnnp_hard": partial(RNNP, assignment=Hard()),
+    "rnnp_labelled": partial(RNNP, assignment=Labelled()),
+    "rnnp_across": partial(RNNP, hybrids=AcrossClasses()),
+    "rnnp_gaussian": partial(RNNP, hybrids=Gaussian()),
+    "rnnp_mixup": partial(RNNP, hybrids=Mixup()),
+    "rnnp_cutmix": partial(RNNP, hybrids=CutMix()),
+    "coteaching_plus": CoTeachingPlus,
+    "jocor": JoCoR,
+    "median": SpatialMedian,
+    "weighted_l2": SimilarityWeighted,
+    "weighted_l1": partial(SimilarityWeighted, similarity="l1"),
+    "weighted_cosine": partial(SimilarityWeighted, similarity="cosine"),
+    "nearest_k": NearestK,
+    "matching": Matching,
+    "linear": LinearProbe,
+}
+"""The built-in testers by name. Each has a file of the same name in `conf/tester`."""

@@ -1,0 +1,113 @@
+"""Parts for RNNP that make the unlabelled points which it clusters along with the supports."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rnnp.episode import Task
+from rnnp.errors import require_positive
+from rnnp.nets.prototypes import weighted_means
+from rnnp.testers.mixture import Mixture
+
+
+class Pairs(NamedTuple):
+    """Pairs of supports, each field [episodes, pairs]. Those not `valid` are padding."""
+
+    first: Tensor
+    second: Tensor
+    valid: Tensor
+
+
+@dataclass(frozen=True)
+class Hybrids:
+    """Eq. 3: `alpha * z_i + (1 - alpha) * z_j`, for `beta` classmates j of each support i."""
+
+    needs_pixels: ClassVar[bool] = False
+
+    def __call__(self, task: Task, alpha: float, beta: int | None) -> Mixture:
+        pairs = self.pairs(task, beta)
+        own = torch.arange(task.support.shape[1], device=task.support.device)
+        own = own.expand(len(task.support), -1)
+        first, second = torch.cat([own, pairs.first], 1), torch.cat([own, pairs.second], 1)
+        counts = torch.cat([task.present, pairs.valid.unsqueeze(-1)], 1)
+        shares = counts * counts.new_tensor([alpha, 1 - alpha])
+        return Mixture(task.support, torch.stack([first, second], -1), shares)
+
+    def pairs(self, task: Task, beta: int | None) -> Pairs:
+        """Each support gets `beta` partners, or as many as it has classmates if that is fewer."""
+        labels = task.labels.long()
+        sizes = labels.sum(1, keepdim=True)
+        size = (labels * sizes).sum(-1, keepdim=True)
+        start = (labels * (sizes.cumsum(-1) - sizes)).sum(-1, keepdim=True)
+        place = (labels * (labels.cumsum(1) - 1)).sum(-1, keepdim=True)
+        count = (size - 1).clamp(0, labels.shape[1] if beta is None else beta)
+        turn = torch.arange(int(count.max()), device=labels.device)
+        line = Line(start, size.clamp_min(1), place, sizes.sum(-1, keepdim=True))
+
+        by_class = torch.where(size > 0, start, labels.shape[1]).squeeze(-1).argsort(stable=True)
+        second = by_class.gather(1, self.partner(line, turn, count).flatten(1))
+        first = torch.arange(labels.shape[1], device=labels.device).repeat_interleave(len(turn))
+        return Pairs(first.expand_as(second), second, (turn < count).flatten(1))
+
+    def partner(self, line: "Line", turn: Tensor, count: Tensor) -> Tensor:
+        """[episodes, supports, turns]: positions in the line. Here, the classmates that follow."""
+        return line.start + (line.place + 1 + turn) % line.size
+
+
+class Line(NamedTuple):
+    """Where each support stands when all line up by class; fields are [episodes, supports, 1]."""
+
+    start: Tensor  # Of its class.
+    size: Tensor  # Of its class.
+    place: Tensor  # Within its class.
+    length: Tensor  # Of the whole line.
+
+
+@dataclass(frozen=True)
+class AcrossClasses(Hybrids):
+    """Table 4: as many hybrids, with partners spaced evenly over the other classes."""
+
+    def partner(self, line: Line, turn: Tensor, count: Tensor) -> Tensor:
+        others = (line.length - line.size).clamp_min(1)
+        step = (line.place + turn * others // count.clamp_min(1)) % others
+        return (line.start + line.size + step) % line.length
+
+
+@dataclass(frozen=True)
+class NewFeatures(Hybrids):
+    """A base for parts whose points are not mixes of the supports' features."""
+
+    def features(self, task: Task, pairs: Pairs, alpha: float) -> Tensor:
+        """[episodes, pairs, dim]."""
+        raise NotImplementedError
+
+    def __call__(self, task: Task, alpha: float, beta: int | None) -> Mixture:
+        pairs = self.pairs(task, beta)
+        basis = torch.cat([task.support, self.features(task, pairs, alpha)], 1)
+        shares = torch.cat([task.present, pairs.valid.unsqueeze(-1)], 1)
+        own = torch.arange(basis.shape[1], device=basis.device).view(1, -1, 1)
+        return Mixture(basis, own.expand_as(shares), shares)
+
+
+@dataclass(frozen=True)
+class Gaussian(NewFeatures):
+    """Table 5: noise around the supports' mean, at `scale` times their deviation per feature."""
+
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_positive("tester.hybrids.scale", self.scale)
+
+    def features(self, task: Task, pairs: Pairs, alpha: float) -> Tensor:
+        mean = weighted_means(task.support, task.present)
+        deviation = weighted_means((task.support - mean).square(), task.present).sqrt()
+        noise = np.random.default_rng(0).standard_normal((pairs.valid.shape[1], mean.shape[-1]))
+        return mean + self.scale * deviation * per_pair(noise, pairs).to(mean)
+
+
+def per_pair(draws: np.ndarray, pairs: Pairs) -> Tensor:
+    """Deal the rows of `draws` to each episode's valid pairs, whatever the batch and padding."""
+    return torch.from_numpy(draws)[(pairs.valid.cumsum(1) - 1).cpu()]

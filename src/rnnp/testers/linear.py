@@ -1,0 +1,40 @@
+"""A linear probe: logistic regression on each episode's supports."""
+
+import torch
+
+from rnnp.episode import Prediction, Task, Tester
+from rnnp.errors import require_count, require_positive
+from rnnp.nets.prototypes import squared_norms, weighted_means
+
+
+class LinearProbe(Tester):
+    """Minimise `sum of cross-entropies + penalty / 2 * |weights|^2` by Nesterov's method.
+
+    Features are centred and scaled to a mean squared norm of 1. A constant feature of 1 serves
+    as the bias. The weights stay a combination of the supports, so only inner products are used.
+    """
+
+    def __init__(self, penalty: float = 1.0, steps: int = 40) -> None:
+        super().__init__()
+        require_positive("tester.penalty", penalty)
+        require_count("tester.steps", steps)
+        self.penalty, self.steps = penalty, steps
+
+    def forward(self, task: Task) -> Prediction:
+        present = task.present
+        origin = weighted_means(task.support, present)
+        support = task.support - origin
+        scale = weighted_means(squared_norms(support).unsqueeze(-1), present).clamp_min(1e-30)
+        gram = (support @ support.mT / scale + 1) * present * present.mT
+
+        # The softmax's curvature is at most 1/2, and the Frobenius norm bounds the Gram matrix's.
+        curvature = torch.linalg.matrix_norm(gram, keepdim=True) / 2 + self.penalty
+        root = (self.penalty / curvature).sqrt()
+        momentum = (1 - root) / (1 + root)
+        weights = ahead = torch.zeros_like(task.labels)
+        for _ in range(self.steps):
+            gradient = (gram @ ahead).softmax(-1) * present - task.labels + self.penalty * ahead
+            weights, last = ahead - gradient / curvature, weights
+            ahead = weights + momentum * (weights - last)
+        logits = ((task.query - origin) @ support.mT / scale + 1) @ weights
+        return Prediction(logits, gram @ weights)

@@ -1,0 +1,29 @@
+"""The scale of an episode's features, which makes a method's settings fit any backbone."""
+
+import torch
+from torch import Tensor
+
+from rnnp.episode import Task
+from rnnp.nets.prototypes import squared_norms, weighted_means
+
+NEGLIGIBLE = 1e-6
+
+
+def spread(task: Task) -> Tensor:
+    """[episodes, 1, 1]: the supports' mean squared distance from their class means.
+
+    With one shot, or only duplicates, that is zero, and their mean squared distance from their
+    overall mean stands in. If all supports coincide, it is 1.
+    """
+    present = task.present
+    means = weighted_means(task.support, task.labels)
+    within = _mean_square(task.support - task.labels @ means, present)
+    between = _mean_square(
+        means - weighted_means(task.support, present), task.labels.sum(1)[..., None]
+    )
+    stand_in = torch.where(between > 0, between, 1)
+    return torch.where(within > NEGLIGIBLE * between, within, stand_in)
+
+
+def _mean_square(offsets: Tensor, weights: Tensor) -> Tensor:
+    return weighted_means(squared_norms(offsets).unsqueeze(-1), weights)
