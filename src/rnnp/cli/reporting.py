@@ -1,0 +1,46 @@
+"""`rnnp report` and `rnnp dashboard`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rnnp.console import say
+from rnnp.errors import InputError
+
+
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Runs, sweeps, or folders above them.")
+    ],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Where to write. By default, in DIR.")
+    ] = None,
+) -> None:
+    """Write tables and figures from test runs: HTML, Markdown, LaTeX, CSV, PNG and PDF."""
+    from rnnp.report import write_report
+
+    if output is None and len(folders) > 1:
+        raise InputError("A report on several folders needs one of its own: add -o FOLDER.")
+    written = write_report(folders, output or folders[0])
+    written.print()
+    say(f"Report: {written.page}")
+
+
+def dashboard(
+    entity: Annotated[
+        str | None, typer.Option(help="The W&B user or team. By default, your own.")
+    ] = None,
+    project: Annotated[str, typer.Option(help="The W&B project that holds the runs.")] = "rnnp",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the panels. Needs no account, sends nothing.")
+    ] = False,
+) -> None:
+    """Save a W&B workspace with training curves, results under noise and RNNP's sweeps."""
+    from rnnp.experiment.dashboard import build_workspace, outline, save_workspace
+
+    if dry_run:
+        print(outline(build_workspace(entity or "", project)))
+        say("This was a dry run: nothing was saved.")
+    else:
+        print(save_workspace(entity, project))

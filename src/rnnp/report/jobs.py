@@ -1,0 +1,154 @@
+"""Finding test jobs on disk, finished or not."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rnnp import results
+from rnnp.errors import InputError
+from rnnp.files import read_versioned_json
+
+PROTOCOL = ("ways", "shots", "queries", "episodes", "seed", "corruption", "noise")
+BASELINE = "nnp"
+ORACLE = "oracle"
+
+Settings = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Failure:
+    """A job with no result. `config` is empty if no plan lists it."""
+
+    folder: Path
+    name: str  # The folder, relative to what all the searched folders share.
+    config: dict[str, Any]
+    message: str
+
+    @cached_property
+    def settings(self) -> Settings:
+        if not self.config:
+            return {}
+        data, model = self.config.get("data") or {}, self.config.get("model") or {}
+        subject = {
+            "data": data.get("path") if data.get("name") == "features" else data.get("name"),
+            "split": self.config.get("split"),
+            "backbone": (self.config.get("backbone") or {}).get("family"),
+            "model": model.get("name"),
+            "checkpoint": self.config.get("checkpoint"),
+        }
+        return subject | _configured(self.config)
+
+
+@dataclass(eq=False)
+class Job:
+    folder: Path
+    name: str
+    result: results.Result
+    episodes: dict[str, np.ndarray]  # One value per episode.
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.result.config
+
+    @property
+    def tester(self) -> str:
+        return self.settings["tester"]
+
+    @property
+    def gains(self) -> np.ndarray:
+        return self.episodes["accuracy"].astype(float) - self.episodes["baseline_accuracy"]
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether this is the very NNP that gains are measured from."""
+        return self.tester == BASELINE and not self.gains.any()
+
+    @property
+    def on_validation(self) -> bool:
+        return (self.result.subject.split or self.config["split"]) == "val"
+
+    @cached_property
+    def settings(self) -> Settings:
+        """All that may tell this job from another, flat."""
+        subject, fingerprints = self.result.subject, self.result.fingerprints
+        return {
+            "data": subject.data,
+            "split": "val" if self.on_validation else subject.split,
+            "backbone": subject.backbone,
+            "model": subject.model,
+            "checkpoint": subject.checkpoint,
+            "image_size": (self.config.get("backbone") or {}).get("image_size"),
+            "features": subject.features,
+            **{f"{name}_id": fingerprints[name] for name in ("weights", "data", "episodes")},
+            **_configured(self.config),
+            "episodes": self.result.episodes,
+            "run": self.name,
+        }
+
+
+def read_jobs(folders: Sequence[Path]) -> tuple[list[Job], list[Failure]]:
+    """Every test job in or under `folders`, once each, in the order they were planned."""
+    configs: dict[Path, dict[str, Any]] = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder: name a test run's or a sweep's folder.")
+        configs |= _find(folder.resolve())
+    if not configs:
+        where = ", ".join(map(str, folders))
+        raise InputError(f"No test job is in {where}: name a folder that `rnnp test` wrote.")
+
+    top = Path(os.path.commonpath([folder.resolve() for folder in folders]))
+    jobs, failures = [], []
+    for folder, config in configs.items():
+        name = folder.name if folder == top else folder.relative_to(top).as_posix()
+        try:
+            jobs.append(_read(folder, name))
+        except InputError as error:
+            failures.append(Failure(folder, name, config, " ".join(str(error).split())))
+    return jobs, failures
+
+
+def _find(folder: Path) -> dict[Path, dict[str, Any]]:
+    """Each job's folder, with its planned config."""
+    if (folder / results.PLAN).exists():
+        plan = read_versioned_json(folder / results.PLAN, results.FORMAT)
+        if plan.get("command") != "test":
+            return {}
+        return {folder / name: config for name, config in plan["jobs"].items()}
+    if (folder / results.RESULT).exists() or (folder / results.ERROR).exists():
+        return {folder: {}}
+    children = sorted(path for path in folder.iterdir() if path.is_dir() and not path.is_symlink())
+    return {job: config for child in children for job, config in _find(child).items()}
+
+
+def _read(folder: Path, name: str) -> Job:
+    # A job that succeeds removes its error, so an error is newer than any result beside it.
+    if (folder / results.ERROR).exists():
+        raise InputError(read_versioned_json(folder / results.ERROR, results.FORMAT)["message"])
+    if not (folder / results.RESULT).exists():
+        raise InputError("It has not finished.")
+    result = results.read_result(folder)
+    return Job(folder, name, result, results.read_arrays(folder / results.EPISODES))
+
+
+def _configured(config: dict[str, Any]) -> Settings:
+    tester = dict(config["tester"])
+    name = tester.pop("name", None) or tester["_target_"].rpartition(".")[2]
+    plain = {key: config[key] for key in (*PROTOCOL, "normalize")}
+    return plain | {"tester": name} | dict(_flatten(tester, "tester"))
+
+
+def _flatten(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for name, child in value.items():
+            if name != "_target_":
+                yield from _flatten(child, f"{key}.{name}")
+            else:
+                yield f"{key}.class", child.rpartition(".")[2]
+    else:
+        yield key, str(value) if isinstance(value, list) else value

@@ -1,0 +1,186 @@
+"""Working out what varied among jobs, and so what may be compared with what.
+
+A job is a *method* (a tester and its settings) under a *condition* (a subject, which is the data
+and the weights, and a protocol). Jobs under one condition have equal fingerprints: they ran the
+very same episodes.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rnnp.errors import is_number
+from rnnp.report.jobs import BASELINE, ORACLE, PROTOCOL, Failure, Job
+from rnnp.report.statistics import holm, paired_p_value
+
+NAMED_SUBJECT = ("data", "split", "backbone", "model", "checkpoint")
+SUBJECT = (*NAMED_SUBJECT, "image_size", "features", "weights_id", "data_id")
+PHRASES = {
+    "ways": "{}-way",
+    "shots": "{}-shot",
+    "queries": "{} queries",
+    "episodes": "{} episodes",
+    "seed": "seed {}",
+    "split": "{} classes",
+    "image_size": "{} px",
+    "features": "{} features",
+} | dict.fromkeys(("data", "backbone", "model", "checkpoint", "tester"), "{}")
+
+
+class Study:
+    """The jobs of one named experiment, or all those of none. Its keys are those that varied."""
+
+    def __init__(self, name: str | None, jobs: list[Job], failures: list[Failure]) -> None:
+        self.name = name
+        self.failures = failures
+        self.jobs = jobs = _without_repeats(jobs)
+        planned = [job.settings for job in (*jobs, *failures) if job.settings]
+
+        self.swept: dict[str, list[str]] = {}  # Each tester's settings that varied.
+        for tester in unique(settings["tester"] for settings in planned):
+            own = [settings for settings in planned if settings["tester"] == tester]
+            keys = unique(key for settings in own for key in settings if key.startswith("tester."))
+            self.swept[tester] = _varied(own, keys)
+        self.setting_keys = unique(key for keys in self.swept.values() for key in keys)
+
+        self.subject_keys = self._telling(SUBJECT, [])
+        self.protocol_keys = _varied(planned, PROTOCOL)
+        self.protocol_keys += self._telling(["episodes_id"], self.condition_keys)
+        self.method_keys = ["tester", *_varied(planned, ["normalize"]), *self.setting_keys]
+        self.method_keys += self._telling(["run"], self.keys)
+        self.jobs = self.sort(jobs, [*self.condition_keys, *self.method_keys])
+
+    @property
+    def condition_keys(self) -> list[str]:
+        return self.subject_keys + self.protocol_keys
+
+    @property
+    def keys(self) -> list[str]:
+        return self.condition_keys + self.method_keys
+
+    @cached_property
+    def p_values(self) -> dict[Job, float]:
+        """Each gain over NNP tested against zero, corrected for all such tests in the study."""
+        tested = [job for job in self.jobs if not job.is_baseline and job.result.episodes > 1]
+        return dict(zip(tested, holm([paired_p_value(job.gains) for job in tested]), strict=True))
+
+    def value(self, job: Job, key: str) -> Any:
+        """A setting's value, or "" for one that did not vary within this job's tester."""
+        if key.startswith("tester.") and key not in self.swept[job.tester]:
+            return ""
+        return job.settings.get(key, "")
+
+    def text(self, job: Job, key: str) -> str:
+        value = self.value(job, key)
+        if key == "noise" and job.settings["corruption"] == "given":
+            return "as given"
+        if key == "checkpoint" and value and Path(value).is_absolute():
+            paths = [Path(other.settings[key] or "") for other in self.jobs]
+            shared = os.path.commonpath([path.parent for path in paths if path.is_absolute()])
+            return str(Path(value).relative_to(shared))
+        return show(key, value)
+
+    def label(self, job: Job, keys: Sequence[str]) -> str:
+        """The job's values of `keys` in words, such as `feat, 5-shot, permute 40%`."""
+        phrases = []
+        for key in keys:
+            if key == "noise" or (key == "corruption" and "noise" not in keys):
+                phrases.append(self._noise_phrase(job, keys))
+            elif key == "normalize":
+                phrases.append("normalised" if job.settings[key] else "")
+            elif key != "corruption" and self.value(job, key) != "":
+                template = PHRASES.get(key) if job.settings[key] is not None else None
+                text = self.text(job, key)
+                phrases.append(template.format(text) if template else f"{short(key)}={text}")
+        return ", ".join(filter(None, phrases))
+
+    def group(self, jobs: Iterable[Job], keys: Sequence[str]) -> list[list[Job]]:
+        """Split `jobs` into those that agree on `keys`, in display order."""
+        groups: dict[tuple, list[Job]] = {}
+        for job in self.sort(jobs, keys):
+            groups.setdefault(tuple(self.value(job, key) for key in keys), []).append(job)
+        return list(groups.values())
+
+    def sort(self, jobs: Iterable[Job], keys: Sequence[str]) -> list[Job]:
+        """Numbers ascend and words keep the order they were swept in; NNP first, oracle last."""
+
+        def place(job: Job, key: str) -> tuple[int, float]:
+            value = self.value(job, key)
+            if key == "tester" and value in (BASELINE, ORACLE):
+                return (0 if value == BASELINE else 2, 0)
+            return (0, value) if is_number(value) else (1, self._first_seen.get((key, value), 0))
+
+        return sorted(jobs, key=lambda job: [place(job, key) for key in keys])
+
+    @cached_property
+    def _first_seen(self) -> dict[tuple[str, Any], int]:
+        items = unique(item for job in self.jobs for item in job.settings.items())
+        return {item: index for index, item in enumerate(items)}
+
+    def _telling(self, candidates: Sequence[str], known: list[str]) -> list[str]:
+        """Those of `candidates` that tell jobs apart which the keys before them do not."""
+
+        def count(keys: list[str]) -> int:
+            return len({tuple(self.value(job, key) for key in keys) for job in self.jobs})
+
+        chosen: list[str] = []
+        for key in candidates:
+            if count([*known, *chosen, key]) > count([*known, *chosen]):
+                chosen.append(key)
+        return chosen
+
+    def _noise_phrase(self, job: Job, keys: Sequence[str]) -> str:
+        corruption, rate = job.settings["corruption"], show("noise", job.settings["noise"])
+        if corruption == "given":
+            return "given labels"
+        if "noise" not in keys:
+            return corruption
+        if "corruption" not in keys:
+            return f"{rate} noise"
+        clean = {other.settings["corruption"] for other in self.jobs if not other.settings["noise"]}
+        is_the_clean_one = not job.settings["noise"] and clean - {"given"} == {corruption}
+        return "clean" if is_the_clean_one else f"{corruption} {rate}"
+
+
+def split_into_studies(jobs: list[Job], failures: list[Failure]) -> list[Study]:
+    return [
+        Study(
+            name,
+            [job for job in jobs if job.config.get("experiment") == name],
+            [job for job in failures if job.config.get("experiment") == name],
+        )
+        for name in unique(job.config.get("experiment") for job in (*jobs, *failures))
+    ]
+
+
+def show(key: str, value: Any) -> str:
+    if value is None:
+        return "all" if key == "tester.beta" else "none"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if key == "noise" and is_number(value):
+        return f"{100 * value:.10g}%"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def short(key: str) -> str:
+    return key.removeprefix("tester.")
+
+
+def unique(items: Iterable[Any]) -> list[Any]:
+    return list(dict.fromkeys(items))
+
+
+def _varied(settings: list[dict[str, Any]], keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if len({each.get(key, "") for each in settings}) > 1]
+
+
+def _without_repeats(jobs: list[Job]) -> list[Job]:
+    """Keep one of the jobs that were set up alike and scored alike: a rerun is no new evidence."""
+    kept: dict[tuple, Job] = {}
+    for job in jobs:
+        settings = frozenset(item for item in job.settings.items() if item[0] != "run")
+        kept.setdefault((settings, job.episodes["accuracy"].tobytes()), job)
+    return list(kept.values())

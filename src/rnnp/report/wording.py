@@ -1,0 +1,71 @@
+"""The headings above a study's tables, and the notes under them."""
+
+from rnnp.report.jobs import ORACLE, PROTOCOL, Failure
+from rnnp.report.statistics import LEVEL
+from rnnp.report.study import NAMED_SUBJECT, Study, show, unique
+
+INTERVAL = "± is the 95% interval over episodes drawn from these fixed classes."
+GAIN = "Gain is in points over plain NNP on the same episodes."
+
+
+def heading(study: Study) -> list[str]:
+    """A line for each subject, and one for the part of the protocol that all jobs share."""
+    lines = []
+    for job, *_ in study.group(study.jobs, study.subject_keys):
+        named = {key: job.settings[key] for key in unique([*NAMED_SUBJECT, *study.subject_keys])}
+        if named["split"] is None:
+            named["split"] = "unknown (a feature file)"
+        if named["model"] is None:
+            del named["model"]
+        lines.append(", ".join(f"{key}: {show(key, value)}" for key, value in named.items()))
+    if study.jobs:
+        job = study.jobs[0]
+        fixed = [key for key in (*PROTOCOL, "normalize") if key not in study.keys]
+        lines.append(study.label(job, fixed))
+    return list(filter(None, lines))
+
+
+def subject_notes(study: Study) -> list[str]:
+    notes = unique(note for job in study.jobs for note in job.result.subject.notes)
+    if any(job.tester == ORACLE for job in study.jobs):
+        notes.append("The oracle is told which labels are wrong: it is a reference, not a rival.")
+    return notes
+
+
+def significance_note(study: Study) -> list[str]:
+    if not study.p_values:
+        return []
+    count = len(study.p_values)
+    correction = f", Holm-corrected for {count} comparisons" if count > 1 else ""
+    return [f"* marks p < {LEVEL} in a paired t-test{correction}."]
+
+
+def best_settings(study: Study) -> list[str]:
+    """The best of each tester's swept settings. Only validation classes may choose one."""
+    swept = [job for job in study.jobs if study.swept[job.tester]]
+    on_validation = [job for job in swept if job.on_validation]
+    keys = [*study.condition_keys, *(key for key in study.method_keys if key == "normalize")]
+    lines = []
+    for jobs in study.group(on_validation, [*keys, "tester"]):
+        if len(jobs) > 1:
+            best = max(jobs, key=lambda job: job.result.accuracy)
+            where = study.label(best, ["tester", *keys])
+            settings = study.label(best, study.setting_keys)
+            lines.append(f"Best on validation classes ({where}): {settings}.")
+    if len(on_validation) < len(swept):
+        lines.append("No best setting is named from what may be test classes: use split=val.")
+    return lines
+
+
+def failure_settings(study: Study, failure: Failure) -> str:
+    """What set this job apart from the others, as it would be typed."""
+    own = failure.settings
+    if not own:
+        return ""
+    subjects = [other.settings for other in study.failures if other.settings]
+    subjects += [Failure(job.folder, job.name, job.config, "").settings for job in study.jobs]
+    keys = [key for key in NAMED_SUBJECT if len({subject[key] for subject in subjects}) > 1]
+    keys += [key for key in study.keys if key in (*PROTOCOL, "tester", "normalize")]
+    keys += [key for key in study.swept[own["tester"]] if key in own]
+    typed = {key: "null" if own[key] is None else show("", own[key]) for key in keys}
+    return " ".join(f"{key}={value}" for key, value in typed.items())
