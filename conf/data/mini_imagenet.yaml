@@ -1,3 +1,4 @@
 name: mini_imagenet
-path: null
-download: false
+path: null # a copy in any layout that docs/data.md lists
+download: false # fetch it, to data.path or else to the cache
+zenodo: https://zenodo.org # or a mirror

@@ -1,49 +1,72 @@
 """The image data sets, by the names that `conf/data` gives them."""
 
-import csv
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import dataclass, fields
 from typing import Any
 
 from rnnp.data import glyphs
-from rnnp.data.source import files_source
+from rnnp.data.benchmark import BENCHMARKS
+from rnnp.data.benchmark_copy import BenchmarkCopy
+from rnnp.data.own_folder import OwnFolder
+from rnnp.data.packed import UNNAMED
+from rnnp.data.source import SPLITS, Found
 from rnnp.data.store import ImageStore, open_store
-from rnnp.errors import InputError
+from rnnp.errors import InputError, require_choice
 from rnnp.nets.backbone import Geometry
 
 Config = Mapping[str, Any]
 
 
 def open_images(config: Config, split: str, geometry: Geometry) -> ImageStore:
-    check_images(config)
-    if config["name"] == "glyphs":
-        return open_store(glyphs.glyphs_source(split), geometry)
-    root = Path(config["path"])
-    rows = sorted(
-        csv.DictReader((root / "split" / f"{split}.csv").open()), key=lambda r: r["filename"]
-    )
-    source = files_source(
-        [root / "images" / r["filename"] for r in rows], [r["label"] for r in rows]
-    )
-    return open_store(source, geometry)
+    """The split's store, which the first call downloads if asked to, and builds."""
+    require_choice("split", split, SPLITS)
+    return open_store(_data_set(config).locate(split).source(), geometry)
 
 
 def has_images(config: Config) -> bool:
-    return config["name"] == "glyphs" or bool(config["path"] or config.get("download"))
+    """False for a benchmark with no path, no download and no earlier download."""
+    data = _data_set(config)
+    return not isinstance(data, BenchmarkCopy) or data.is_supplied()
 
 
 def check_images(config: Config) -> None:
-    if not has_images(config):
-        raise InputError("Give data.path=FOLDER, or data.download=true.")
+    """Refuse a bad config or path, without decoding or downloading anything."""
+    _data_set(config).check()
 
 
 def default_image_size(config: Config) -> int:
-    return glyphs.SIZE if config["name"] == "glyphs" else 84
+    return glyphs.SIZE if config["name"] == "glyphs" else Geometry().size
 
 
 def data_notes(config: Config, store: ImageStore, split: str) -> list[str]:
-    if config["name"] == "glyphs":
-        return [
-            "glyphs is a demonstration. For real images, add data=mini_imagenet data.path=FOLDER."
-        ]
-    return []
+    """What a result on `store` should say about its data."""
+    notes = list(_data_set(config).locate(split).notes)
+    if config["name"] in BENCHMARKS and store.classes[0].startswith(UNNAMED):
+        notes.append("This copy gives no class ids, so only its counts were checked.")
+    return notes
+
+
+@dataclass(frozen=True)
+class Glyphs:
+    name: str
+
+    def check(self) -> None:
+        pass
+
+    def locate(self, split: str) -> Found:
+        note = (
+            "glyphs is a generated demonstration. To train on mini-ImageNet, add "
+            "data=mini_imagenet, with data.path=FOLDER or data.download=true."
+        )
+        return Found(lambda: glyphs.glyphs_source(split), [note])
+
+
+def _data_set(config: Config) -> Glyphs | BenchmarkCopy | OwnFolder:
+    kinds: dict[str, Any] = dict.fromkeys(BENCHMARKS, BenchmarkCopy)
+    kinds |= {"folder": OwnFolder, "glyphs": Glyphs}
+    require_choice("data", config["name"], kinds)
+    kind = kinds[config["name"]]
+    for key in config.keys() - {field.name for field in fields(kind)}:
+        if config[key] is not None:
+            raise InputError(f"data={config['name']} has no setting data.{key}: leave it out.")
+    return kind(**{key: value for key, value in config.items() if value is not None})

@@ -1,15 +1,18 @@
 """Images decoded once into a memory-mapped array."""
 
 import json
+import shutil
 from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from rnnp.console import progress
 from rnnp.data.source import Listing, Source
@@ -59,19 +62,31 @@ def open_store(source: Source, geometry: Geometry) -> ImageStore:
     key = fingerprint(VERSION, source.stamp, asdict(geometry))
     index = cache_folder() / "images" / f"{key}.json"
     pixels = index.with_suffix(".uint8")
+    if index.exists() and not pixels.exists():  # Someone made room by deleting the large files.
+        index.unlink(missing_ok=True)
     build_once(index, lambda: write_json(index, _decode(source.load(), geometry, pixels)))
-    return ImageStore(pixels, geometry.size, **json.loads(index.read_bytes()))
+    store = ImageStore(pixels, geometry.size, **json.loads(index.read_bytes()))
+    if pixels.stat().st_size != len(store) * geometry.size**2 * 3:
+        raise InputError(f"The cached images in {pixels} are cut short: delete that file.")
+    return store
+
+
+def require_space(folder: Path, size: int, remedy: str) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        needed, left = (tqdm.format_sizeof(amount, "B") for amount in (size, free))
+        raise InputError(f"{folder} has {left} free, and needs {needed}: make room, or {remedy}.")
 
 
 def _decode(listing: Listing, geometry: Geometry, path: Path) -> dict[str, Any]:
     """Write the pixels to `path`, one image at a time, and return the store's index."""
-    rows = sorted(range(len(listing.classes)), key=listing.classes.__getitem__)
     counts = dict(sorted(Counter(listing.classes).items()))
-    content = Fingerprint()
-    content.add(list(counts.values()))
+    image_bytes = geometry.size**2 * 3
+    require_space(path.parent, len(listing.classes) * image_bytes, "set RNNP_CACHE to another disk")
+    # Reading in the listing's order lets a layout stream. Each image goes to its class's next row.
+    next_row = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
     unreadable = []
     with atomic_write(path) as file:
-        for row in progress("Decoding images", rows, unit="image"):
+        for row, name in enumerate(progress("Decoding images", listing.classes, unit="image")):
             try:
                 pixels = crop_square(
                     listing.read(row), geometry.size, geometry.resize, geometry.interpolation
@@ -79,11 +94,21 @@ def _decode(listing: Listing, geometry: Geometry, path: Path) -> dict[str, Any]:
             except UnreadablePhotoError as reason:
                 unreadable.append(f"{listing.name(row)} ({reason})")
                 continue
-            content.add(pixels)
+            file.seek(next_row[name] * image_bytes)
             file.write(pixels.tobytes())
+            next_row[name] += 1
         if unreadable:
             raise InputError(
-                f"Replace or remove the {len(unreadable)} unreadable images: "
+                f"Replace or remove the unreadable images ({len(unreadable)}): "
                 + "; ".join(unreadable)
             )
-    return {"counts": counts, "fingerprint": str(content)}
+    return {"counts": counts, "fingerprint": _fingerprint(path, counts, geometry.size)}
+
+
+def _fingerprint(path: Path, counts: dict[str, int], size: int) -> str:
+    content = Fingerprint()
+    content.add(list(counts.values()))
+    with path.open("rb") as file:
+        while image := file.read(size * size * 3):
+            content.add(np.frombuffer(image, np.uint8).reshape(size, size, 3))
+    return str(content)
