@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from rnnp.errors import InputError
 from rnnp.files import require_format
+from rnnp.nets.feat_format import import_feat, load_tensors
 from rnnp.nets.network import Network, build_backbone
 
 FORMAT = 1
 CARD = "rnnp"
 BEST, LAST = "best.ckpt", "last.ckpt"
+FINISHED = "run.json"  # The best checkpoint's card, written when a run ends.
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,19 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"There is no checkpoint at {path}: give a checkpoint file or a training run's folder."
         )
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = load_tensors(path)
     except Exception as error:  # A damaged archive or pickle can raise nearly anything.
         raise InputError(
             f"{path} is damaged, or holds more than weights and plain values: "
             "copy it again, or use another checkpoint."
         ) from error
+    if isinstance(content, dict) and "params" in content:
+        card, weights = import_feat(path, content["params"])
+        return Checkpoint(path, {"format": FORMAT, **card}, weights)
     if not isinstance(content, dict) or CARD not in content:
-        raise InputError(f"{path} is not a checkpoint of rnnp: use a training run's {BEST}.")
+        raise InputError(
+            f"{path} is not a checkpoint of rnnp or of FEAT: use a training run's {BEST}, "
+            "or one of FEAT's .pth files."
+        )
     require_format(path, content[CARD]["format"], FORMAT)
     return Checkpoint(path, content[CARD], content["state_dict"])
