@@ -66,7 +66,7 @@ class Job:
     @property
     def is_baseline(self) -> bool:
         """Whether this is the very NNP that gains are measured from."""
-        return self.tester == BASELINE and not self.gains.any()
+        return self.tester == BASELINE and not self.config["normalize"] and not self.gains.any()
 
     @property
     def on_validation(self) -> bool:

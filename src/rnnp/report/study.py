@@ -136,7 +136,7 @@ class Study:
         if corruption == "given":
             return "given labels"
         if "noise" not in keys:
-            return corruption
+            return f"{corruption} noise"
         if "corruption" not in keys:
             return f"{rate} noise"
         clean = {other.settings["corruption"] for other in self.jobs if not other.settings["noise"]}

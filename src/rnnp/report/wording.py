@@ -1,6 +1,6 @@
 """The headings above a study's tables, and the notes under them."""
 
-from rnnp.report.jobs import ORACLE, PROTOCOL, Failure
+from rnnp.report.jobs import ORACLE, PROTOCOL, Failure, Job
 from rnnp.report.statistics import LEVEL
 from rnnp.report.study import NAMED_SUBJECT, Study, show, unique
 
@@ -14,10 +14,10 @@ def heading(study: Study) -> list[str]:
     for job, *_ in study.group(study.jobs, study.subject_keys):
         named = {key: job.settings[key] for key in unique([*NAMED_SUBJECT, *study.subject_keys])}
         if named["split"] is None:
-            named["split"] = "unknown (a feature file)"
+            named["split"] = "unknown"
         if named["model"] is None:
             del named["model"]
-        lines.append(", ".join(f"{key}: {show(key, value)}" for key, value in named.items()))
+        lines.append(" ".join(f"{key}={show(key, value)}" for key, value in named.items()))
     if study.jobs:
         job = study.jobs[0]
         fixed = [key for key in (*PROTOCOL, "normalize") if key not in study.keys]
@@ -44,17 +44,27 @@ def best_settings(study: Study) -> list[str]:
     """The best of each tester's swept settings. Only validation classes may choose one."""
     swept = [job for job in study.jobs if study.swept[job.tester]]
     on_validation = [job for job in swept if job.on_validation]
-    keys = [*study.condition_keys, *(key for key in study.method_keys if key == "normalize")]
+    whose = [key for key in study.method_keys if key in ("tester", "normalize")]
     lines = []
-    for jobs in study.group(on_validation, [*keys, "tester"]):
-        if len(jobs) > 1:
-            best = max(jobs, key=lambda job: job.result.accuracy)
-            where = study.label(best, ["tester", *keys])
-            settings = study.label(best, study.setting_keys)
-            lines.append(f"Best on validation classes ({where}): {settings}.")
+    for jobs in study.group(on_validation, [*study.subject_keys, *whose]):
+        conditions = study.group(jobs, study.protocol_keys)
+        for own in conditions:
+            where = study.label(own[0], [*whose, *study.condition_keys])
+            lines += _best(study, where, study.group(own, study.setting_keys))
+        candidates = study.group(jobs, study.setting_keys)
+        if len(conditions) > 1 and all(len(own) == len(conditions) for own in candidates):
+            where = study.label(jobs[0], [*whose, *study.subject_keys])
+            lines += _best(study, f"{where}, on average", candidates)
     if len(on_validation) < len(swept):
         lines.append("No best setting is named from what may be test classes: use split=val.")
     return lines
+
+
+def _best(study: Study, where: str, candidates: list[list[Job]]) -> list[str]:
+    if len(candidates) < 2:
+        return []
+    best = max(candidates, key=lambda jobs: sum(job.result.accuracy for job in jobs))
+    return [f"Best on validation classes ({where}): {study.label(best[0], study.setting_keys)}."]
 
 
 def failure_settings(study: Study, failure: Failure) -> str:

@@ -1,0 +1,96 @@
+"""A saved W&B workspace for the keys that training, testing and reports log."""
+
+import wandb
+import wandb_workspaces.reports.v2 as wr
+import wandb_workspaces.workspaces as ws
+
+from rnnp.errors import InputError
+
+RNNP_SETTINGS = ("tester.alpha", "tester.beta", "tester.iterations")
+
+
+def build_workspace(entity: str, project: str) -> ws.Workspace:
+    """The workspace, in memory. This needs no account."""
+    sections = {
+        "Training": [
+            _curve("Loss", "train/loss"),
+            _curve("Training accuracy (%)", "train/accuracy"),
+            _curve("Validation accuracy (%)", "val/accuracy", x="epoch"),
+            _curve("Learning rate", "train/rate"),
+        ],
+        "Label noise": [
+            _by_tester("Accuracy (%) against noise, by tester", "test/accuracy"),
+            _by_tester("Gain over NNP against noise, by tester", "test/gain"),
+            _scatter("Accuracy (%) against noise, by run", "noise", "test/accuracy"),
+        ],
+        "RNNP's settings": [
+            _scatter(f"Gain over NNP against {key}", key, "test/gain") for key in RNNP_SETTINGS
+        ],
+        "All settings": [_parallel_coordinates()],
+        "Reports": [
+            wr.MediaBrowser(title="Accuracy", media_keys=["figures/accuracy_by_noise"]),
+            wr.MediaBrowser(title="Paired gains", media_keys=["figures/gains"]),
+        ],
+    }
+    return ws.Workspace(
+        entity=entity,
+        project=project,
+        name="Few-shot learning with noisy labels",
+        sections=[ws.Section(name, panels, is_open=True) for name, panels in sections.items()],
+    )
+
+
+def outline(workspace: ws.Workspace) -> str:
+    lines = [f"{workspace.name} (project {workspace.project})"]
+    for section in workspace.sections:
+        lines += [f"  {section.name}", *(f"    {panel.title}" for panel in section.panels)]
+    return "\n".join(lines)
+
+
+def save_workspace(entity: str | None, project: str) -> str:
+    """Save the workspace as a new view of the project, and return its address."""
+    try:
+        if not wandb.login(prompt=False):
+            raise InputError(
+                "Saving a dashboard needs a W&B key: run `wandb login`, or set WANDB_API_KEY. "
+                "--dry-run needs none."
+            )
+        entity = entity or wandb.Api().default_entity
+        if not entity:
+            raise InputError("This W&B account has no default entity: name one with --entity.")
+        return build_workspace(entity, project).save().url
+    except wandb.Error as error:
+        raise InputError(
+            f"W&B did not save the dashboard ({error}): check the key, --entity and --project. "
+            "The project exists once a run has been synced to it."
+        ) from error
+
+
+def _curve(title: str, key: str, x: str = "trainer/global_step") -> wr.LinePlot:
+    return wr.LinePlot(title=title, x=x, y=[key])
+
+
+def _by_tester(title: str, key: str) -> wr.LinePlot:
+    # A line plot's x must be a logged value, so this is the realised noise and not the config's.
+    return wr.LinePlot(
+        title=title,
+        x="test/noise_realised",
+        y=[key],
+        groupby=wr.Config("tester.name"),
+        groupby_aggfunc="mean",
+        groupby_rangefunc="minmax",
+        max_runs_to_show=100,
+    )
+
+
+def _scatter(title: str, setting: str, key: str) -> wr.ScatterPlot:
+    return wr.ScatterPlot(title=title, x=wr.Config(setting), y=wr.SummaryMetric(key))
+
+
+def _parallel_coordinates() -> wr.ParallelCoordinatesPlot:
+    settings = [wr.Config(key) for key in ("tester.name", *RNNP_SETTINGS, "shots", "noise")]
+    results = [wr.SummaryMetric(key) for key in ("test/accuracy", "test/gain")]
+    return wr.ParallelCoordinatesPlot(
+        title="Settings and results, as parallel coordinates",
+        columns=[wr.ParallelCoordinatesPlotColumn(metric) for metric in (*settings, *results)],
+    )
