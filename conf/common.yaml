@@ -7,6 +7,7 @@ seed: 0
 noise: 0 # the share of wrong support labels
 corruption: permute
 
+grids: [] # a named experiment's sweeps
 resume: null # the folder of a run or a sweep to continue
 workers: 0 # processes that prepare batches
 embedding_batch: 32 # images that pass through the backbone at once, outside training
@@ -23,3 +24,11 @@ wandb:
   entity: null
   group: null # by default, the name of the run's or the sweep's folder
   tags: []
+
+hydra:
+  run:
+    dir: outputs/${hydra.job.config_name}/${now:%Y-%m-%d_%H-%M-%S}
+  sweep:
+    dir: outputs/${hydra.job.config_name}/${now:%Y-%m-%d_%H-%M-%S}
+  job:
+    chdir: false

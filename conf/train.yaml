@@ -5,6 +5,8 @@ defaults:
   - backbone: conv4
   - data: glyphs
   - experiment: null
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
 
 init: null # a run whose backbone this one starts from
 

@@ -71,6 +71,9 @@ class Tester(nn.Module):
     def check(self, ways: int, shots: int) -> None:
         """Raise `InputError` if the settings don't fit such episodes. Runs before any job."""
 
+    def check_backbone(self, fingerprint: str | None) -> None:
+        """Raise `InputError` if this tester was trained for another backbone's features."""
+
     def forward(self, task: Task) -> Prediction:
         raise NotImplementedError
 

@@ -39,3 +39,13 @@ def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
     choices = list(choices)
     if value not in choices:
         raise InputError(f"{name}={value} is unknown: choose from {', '.join(choices)}.")
+
+
+def describe(error: BaseException) -> str:
+    """One line that tells a user what went wrong."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        place = f": {error.filename}" if error.filename else ""
+        return f"{error.strerror}{place}. Mend that and run again; earlier files are unharmed."
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"

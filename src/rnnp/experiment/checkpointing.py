@@ -33,12 +33,19 @@ class KeepBestAndLast(Checkpoint):
         self.folder, self.card = folder, card
         self.best_accuracy: float | None = None
         self._validated = False
+        self._losses: list[torch.Tensor] = []
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        self._losses.append(outputs["loss"].detach())
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._validated = True
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        loss = float(trainer.callback_metrics["train/loss"])
+        loss = float(torch.stack(self._losses).mean())
+        self._losses.clear()
         if not math.isfinite(loss):
             raise InputError(f"The training loss became {loss}: lower model.optimizer.rate.")
         line = f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}: loss {loss:.3f}"

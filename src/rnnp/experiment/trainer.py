@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from lightning_fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
@@ -16,6 +15,7 @@ from rnnp.console import progress
 from rnnp.errors import InputError
 from rnnp.experiment.checkpointing import AtomicCheckpointIO
 from rnnp.experiment.learner import Config
+from rnnp.process import exit_on_sigterm, launched_rank
 
 # Advice that doesn't apply here, or that a dependency gives to another.
 NEEDLESS_WARNINGS = (
@@ -29,7 +29,8 @@ NEEDLESS_WARNINGS = (
 )
 
 
-def _quieten() -> None:
+def _prepare_process() -> None:
+    exit_on_sigterm()
     for package in "pytorch_lightning", "lightning_fabric":
         logging.getLogger(package).setLevel(logging.WARNING)
     for message in NEEDLESS_WARNINGS:
@@ -40,10 +41,10 @@ def build_trainer(
     settings: Config, title: str, callbacks: Sequence[Callback] = (), **options: Any
 ) -> Trainer:
     """`settings` are the user's `trainer.*`; `options` are the caller's defaults."""
-    _quieten()
+    _prepare_process()
     options = {"logger": False, "num_sanity_val_steps": 0, **options, **settings}
     plugins: list[Any] = [AtomicCheckpointIO()]
-    if not _ranks_are_launched():
+    if launched_rank() is None:
         plugins.append(LightningEnvironment())
         # Plain `ddp` would run the whole command again per rank, sweep and all, and one rank's
         # exception would hang the others. Spawned ranks live for one job, and fail together.
@@ -64,10 +65,9 @@ def build_trainer(
         raise InputError(f"Lightning refuses the trainer.* settings: {cause}") from error
 
 
-def _ranks_are_launched() -> bool:
-    """Whether `srun` or `torchrun` started a process per device."""
-    under_srun = SLURMEnvironment.detect() and SLURMEnvironment().world_size() > 1
-    return under_srun or TorchElasticEnvironment.detect()
+def build_tester_trainer(settings: Config, title: str, precision: str = "32-true") -> Trainer:
+    """For a pass with no training of its own. Gradients stay possible: some testers fine-tune."""
+    return build_trainer({**settings, "precision": precision}, title, inference_mode=False)
 
 
 def _device_count(options: Config) -> int:
@@ -83,7 +83,7 @@ class Progress(Callback):
         self._bar: tqdm | None = None
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        _quieten()  # Again, for a spawned rank.
+        _prepare_process()  # Again, for a spawned rank.
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open(

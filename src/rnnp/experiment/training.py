@@ -1,10 +1,12 @@
 """One training job, from its config to `best.ckpt`."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 import torch
 from pytorch_lightning.loggers import WandbLogger
 
+from rnnp import pretrained
 from rnnp.experiment.backbone_learner import BackboneLearner
 from rnnp.experiment.checkpointing import KeepBestAndLast
 from rnnp.experiment.feat import Feat
@@ -14,7 +16,7 @@ from rnnp.experiment.protonet import ProtoNet
 from rnnp.experiment.tracking import tracked
 from rnnp.experiment.trainer import build_trainer
 from rnnp.files import write_json
-from rnnp.nets.checkpoint import FORMAT, LAST, read_checkpoint
+from rnnp.nets.checkpoint import FINISHED, FORMAT, LAST, read_checkpoint
 
 LEARNERS: dict[str, type[Learner]] = {"pretrain": Pretrain, "protonet": ProtoNet, "feat": Feat}
 
@@ -24,18 +26,19 @@ def build_learner(config: Config) -> Learner:
     settings = dict(config["model"])
     learner = LEARNERS[settings.pop("name")](config, **settings)
     if config["init"] and isinstance(learner, BackboneLearner):
-        start = read_checkpoint(Path(config["init"]))
+        start = read_checkpoint(pretrained.locate(config["init"]))
         start.load_into(learner.network.backbone, "network.backbone.")
     return learner
 
 
-def train(config: Config, folder: Path) -> None:
+def train(config: Config, folder: Path, name: str) -> None:
     """Train into `folder`, going on from its last checkpoint if it has one."""
     learner = build_learner(config)
     data = learner.data()
     card = {"format": FORMAT} | {key: config[key] for key in ("model", "backbone", "data")}
     last = folder / LAST
-    with tracked(config, folder, "train", config["model"]["name"]) as run:
+    (folder / FINISHED).unlink(missing_ok=True)
+    with tracked(config, folder, "train", name) as run:
         trainer = build_trainer(
             config["trainer"],
             "Epoch",
@@ -44,4 +47,5 @@ def train(config: Config, folder: Path) -> None:
         )
         trainer.fit(learner, data, ckpt_path=last if last.exists() else None, weights_only=True)
     if trainer.is_global_zero:
-        write_json(folder / "run.json", read_checkpoint(folder).card)
+        best = read_checkpoint(folder).card
+        write_json(folder / FINISHED, best | {"finished": datetime.now(UTC).isoformat()})

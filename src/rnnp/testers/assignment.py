@@ -1,21 +1,25 @@
-"""Parts for RNNP that share each point out among the centres.
+"""Parts for RNNP that share each point out among the centres."""
 
-Each takes `closeness`, [episodes, points, ways, queries], which is -squared distance /
-temperature up to a constant per point, and the labels that the points inherit from their
-parents, [episodes, points, ways, 1]. It returns weights that broadcast to the first.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-Assignment = Callable[[Tensor, Tensor], Tensor]
+
+class Assignment:
+    def __call__(self, closeness: Tensor, inherited: Tensor) -> Tensor:
+        """Weights that broadcast to `closeness`.
+
+        Args:
+            closeness: [episodes, points, ways, queries], -squared distance / temperature, up to
+                a constant per point.
+            inherited: [episodes, points, ways, 1], the labels that points get from their parents.
+        """
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Soft:
+class Soft(Assignment):
     """Soft k-means, as in the paper."""
 
     def __call__(self, closeness: Tensor, inherited: Tensor) -> Tensor:
@@ -23,7 +27,7 @@ class Soft:
 
 
 @dataclass(frozen=True)
-class Hard:
+class Hard(Assignment):
     """Table 3: all of a point goes to its nearest centre."""
 
     def __call__(self, closeness: Tensor, inherited: Tensor) -> Tensor:
@@ -31,7 +35,7 @@ class Hard:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Labelled(Assignment):
     """Section 5.4: no clustering. Hybrids keep their parents' label, and the query has none."""
 
     def __call__(self, closeness: Tensor, inherited: Tensor) -> Tensor:

@@ -13,6 +13,11 @@ class NNP(Tester):
         return nearest_prototype(task, weighted_means(task.support, task.labels))
 
 
+def query_logits(task: Task) -> Tensor:
+    """NNP's logits alone: the baseline that every tester is paired with."""
+    return -squared_distances(task.query, task.adapt(weighted_means(task.support, task.labels)))
+
+
 def nearest_prototype(task: Task, means: Tensor) -> Prediction:
     """Classify by the adapted `means`, [episodes, ways, dim]."""
     prototypes = task.adapt(means)

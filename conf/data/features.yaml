@@ -1,0 +1,2 @@
+name: features
+path: null # an .npz file with the arrays `features` and `labels`

@@ -1,0 +1,26 @@
+defaults:
+  - common
+  - _self_
+  - model: null
+  - backbone: null
+  - data: null
+  - tester: nnp
+  - experiment: null
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+checkpoint: auto # a file, a run's folder, bundled, or auto
+split: test # or val, for choosing settings
+normalize: false
+
+# What is left null here comes from the checkpoint.
+model:
+  name: null
+backbone:
+  family: null
+  image_size: null
+  channels: null
+data:
+  name: null
+  path: null
+  download: null

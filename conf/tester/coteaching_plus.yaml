@@ -1,0 +1,5 @@
+name: coteaching_plus
+_target_: rnnp.testers.CoTeachingPlus
+assumed_noise: 0.4
+steps: 5
+rate: 1e-4

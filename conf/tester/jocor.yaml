@@ -1,0 +1,6 @@
+name: jocor
+_target_: rnnp.testers.JoCoR
+assumed_noise: 0.4
+steps: 5
+rate: 1e-4
+agreement: 0.5

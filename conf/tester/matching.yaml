@@ -1,0 +1,3 @@
+name: matching
+_target_: rnnp.testers.Matching
+temperature: 0.1

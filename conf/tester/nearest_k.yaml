@@ -1,0 +1,3 @@
+name: nearest_k
+_target_: rnnp.testers.NearestK
+k: 5

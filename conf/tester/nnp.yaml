@@ -1,0 +1,2 @@
+name: nnp
+_target_: rnnp.testers.NNP

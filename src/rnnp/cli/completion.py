@@ -1,0 +1,242 @@
+"""Completing each job's config from its checkpoint, and refusing bad ones before any job runs."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from rnnp import pretrained
+from rnnp.cli.checkpoints import Card, Checkpoints, Named
+from rnnp.cli.composer import Composer
+from rnnp.cli.parts import build_tester
+from rnnp.data.datasets import check_images, default_image_size, has_images
+from rnnp.data.sampler import Protocol
+from rnnp.episode import Tester
+from rnnp.errors import InputError, require_choice, require_count, require_flag
+from rnnp.nets.network import SMALLEST_IMAGE
+
+Config = dict[str, Any]
+
+BACKBONE_MODELS = ("pretrain", "protonet", "feat")
+PRECISIONS = ("32-true", "16-mixed", "bf16-mixed", "32", "16", "bf16")
+MOST_EPISODES = 10_000_000
+
+
+class Completer:
+    def __init__(self, composer: Composer) -> None:
+        self._composer = composer
+        self._checkpoints = Checkpoints()
+        self._automatic: list[tuple[Named, Config]] = []
+        self._defaults: dict[tuple[str, str], Config] = {}
+
+    def complete(self, config: Config, typed: Collection[str]) -> None:
+        """`typed` holds the keys that the job's settings name."""
+        check_common(config)
+        config["noise"] = float(config["noise"])
+        for node, key in (config["data"], "path"), (config.get("tester", {}), "weights"):
+            if node.get(key) not in (None, pretrained.BUNDLED):
+                node[key] = str(Path(str(node[key])).expanduser().absolute())
+        if self._composer.command == "train":
+            self._complete_training(config, typed)
+        else:
+            self._complete_test(config, typed)
+            _check_test(config)
+
+    def require_comparable(self) -> None:
+        """`auto` may not give jobs different data or backbones, unless those were swept."""
+        for part in "data", "backbone":
+            found: dict[str, set[str]] = {}
+            for named, config in self._automatic:
+                found.setdefault(repr(getattr(named, part)), set()).add(_identify(config[part]))
+            if any(len(kinds) > 1 for kinds in found.values()):
+                choices = {
+                    f"{c['model']['name']} on {_identify(c[part])} ({c['checkpoint']})"
+                    for _, c in self._automatic
+                }
+                raise InputError(
+                    f"checkpoint=auto would compare {' with '.join(sorted(choices))}: "
+                    f"name the {part}, or the checkpoints."
+                )
+
+    def _complete_training(self, config: Config, typed: Collection[str]) -> None:
+        backbone = self._named(config, "backbone", typed)
+        if config["data"]["name"] == "features":
+            raise InputError("Training needs images, and data=features has none: name other data.")
+        check_images(config["data"])
+        inherited: Config = {}
+        if config["init"] is not None:
+            if config["init"] == "auto":
+                raise InputError("init=auto is not a run: give a run's folder, a file, or bundled.")
+            start = Named("protonet", {}, {})
+            config["init"], card = self._checkpoints.resolve(str(config["init"]), start)
+            _require_backbone(config["init"], card)
+            if "backbone" not in typed and config["experiment"] is None:
+                del backbone["family"]
+            _require_agreement(config["init"], card, None, backbone)
+            inherited = dict(card["backbone"])
+            if inherited["family"] != "timm":
+                inherited["image_size"] = None
+        config["backbone"] = self._filled("backbone", inherited, backbone)
+        _fill_backbone(config, imported=bool(inherited) and card["data"] is None)
+        for key in "shots", "queries", "episodes":
+            require_count(f"validation.{key}", config["validation"][key])
+
+    def _complete_test(self, config: Config, typed: Collection[str]) -> None:
+        if unused := [key for key in typed if key.startswith("model.")]:
+            raise InputError(f"{unused[0]} has no effect on a test: set it when training.")
+        model = config["model"].get("name")
+        if model not in (None, *BACKBONE_MODELS):
+            raise InputError(f"model={model} trains a tester: test it with tester={model}.")
+        named = Named(model, *(self._named(config, part, typed) for part in ("backbone", "data")))
+        setting = str(config["checkpoint"] or "auto")
+        is_file = named.data.get("name") == "features"
+        is_timm = named.backbone.get("family") == "timm"
+
+        card: Card = {"model": None, "backbone": {}, "data": None}
+        config["checkpoint"] = None
+        if setting != "auto" or not (is_file or (is_timm and not model)):
+            config["checkpoint"], card = self._checkpoints.resolve(setting, named)
+            _require_backbone(config["checkpoint"], card)
+            _require_agreement(config["checkpoint"], card, model, named.backbone)
+            if setting == "auto":
+                self._automatic.append((named, config))
+        elif is_file and (model or named.backbone):
+            raise InputError(
+                "data=features has no model or backbone: leave them out, or name the checkpoint "
+                "that made the features."
+            )
+
+        config["model"] = card["model"] and {"name": card["model"]["name"]}
+        trained_on = card["data"] or {"name": "mini_imagenet"}
+        inherited = {key: value for key, value in trained_on.items() if key != "download"}
+        config["data"] = self._filled("data", inherited, named.data)
+        config["backbone"] = None
+        if card["backbone"] or named.backbone:
+            config["backbone"] = self._filled("backbone", card["backbone"], named.backbone)
+            _fill_backbone(config, imported=bool(card["model"]) and card["data"] is None)
+        _check_data(config, card)
+
+    def _named(self, config: Config, group: str, typed: Collection[str]) -> Config:
+        """The group's settings that were typed, or that an experiment changed."""
+        selector = _selector(group)
+        defaults = self._group_defaults(group, config[group][selector])
+        return {
+            key: value
+            for key, value in config[group].items()
+            if value is not None
+            and (key == selector or f"{group}.{key}" in typed or value != defaults.get(key))
+        }
+
+    def _filled(self, group: str, inherited: Mapping[str, Any], named: Config) -> Config:
+        """The group's defaults, under the checkpoint's settings, under the named ones."""
+        selector = _selector(group)
+        choice = named.get(selector) or inherited[selector]
+        defaults = self._group_defaults(group, choice)
+        if extra := named.keys() - defaults.keys():
+            raise InputError(f"{group}={choice} has no setting {group}.{min(extra)}: leave it out.")
+        return defaults | (dict(inherited) if inherited.get(selector) == choice else {}) | named
+
+    def _group_defaults(self, group: str, choice: str | None) -> Config:
+        if choice is None:
+            return {}
+        if (group, choice) not in self._defaults:
+            self._defaults[group, choice] = self._composer.group_file(group, choice)
+        return self._defaults[group, choice]
+
+
+def check_common(config: Config) -> None:
+    Protocol.from_config(config)
+    for key, minimum in ("episodes", 1), ("workers", 0), ("embedding_batch", 1):
+        require_count(key, config[key], minimum)
+    if config["episodes"] > MOST_EPISODES:
+        raise InputError(f"episodes={config['episodes']} is over the limit of {MOST_EPISODES:,}.")
+    require_choice("wandb.mode", config["wandb"]["mode"], ("offline", "online", "disabled"))
+    require_choice("trainer.precision", str(config["trainer"]["precision"]), PRECISIONS)
+
+
+def _check_test(config: Config) -> None:
+    require_choice("split", config["split"], ("test", "val"))
+    require_flag("normalize", config["normalize"])
+    if config["normalize"] and (config["model"] or {}).get("name") == "feat":
+        raise InputError(
+            "normalize=true doesn't suit FEAT, whose adapter expects raw features: "
+            "use model=protonet, or leave normalize out."
+        )
+    config["tester"].setdefault("name", config["tester"].get("_target_", "").rpartition(".")[2])
+    tester = build_tester(config["tester"])
+    tester.check(config["ways"], config["shots"])
+    _check_pixels(config, tester)
+
+
+def _check_pixels(config: Config, tester: Tester) -> None:
+    name, data = config["tester"]["name"], config["data"]
+    if tester.needs_pixels and (data["name"] == "features" or not has_images(data)):
+        raise InputError(
+            f"tester={name} needs the images, and only features are here: "
+            "give a data set of images, as in data=mini_imagenet data.path=FOLDER."
+        )
+    if tester.needs_pixels and config["normalize"]:
+        raise InputError(f"tester={name} makes its own features: leave normalize out.")
+
+
+def _check_data(config: Config, card: Card) -> None:
+    data = config["data"]
+    if data["name"] == "features":
+        if not data["path"]:
+            raise InputError("data=features needs a file: add data.path=FILE.npz.")
+        return
+    has_bundled_features = (
+        config["checkpoint"] == pretrained.BUNDLED
+        and data["name"] == card["data"]["name"]
+        and config["backbone"] == card["backbone"]
+    )
+    if has_images(data) or not has_bundled_features:
+        check_images(data)
+
+
+def _fill_backbone(config: Config, imported: bool) -> None:
+    backbone, data = config["backbone"], config["data"]
+    if backbone["family"] == "timm":
+        if not backbone["name"]:
+            raise InputError(
+                "backbone=timm needs a model: add backbone.name=resnet18.a1_in1k, say."
+            )
+    else:
+        if backbone["image_size"] is None:
+            backbone["image_size"] = default_image_size(data)
+        # FEAT's copy of tiered-ImageNet is BGR, and its loader doesn't flip it.
+        trained_on_bgr = imported and data["name"] == "tiered_imagenet"
+        backbone["channels"] = backbone["channels"] or ("bgr" if trained_on_bgr else "rgb")
+        require_choice("backbone.channels", backbone["channels"], ("rgb", "bgr"))
+    if backbone["image_size"] is not None:
+        require_count("backbone.image_size", backbone["image_size"], SMALLEST_IMAGE)
+
+
+def _require_backbone(checkpoint: str, card: Card) -> None:
+    if (model := card["model"]["name"]) not in BACKBONE_MODELS:
+        raise InputError(
+            f"{checkpoint} holds a tester, not a backbone: use it as tester={model} "
+            "tester.weights=PATH."
+        )
+
+
+def _require_agreement(checkpoint: str, card: Card, model: str | None, backbone: Config) -> None:
+    for key, named, held in (
+        ("model", model, card["model"]["name"]),
+        ("backbone", backbone.get("family"), card["backbone"]["family"]),
+        ("backbone.name", backbone.get("name"), card["backbone"].get("name")),
+    ):
+        if named not in (None, held):
+            raise InputError(
+                f"{key}={named} was named, but the checkpoint {checkpoint} holds {held}: "
+                f"leave {key} out, or use another checkpoint."
+            )
+
+
+def _selector(group: str) -> str:
+    return "family" if group == "backbone" else "name"
+
+
+def _identify(part: Config) -> str:
+    """A backbone or a data set, by what makes results on it comparable."""
+    name = part.get("name") or part["family"]
+    return f"{name} at {part['path']}" if name == "folder" else name

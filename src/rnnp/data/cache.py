@@ -1,0 +1,38 @@
+"""Features cached under the fingerprints of everything that they depend on."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from rnnp.data.features import LARGEST_VALUE, Features
+from rnnp.data.store import ImageStore
+from rnnp.errors import InputError
+from rnnp.files import atomic_write, build_once, cache_folder
+from rnnp.fingerprint import fingerprint
+from rnnp.nets.backbone import Backbone
+from rnnp.nets.network import backbone_fingerprint
+
+VERSION = 1  # Part of the cache key: raise it when a backbone's computation changes.
+
+
+def cached_features(
+    store: ImageStore, backbone: Backbone, precision: str, embed: Callable[[Path], None]
+) -> Features:
+    """`embed` runs only if the cache lacks them, and calls `save_values` on the path it gets."""
+    key = fingerprint(VERSION, backbone_fingerprint(backbone), store.fingerprint, precision)
+    path = cache_folder() / "features" / f"{key}.npy"
+    build_once(path, lambda: embed(path))
+    values = torch.from_numpy(np.load(path, allow_pickle=False))
+    return Features(values, store.labels, store.classes, store.fingerprint)
+
+
+def save_values(path: Path, values: np.ndarray) -> None:
+    if not (np.abs(values) < LARGEST_VALUE).all():
+        raise InputError(
+            "The backbone gave NaN, infinite or huge features: "
+            "use trainer.precision=32-true, or another checkpoint."
+        )
+    with atomic_write(path) as file:
+        np.save(file, values)

@@ -1,0 +1,46 @@
+"""Passing each image of a store through a backbone once, on any number of devices."""
+
+from pathlib import Path
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor
+
+from rnnp.data.cache import cached_features, save_values
+from rnnp.data.features import Features
+from rnnp.data.store import ImageStore
+from rnnp.experiment.batches import ImageBatches
+from rnnp.experiment.datamodule import FewShotData
+from rnnp.experiment.learner import Config
+from rnnp.experiment.rows import Rows
+from rnnp.experiment.trainer import build_tester_trainer
+from rnnp.nets.backbone import Backbone
+
+
+def embed(store: ImageStore, backbone: Backbone, config: Config) -> Features:
+    """The store's features, from the cache if they are there."""
+    precision = str(config["trainer"]["precision"])
+
+    def run(path: Path) -> None:
+        batches = ImageBatches(store, torch.arange(len(store)), config["embedding_batch"])
+        trainer = build_tester_trainer(config["trainer"], "Embedding images", precision)
+        data = FewShotData(test=batches, workers=config["workers"])
+        trainer.test(Embedding(backbone, len(store), path), data, verbose=False)
+
+    return cached_features(store, backbone, precision, run)
+
+
+class Embedding(LightningModule):
+    def __init__(self, backbone: Backbone, images: int, path: Path) -> None:
+        super().__init__()
+        self.backbone, self.path = backbone, path
+        self.features = Rows(images, backbone.dim)
+
+    def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        rows, images = batch
+        self.features.update(rows, self.backbone(images))
+
+    def on_test_epoch_end(self) -> None:
+        values = self.features.compute().cpu().numpy()
+        if self.trainer.is_global_zero:
+            save_values(self.path, values)

@@ -1,0 +1,29 @@
+"""How this process was started, and how it stops."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from types import FrameType
+
+
+def launched_rank() -> int | None:
+    """This process's rank, if `torchrun` or `srun` started one per device."""
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        return int(os.environ["RANK"])
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        return int(os.environ["SLURM_PROCID"])
+    return None
+
+
+def exit_on_sigterm() -> None:
+    """Make SIGTERM unwind and exit non-zero. Under Lightning alone, it would exit with 0."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _stop)
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    for child in multiprocessing.active_children():
+        child.kill()
+    raise SystemExit(128 + number)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from support import TINY_TRAINING, blobs, rnnp
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_folders(tmp_path_factory):
+    """Tests touch neither the user's cache nor a model hub."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in "RNNP_CACHE", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR":
+            patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        yield
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def features_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("features") / "blobs.npz"
+    features, labels = blobs(noise=1.5)
+    np.savez(path, features=features, labels=labels)
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory):
+    """The folder of a finished, tiny FEAT run on glyphs."""
+    folder = tmp_path_factory.mktemp("trained")
+    assert rnnp("train", "model=feat", *TINY_TRAINING, f"hydra.run.dir={folder}") == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tested_sweep(tmp_path_factory, features_file):
+    """The folder of a finished sweep of NNP and RNNP at two noise rates."""
+    folder = tmp_path_factory.mktemp("swept")
+    data = "data=features", f"data.path={features_file}", "episodes=40"
+    sweep = "+tester=nnp,rnnp", "noise=0,0.4", f"hydra.sweep.dir={folder}", "-m"
+    assert rnnp("test", *data, *sweep) == 0
+    return folder
