@@ -42,6 +42,8 @@ def write_sweep(folder, jobs, **shared):
 def make_config(job):
     name = job.get("tester", "rnnp")
     settings = {key: job.get(key, value) for key, value in RNNP.items() if name.startswith("rnnp")}
+    if settings:
+        settings["hybrids"] = {"_target_": f"some.{job.get('hybrids', 'Hybrids')}"}
     return {key: job.get(key, value) for key, value in PROTOCOL.items()} | {
         "normalize": job.get("normalize", False),
         "split": job.get("split", "test"),

@@ -87,6 +87,7 @@ def to_latex(sections: list[Section]) -> str:
         r"\usepackage[T1]{fontenc}",
         r"\usepackage[a4paper,landscape,margin=15mm]{geometry}",
         r"\usepackage{lmodern,booktabs,longtable,graphicx}",
+        r"\setlength{\LTcapwidth}{\linewidth}",
         r"\begin{document}",
     ]
     for section in sections:

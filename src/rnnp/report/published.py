@@ -46,6 +46,15 @@ ACCURACIES = {
     ("mini_imagenet", "feat", "jocor", 0.4): (59.89, 0.55, 68.56, 0.59),
 }
 
+# What sets each of the paper's ablations apart from RNNP.
+PARTS = {
+    "rnnp_hard": {"tester.assignment.class": ("Hard",)},
+    "rnnp_across": {"tester.hybrids.class": ("AcrossClasses",)},
+    "rnnp_gaussian": {"tester.hybrids.class": ("Gaussian",)},
+    "rnnp_mixup": {"tester.hybrids.class": ("Mixup",)},
+    "rnnp_cutmix": {"tester.hybrids.class": ("CutMix",)},
+}
+
 
 def paper_settings(shots: int) -> dict[str, tuple]:
     """The values that count as the paper's. It gives no temperature; its equations imply 1."""
@@ -55,6 +64,8 @@ def paper_settings(shots: int) -> dict[str, tuple]:
         "tester.iterations": (3,),
         "tester.include_query": (True,),
         "tester.temperature": ("auto", 1),
+        "tester.hybrids.class": ("Hybrids",),
+        "tester.assignment.class": ("Soft",),
     }
 
 
@@ -68,7 +79,9 @@ def published_accuracy(job: Job, tester: str | None = None) -> Number | None:
         "shots": (5, 10),
         "corruption": ("permute",),
         "normalize": (False,),
-    } | paper_settings(shots)
+        **paper_settings(shots),
+        **PARTS.get(job.tester, {}),
+    }
     if any(key in settings and settings[key] not in values for key, values in required.items()):
         return None
     row = ACCURACIES.get(

@@ -70,7 +70,7 @@ def moving_prototypes(study: Study) -> Iterator[Drawing]:
     for panel, step in zip(axes, (0, -1), strict=True):
         panel.scatter(*support.T, 34, fills, edgecolors=colours[given], linewidths=1.4)
         panel.scatter(*targets.T, 45, colours[np.unique(truth[truth >= 0])], marker="x", zorder=3)
-        panel.scatter(*paths[step].T, 150, colours, "*", edgecolors="k", linewidths=0.6, zorder=4)
+        panel.scatter(*paths[step].T, 150, colours, marker="*", edgecolors="k", lw=0.6, zorder=4)
         panel.set(xticks=[], yticks=[])
         panel.spines[:].set(visible=True, color="#bbbbbb")
     for path, colour in zip(paths.swapaxes(0, 1), colours, strict=True):

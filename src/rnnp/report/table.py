@@ -10,8 +10,11 @@ class Number:
     ci95: float | None = None
     style: str = ".2f"
     significant: bool = False
+    floor: float | None = None  # Smaller values read as "below this".
 
     def __str__(self) -> str:
+        if self.floor is not None and self.value < self.floor:
+            return f"< {self.floor:{self.style}}"
         interval = "" if self.ci95 is None else f" ± {self.ci95:.2f}"
         return f"{self.value:{self.style}}{interval}{'*' if self.significant else ''}"
 

@@ -120,7 +120,7 @@ def _tests(study: Study) -> Table:
         if job not in study.p_values:
             return []
         shares = [100 * float(share.mean()) for share in (job.gains > 0, job.gains < 0)]
-        p_value = Number(study.p_values[job], style=".2g")
+        p_value = Number(study.p_values[job], style=".3f", floor=0.001)
         return [_gain(study, job), *(Number(share, style=".1f") for share in shares), p_value]
 
     header = ["gain", "episodes won (%)", "episodes lost (%)", "corrected p"]

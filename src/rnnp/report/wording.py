@@ -19,7 +19,7 @@ def heading(study: Study) -> list[str]:
             del named["model"]
         lines.append(" ".join(f"{key}={show(key, value)}" for key, value in named.items()))
     if study.jobs:
-        job = study.jobs[0]
+        job = min(study.jobs, key=lambda job: job.settings["corruption"] == "given")
         fixed = [key for key in (*PROTOCOL, "normalize") if key not in study.keys]
         lines.append(study.label(job, fixed))
     return list(filter(None, lines))
