@@ -1,0 +1,1 @@
+"""The scikit-learn estimator, and the work on a user's own photos."""
