@@ -1,7 +1,10 @@
 """Reading a photo as a person sees it, whatever the camera or the editor saved."""
 
 import os
+import struct
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -17,9 +20,14 @@ SUFFIXES = frozenset(
 )
 # Pillow hands some other formats, such as EPS, to an interpreter.
 FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")
-SYSTEM_NAMES = frozenset({"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
+SYSTEM_NAMES = frozenset(
+    {"__macosx", "@eadir", "$recycle.bin", "lost+found", "system volume information"}
+    | {"desktop.ini", "thumbs.db"}
+)
 MAX_PIXELS = 250_000_000  # Above a 200-megapixel phone's.
 Image.MAX_IMAGE_PIXELS = None  # `read_photo` applies `MAX_PIXELS` instead.
+# ImageNet has such files, and their pixels are fine.
+warnings.filterwarnings("ignore", ".*corrupt EXIF data", module="PIL")
 
 
 class UnreadablePhotoError(Exception):
@@ -38,17 +46,21 @@ def read_photo(file: Path | IO[bytes], at_least: int | None = None) -> Image.Ima
             if at_least:
                 photo.draft(None, (at_least, at_least))
             photo.load()
-            ImageOps.exif_transpose(photo, in_place=True)
+            with suppress(SyntaxError, TypeError, ValueError, struct.error):  # Damaged metadata.
+                ImageOps.exif_transpose(photo, in_place=True)
             return _as_rgb(photo)
     except Image.UnidentifiedImageError as error:
         raise UnreadablePhotoError("not an image in a known format") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise UnreadablePhotoError(getattr(error, "strerror", None) or str(error)) from error
+        reason = getattr(error, "strerror", None) or str(error)
+        raise UnreadablePhotoError(" ".join(reason.split())) from error
 
 
 def _as_rgb(photo: Image.Image) -> Image.Image:
     if photo.mode.startswith("I"):  # `convert` would clip 16-bit grey at 255.
         photo = Image.fromarray((np.asarray(photo) >> 8).clip(0, 255).astype(np.uint8))
+    elif photo.mode == "F" and np.nanmax(np.asarray(photo)) <= 1:  # It would make these all black.
+        photo = photo.point(lambda value: value * 255 + 0.5)
     if photo.has_transparency_data:
         photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
     return photo if photo.mode == "RGB" else photo.convert("RGB")
@@ -74,8 +86,17 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """The user's files at any depth, in a fixed order."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    """The user's files at any depth, in a fixed order. No folder is entered twice."""
+
+    def fail(error: OSError) -> None:
+        raise error  # `os.walk` would silently leave out a folder that it can't list.
+
+    entered = set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        if (real := os.path.realpath(parent)) in entered:
+            folders.clear()
+            continue
+        entered.add(real)
         folders[:] = sorted(name for name in folders if not is_clutter(name))
         yield from (Path(parent, name) for name in sorted(names) if not is_clutter(name))
 

@@ -12,7 +12,7 @@ from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, interpolat
 from rnnp.data.source import Listing, Source
 from rnnp.fingerprint import fingerprint, stamp_files
 
-VERSION = 1  # Part of the cache key: raise it when the drawing changes.
+VERSION = 2  # Part of the cache key: raise it when the drawing changes.
 SIZE = 24
 CANVAS = 2 * SIZE  # Drawing larger, then averaging, smooths the edges.
 IMAGES_PER_CLASS = 48
@@ -29,13 +29,13 @@ CHARACTERS = (
 TURNS = {"test": (0,), "val": (1,), "train": (2, 3, 4, 5, 6)}  # The characters are dealt in turn.
 
 # Lengths are shares of half the image's side.
-ROTATION = np.radians(30)
+ROTATION = np.radians(40)
 STRETCH = 0.2
 SCALES = (0.8, 1.15)
 SHIFT = 0.15
-WOBBLE = 0.09
-SCRATCHES = 2
-GRAIN = 0.08
+WOBBLE = 0.115
+SCRATCHES = 3
+GRAIN = 0.1
 
 
 def characters_of(split: str) -> str:

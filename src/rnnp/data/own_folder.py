@@ -52,7 +52,9 @@ class OwnFolder:
         if files := self._find(split):
             return Found(files.source, files.notes)
         self.check()
-        remedy = "add it" if self._is_split() else "change data.val_share or data.test_share"
+        remedy = "change data.val_share or data.test_share"
+        if self._is_split():
+            remedy = "add it, or point data.path at a single folder of classes"
         raise InputError(f"{self.root} has no classes in a {split} split: {remedy}.")
 
     def _is_split(self) -> bool:
