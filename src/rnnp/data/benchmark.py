@@ -64,12 +64,12 @@ class Benchmark:
             return list(names)
         from timm.data import ImageNetInfo  # Slow to import, and seldom needed.
 
-        words = ImageNetInfo().label_descriptions(as_dict=True)
-        ids = {}
+        words = ImageNetInfo().label_name_to_description
+        ids: dict[str, str] = {}
         # Later entries win: "crane" is a bird in one split and a machine in another.
         for group in sorted(self.all_classes), self.classes[split]:
-            ids |= {words[name].split(",")[0]: name for name in group}
-            ids |= {words[name]: name for name in group}
+            ids |= {words(name).split(",")[0]: name for name in group}
+            ids |= {words(name, detailed=True): name for name in group}
         found = [ids[name] for name in names if name in ids]
         return found if len(set(found)) == len(names) else None
 

@@ -90,7 +90,8 @@ def _distort(ink: np.ndarray, random: np.random.Generator) -> np.ndarray:
     images = torch.tensor(np.stack(pages))[:, None] / 255
     images = grid_sample(images, _warps(len(images), random), align_corners=False)
     grey = avg_pool2d(images, CANVAS // SIZE)[:, 0].numpy()
-    paper, pen = (random.uniform(*ends, (len(grey), 1, 1)) for ends in ((0.7, 1), (0, 0.3)))
+    paper = random.uniform(0.7, 1, (len(grey), 1, 1))
+    pen = random.uniform(0, 0.3, (len(grey), 1, 1))
     grey = paper + (pen - paper) * grey + random.normal(0, GRAIN, grey.shape)
     return (255 * grey.clip(0, 1)).round().astype(np.uint8)
 

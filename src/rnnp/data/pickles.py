@@ -44,7 +44,7 @@ class _Dtype:
         self.value = np.dtype(text(code))
 
     def __setstate__(self, state: tuple) -> None:
-        self.value = self.value.newbyteorder(text(state[1]))  # type: ignore[call-overload]
+        self.value = self.value.newbyteorder(text(state[1]))  # type: ignore[arg-type]
 
 
 class _Array:
