@@ -1,8 +1,11 @@
 """A saved W&B workspace for the keys that training, testing and reports log."""
 
+from typing import Any
+
 import wandb
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
+from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
 from rnnp.errors import InputError
 
@@ -11,7 +14,7 @@ RNNP_SETTINGS = ("tester.alpha", "tester.beta", "tester.iterations")
 
 def build_workspace(entity: str, project: str) -> ws.Workspace:
     """The workspace, in memory. This needs no account."""
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Training": [
             _curve("Loss", "train/loss"),
             _curve("Training accuracy (%)", "train/accuracy"),
@@ -43,7 +46,8 @@ def build_workspace(entity: str, project: str) -> ws.Workspace:
 def outline(workspace: ws.Workspace) -> str:
     lines = [f"{workspace.name} (project {workspace.project})"]
     for section in workspace.sections:
-        lines += [f"  {section.name}", *(f"    {panel.title}" for panel in section.panels)]
+        panels: list[Any] = section.panels  # Not every kind of panel has a title; all of ours do.
+        lines += [f"  {section.name}", *(f"    {panel.title}" for panel in panels)]
     return "\n".join(lines)
 
 
@@ -59,7 +63,7 @@ def save_workspace(entity: str | None, project: str) -> str:
         if not entity:
             raise InputError("This W&B account has no default entity: name one with --entity.")
         return build_workspace(entity, project).save().url
-    except wandb.Error as error:
+    except (wandb.Error, WandbApiFailedError) as error:
         raise InputError(
             f"W&B did not save the dashboard ({error}): check the key, --entity and --project. "
             "The project exists once a run has been synced to it."
@@ -88,9 +92,10 @@ def _scatter(title: str, setting: str, key: str) -> wr.ScatterPlot:
 
 
 def _parallel_coordinates() -> wr.ParallelCoordinatesPlot:
-    settings = [wr.Config(key) for key in ("tester.name", *RNNP_SETTINGS, "shots", "noise")]
-    results = [wr.SummaryMetric(key) for key in ("test/accuracy", "test/gain")]
+    settings = ("tester.name", *RNNP_SETTINGS, "shots", "noise")
+    metrics: list[Any] = [wr.Config(key) for key in settings]
+    metrics += [wr.SummaryMetric(key) for key in ("test/accuracy", "test/gain")]
     return wr.ParallelCoordinatesPlot(
         title="Settings and results, as parallel coordinates",
-        columns=[wr.ParallelCoordinatesPlotColumn(metric) for metric in (*settings, *results)],
+        columns=[wr.ParallelCoordinatesPlotColumn(metric) for metric in metrics],
     )

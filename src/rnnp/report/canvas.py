@@ -131,7 +131,7 @@ def hold_settings(study: Study, jobs: list[Job], free: Sequence[str] = ()) -> tu
             groups = study.group(own, [key])
             largest = [group for group in groups if len(group) == max(map(len, groups))]
             papers = [group for group in largest if _is_papers(group[0], key)]
-            own = papers[0] if papers else largest[(len(largest) - 1) // 2]
+            own = papers[-1] if papers else largest[(len(largest) - 1) // 2]
         kept += own
         phrases.append(study.label(own[0], held))
     held_at = "; ".join(unique(filter(None, phrases)))

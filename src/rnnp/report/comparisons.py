@@ -115,8 +115,10 @@ def _draw_ranks(panel: Axes, scores: dict[str, np.ndarray], rows: int, margin: f
     if p_value >= statistics.LEVEL:
         joined = [(0, count - 1)]
 
-    low = min(math.floor(means[0]), count - 1)
-    high = max(math.ceil(means[-1]), low + 1)
+    low, high = min(math.floor(means[0]), count - 1), math.ceil(means[-1])
+    high = max(high, low + 1)
+    if high - low < difference:
+        low, high = 1, max(count, 1 + math.ceil(difference))
     places = (means - low) / (high - low)
     ticks = np.arange(low, high + 1, math.ceil((high - low) / 6))
     panel.hlines(0, 0, 1, color="black", linewidth=0.7)
@@ -130,11 +132,10 @@ def _draw_ranks(panel: Axes, scores: dict[str, np.ndarray], rows: int, margin: f
         text = f"{name}  {mean:.2f} " if left else f" {mean:.2f}  {name}"
         panel.text(edge, y, text, ha="right" if left else "left", va="center", size=7.5)
     for index, (first, last) in enumerate(joined):
-        span = [places[first] - 0.012, places[last] + 0.012]
         y = 0.3 + 1.1 * index / max(len(joined), 3)
-        panel.plot(span, [y, y], color=canvas.COLOURS[1], linewidth=1.7, solid_capstyle="butt")
+        panel.plot(places[[first, last]], [y, y], "o-", color=canvas.COLOURS[1], lw=1.6, ms=2.4)
     p_text = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-    length = min(difference / (high - low), 1)
+    length = difference / (high - low)
     panel.plot([0, length], [-1.6, -1.6], color="black", linewidth=0.8, marker="|")
     panel.text(-0.05, -1.6, f"CD = {difference:.3f}", ha="right", va="center", size=7)
     panel.text(1.05, -1.6, p_text, va="center", size=7)

@@ -34,7 +34,7 @@ def protocol_curves(study: Study) -> Iterator[Drawing]:
         for page in canvas.pages(panels):
             size = (2.2, 1.9) if len(page) > 1 else (3.0, 2.5)
             figure, axes = canvas.new_grid([title for title, _ in page], size, sharey=True)
-            legend = {}
+            legend: dict[str, Any] = {}
             for panel, (_, own) in zip(axes, page, strict=True):
                 legend |= _draw_panel(panel, study, own, key)
             _label_accuracy(axes)
@@ -62,7 +62,7 @@ def setting_curves(study: Study) -> Iterator[Drawing]:
     for page in canvas.pages(panels):
         titles = [study.label(own[0], study.condition_keys) for own, _ in page]
         figure, axes = canvas.new_grid(titles, columns=columns, sharey="row" if columns else False)
-        legend = {}
+        legend: dict[str, Any] = {}
         for panel, (own, key) in zip(axes, page, strict=True):
             legend |= _draw_panel(panel, study, own, key)
         _label_accuracy(axes)
@@ -135,7 +135,7 @@ def _draw_panel(panel: Axes, study: Study, jobs: list[Job], key: str) -> dict[st
         if "normalize" in method_keys and own[0].settings["normalize"]:
             dashes = "--"
         if numeric and len(own) > 1:
-            panel.fill_between(x, y - ci95, y + ci95, color=style["color"], alpha=0.17, linewidth=0)
+            panel.fill_between(x, y - ci95, y + ci95, color=style["color"], alpha=0.13, linewidth=0)
         else:
             panel.vlines(x, y - ci95, y + ci95, color=style["color"], alpha=0.35, linewidth=4)
         [line] = panel.plot(x, y, linestyle=dashes if numeric else "", **style)
@@ -171,8 +171,8 @@ def _draw_heat_map(panel: Axes, values: np.ndarray) -> None:
     panel.pcolormesh(shades, cmap="Blues", vmin=-0.1, vmax=1.1, edgecolor="white", linewidth=1)
     for row, column in np.argwhere(np.isfinite(values)):
         colour = "white" if shades[row, column] > 0.6 else "black"
-        style = {"ha": "center", "va": "center", "size": 7, "color": colour, "in_layout": False}
-        panel.text(column + 0.5, row + 0.5, f"{values[row, column]:.1f}", **style)
+        text = f"{values[row, column]:.1f}"
+        panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=7, color=colour)
     panel.spines[:].set_visible(False)
     panel.tick_params(length=0)
 

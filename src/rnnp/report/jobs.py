@@ -84,7 +84,7 @@ class Job:
             "checkpoint": subject.checkpoint,
             "image_size": (self.config.get("backbone") or {}).get("image_size"),
             "features": subject.features,
-            **{f"{name}_id": fingerprints[name] for name in ("weights", "data", "episodes")},
+            **{f"{name}_id": value for name, value in fingerprints.items()},
             **_configured(self.config),
             "episodes": self.result.episodes,
             "run": self.name,

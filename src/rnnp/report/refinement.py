@@ -1,8 +1,10 @@
 """What refinement does inside an episode: the paper's Figures 5 and 1."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -68,9 +70,9 @@ def moving_prototypes(study: Study) -> Iterator[Drawing]:
     titles = ["as given", f"after {len(paths) - 1} iteration{'s' * (len(paths) != 2)}"]
     figure, axes = canvas.new_grid(titles, (3.3, 2.8), (0.1, 0.1), sharex=True, sharey=True)
     for panel, step in zip(axes, (0, -1), strict=True):
-        panel.scatter(*support.T, 34, fills, edgecolors=colours[given], linewidths=1.4)
-        panel.scatter(*targets.T, 45, colours[np.unique(truth[truth >= 0])], marker="x", zorder=3)
-        panel.scatter(*paths[step].T, 150, colours, marker="*", edgecolors="k", lw=0.6, zorder=4)
+        _scatter(panel, support, s=34, c=fills, edgecolors=colours[given], linewidths=1.4)
+        _scatter(panel, targets, s=45, c=colours[np.unique(truth[truth >= 0])], marker="x")
+        _scatter(panel, paths[step], s=150, c=colours, marker="*", ec="black", lw=0.6, zorder=3)
         panel.set(xticks=[], yticks=[])
         panel.spines[:].set(visible=True, color="#bbbbbb")
     for path, colour in zip(paths.swapaxes(0, 1), colours, strict=True):
@@ -105,6 +107,10 @@ def project(support: np.ndarray, truth: np.ndarray, paths: np.ndarray) -> list[n
     axes = np.linalg.svd(spread, full_matrices=False)[2][:2]
     axes = np.pad(axes, [(0, 2 - len(axes)), (0, 0)])
     return [(points - centre) @ axes.T for points in (support, paths, means)]
+
+
+def _scatter(panel: Axes, points: np.ndarray, **style: Any) -> None:
+    panel.scatter(points[:, 0], points[:, 1], **style)
 
 
 def _at_most_noise(study: Study, jobs: list[Job]) -> tuple[list[Job], str]:

@@ -36,7 +36,7 @@ class Study:
         self.name = name
         self.failures = failures
         self.jobs = jobs = _without_repeats(jobs)
-        planned = [job.settings for job in (*jobs, *failures) if job.settings]
+        planned = [job.settings for job in jobs] + [job.settings for job in failures if job.config]
 
         self.swept: dict[str, list[str]] = {}  # Each tester's settings that varied.
         for tester in unique(settings["tester"] for settings in planned):
@@ -49,7 +49,7 @@ class Study:
         self.protocol_keys = _varied(planned, PROTOCOL)
         self.protocol_keys += self._telling(["episodes_id"], self.condition_keys)
         self.method_keys = ["tester", *_varied(planned, ["normalize"]), *self.setting_keys]
-        self.method_keys += self._telling(["run"], self.keys)
+        self.method_keys += self._telling(["tester_id", "run"], self.keys)
         self.jobs = self.sort(jobs, [*self.condition_keys, *self.method_keys])
 
     @property
@@ -145,13 +145,14 @@ class Study:
 
 
 def split_into_studies(jobs: list[Job], failures: list[Failure]) -> list[Study]:
+    configs = [job.config for job in jobs] + [job.config for job in failures]
     return [
         Study(
             name,
             [job for job in jobs if job.config.get("experiment") == name],
             [job for job in failures if job.config.get("experiment") == name],
         )
-        for name in unique(job.config.get("experiment") for job in (*jobs, *failures))
+        for name in unique(config.get("experiment") for config in configs)
     ]
 
 

@@ -13,11 +13,12 @@ def heading(study: Study) -> list[str]:
     lines = []
     for job, *_ in study.group(study.jobs, study.subject_keys):
         named = {key: job.settings[key] for key in unique([*NAMED_SUBJECT, *study.subject_keys])}
-        if named["split"] is None:
-            named["split"] = "unknown"
-        if named["model"] is None:
-            del named["model"]
-        lines.append(" ".join(f"{key}={show(key, value)}" for key, value in named.items()))
+        known = {key: value for key, value in named.items() if value is not None}
+        line = " ".join(f"{key}={show(key, value)}" for key, value in known.items())
+        if missing := [key for key in ("split", "backbone", "checkpoint") if key not in known]:
+            source = "a feature file; " if job.settings["features"] == "file" else ""
+            line += f" ({source}no {', no '.join(missing)})"
+        lines.append(line)
     if study.jobs:
         job = min(study.jobs, key=lambda job: job.settings["corruption"] == "given")
         fixed = [key for key in (*PROTOCOL, "normalize") if key not in study.keys]
