@@ -69,7 +69,7 @@ class Benchmark:
         # Later entries win: "crane" is a bird in one split and a machine in another.
         for group in sorted(self.all_classes), self.classes[split]:
             ids |= {words(name).split(",")[0]: name for name in group}
-            ids |= {words(name, detailed=True): name for name in group}
+            ids |= {words(name): name for name in group}
         found = [ids[name] for name in names if name in ids]
         return found if len(set(found)) == len(names) else None
 
