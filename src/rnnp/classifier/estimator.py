@@ -13,13 +13,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
+from rnnp.classifier.defaults import DEFAULT_TESTER, require_size
 from rnnp.episode import Prediction, Task, Tester, identity
 from rnnp.errors import InputError, require_choice
 from rnnp.testers import TESTERS
 
-DEFAULT_TESTER = "rnnp"
-MAX_SUPPORTS = 10_000
-MAX_CLASSES = 250
 QUERIES_PER_CALL = 4096  # Many, because every call works through the supports again.
 FLAG_BELOW = 0.5  # A label is flagged when it is more likely wrong than right.
 
@@ -35,8 +33,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: The labels, sorted. They name the columns of `predict_proba`.
         label_quality_: Per example given to `fit`, how likely its label is right, from 0 to 1.
-        suggested_labels_: Per example, the label that the tester would give it.
         flagged_: Per example, whether its label deserves a second look.
+        suggested_labels_: Per example, its likeliest class if it is flagged, else its own label.
     """
 
     def __init__(
@@ -88,14 +86,14 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             logits = answer.support_logits[0]
         belief = logits.softmax(-1).numpy()
         in_given = belief[np.arange(len(belief)), self.given_]
-        disputed = in_given < belief.max(1)
-        self.suggested_labels_ = self.classes_[np.where(disputed, belief.argmax(1), self.given_)]
         if answer.support_quality is None:
             # Such beliefs rank the classes, but are not chances that a threshold could cut.
-            self.label_quality_, self.flagged_ = in_given, disputed
+            self.label_quality_, self.flagged_ = in_given, in_given < belief.max(1)
         else:
             self.label_quality_ = answer.support_quality[0].numpy()
             self.flagged_ = self.label_quality_ < FLAG_BELOW
+        suggested = np.where(self.flagged_, belief.argmax(1), self.given_)
+        self.suggested_labels_ = self.classes_[suggested]
 
     def _logits(self, query: np.ndarray) -> Tensor:
         turns = np.split(query, range(QUERIES_PER_CALL, len(query), QUERIES_PER_CALL))
@@ -138,20 +136,6 @@ def build_tester(
             f"such as {DEFAULT_TESTER}."
         )
     return built
-
-
-def require_size(examples: int, classes: int) -> None:
-    """Testers compare every example with every other, once per class."""
-    if classes > MAX_CLASSES:
-        raise InputError(
-            f"There are {classes:,} classes, over the limit of {MAX_CLASSES}: "
-            "split them into groups."
-        )
-    if examples > MAX_SUPPORTS:
-        raise InputError(
-            f"There are {examples:,} labelled examples, over the limit of {MAX_SUPPORTS:,}: "
-            "use fewer per class, or split the classes into groups."
-        )
 
 
 def _plain(values: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import typer
 
-from rnnp.cli import reporting
+from rnnp.cli import photos, reporting
 
 app = typer.Typer(
     help="Few-shot image classification that keeps working when some labels are wrong.",
@@ -11,7 +11,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in reporting.report, reporting.dashboard:
+for command in photos.audit, photos.fit, photos.predict, reporting.report, reporting.dashboard:
     app.command()(command)
 
 # `main` hands these two to Hydra; they are here to appear in the help.

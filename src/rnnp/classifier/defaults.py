@@ -1,0 +1,25 @@
+"""Defaults and limits. The command line reads them, so nothing here imports PyTorch."""
+
+from rnnp.errors import InputError
+
+DEFAULT_TESTER = "sieve"
+DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+DINOV2_IMAGE_SIZE = 224  # Its own 518 makes over five times as many patches.
+
+MAX_EXAMPLES = 10_000
+MAX_CLASSES = 250
+MAX_PREDICTIONS = 1_000_000
+
+
+def require_size(examples: int, classes: int) -> None:
+    """Testers compare every example with every other, once per class."""
+    if classes > MAX_CLASSES:
+        raise InputError(
+            f"There are {classes:,} classes, over the limit of {MAX_CLASSES}: "
+            "split them into groups."
+        )
+    if examples > MAX_EXAMPLES:
+        raise InputError(
+            f"There are more than {MAX_EXAMPLES:,} labelled examples, which is the limit: "
+            "use fewer per class, or split the classes into groups."
+        )
