@@ -67,7 +67,7 @@ def _candidates(folder: Path) -> Iterator[Path]:
 def _require_distinct(classes: Iterable[str]) -> None:
     spellings = defaultdict(list)
     for name in sorted(classes):
-        spellings[name.strip().casefold()].append(repr(name))
+        spellings[unicodedata.normalize("NFKC", name).strip().casefold()].append(repr(name))
     if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
         raise InputError(
             f"Some class names differ only by case or outer spaces ({some(alike)}): "

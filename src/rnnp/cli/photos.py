@@ -1,5 +1,6 @@
 """`rnnp audit`, `rnnp fit` and `rnnp predict`."""
 
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -131,7 +132,8 @@ def _print_table(rows: Sequence[Sequence[object]]) -> None:
         padded = (
             text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)
         )
-        print("  ".join(padded).rstrip())
+        line, encoding = "  ".join(padded).rstrip(), sys.stdout.encoding
+        print(line.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _printable(text: str) -> str:

@@ -1,0 +1,49 @@
+"""Small photos, and a small network, for the tests of audit, fit and predict."""
+
+import csv
+
+import numpy as np
+import torch
+from PIL import Image
+
+from rnnp.nets.checkpoint import CARD
+from rnnp.nets.network import Network, build_backbone
+
+COLOURS = {"red": (220, 30, 30), "green": (30, 220, 30), "blue": (30, 30, 220)}
+MISFILED = {"red/green-6.png": "green", "blue/red-6.png": "red"}
+
+
+def save_photo(path, colour, seed=0, **options):
+    rng = np.random.default_rng([seed, *COLOURS[colour]])
+    pixels = rng.normal(COLOURS[colour] + rng.normal(0, 8, 3), 10, (40, 48, 3))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, **options)
+    return path
+
+
+def make_photos(root, names=None):
+    """Six photos per colour, and those of `MISFILED`. `names` renames the classes."""
+    names = names or {}
+    for colour in COLOURS:
+        for seed in range(6):
+            save_photo(root / names.get(colour, colour) / f"{colour}-{seed}.png", colour, seed)
+    for path, colour in MISFILED.items():
+        folder, name = path.split("/")
+        save_photo(root / names.get(folder, folder) / name, colour, 6)
+    return root
+
+
+def make_checkpoint(path, model="protonet", seed=0):
+    """Untrained, which is enough to tell colours apart."""
+    backbone = {"family": "conv4", "image_size": 16, "channels": "rgb"}
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        network = Network(build_backbone(backbone), adapts=model == "feat")
+    card = {"format": 1, "model": {"name": model}, "backbone": backbone}
+    torch.save({CARD: card, "state_dict": network.state_dict(prefix="network.")}, path)
+    return path
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
