@@ -1,7 +1,9 @@
-"""How this process was started, and how it stops."""
+"""How this process was started, how it holds memory, and how it stops."""
 
+import ctypes
 import multiprocessing
 import os
+import platform
 import signal
 import threading
 from types import FrameType
@@ -14,6 +16,17 @@ def launched_rank() -> int | None:
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         return int(os.environ["SLURM_PROCID"])
     return None
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing large arrays back to the kernel after every step.
+
+    Faulting those pages in again costs Conv-4 about a third of its time on a CPU.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
+        for option in trim_threshold, mmap_threshold:
+            ctypes.CDLL(None).mallopt(option, 2**30)
 
 
 def exit_on_sigterm() -> None:

@@ -49,7 +49,7 @@ class Result:
     episodes: int
     seconds: float
     subject: Subject
-    fingerprints: dict[str, str | None]  # Of `weights`, `data` and `episodes`.
+    fingerprints: dict[str, str | None]  # Of `weights`, `tester` (if trained), `data`, `episodes`.
     config: dict[str, Any]
 
 

@@ -14,7 +14,7 @@ from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import Container, DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from rnnp.cli.arguments import is_hydra_key
@@ -62,6 +62,9 @@ class Composer:
                 set_value(config, key, parse_value(value))
         try:
             resolved = _plain(OmegaConf.create(config), resolve=True)
+        except MissingMandatoryValue as error:
+            key = error.full_key
+            raise InputError(f"This experiment needs a value for {key}: add {key}=...") from error
         except OmegaConfBaseException as error:
             raise InputError(f"Cannot resolve the config: {_first_line(error)}") from error
         return resolved | {"experiment": composed.hydra.runtime.choices.get("experiment")}
@@ -133,7 +136,9 @@ def _dotted_keys(config: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _plain(config: Container, resolve: bool = False) -> dict[str, Any]:
-    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve))
+    return cast(
+        dict[str, Any], OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
+    )
 
 
 def _loader(config_dir: Path | None) -> ConfigLoaderImpl:

@@ -18,14 +18,18 @@ VERSION = 1  # Part of the cache key: raise it when a backbone's computation cha
 
 
 def cached_features(
-    store: ImageStore, backbone: Backbone, precision: str, embed: Callable[[Path], None]
+    store: ImageStore,
+    rows: np.ndarray,
+    backbone: Backbone,
+    precision: str,
+    embed: Callable[[Path], None],
 ) -> Features:
     """`embed` runs only if the cache lacks them, and calls `save_values` on the path it gets."""
-    key = fingerprint(VERSION, backbone_fingerprint(backbone), store.fingerprint, precision)
+    key = fingerprint(VERSION, backbone_fingerprint(backbone), store.fingerprint, rows, precision)
     path = cache_folder() / "features" / f"{key}.npy"
     build_once(path, lambda: embed(path))
     values = torch.from_numpy(np.load(path, allow_pickle=False))
-    return Features(values, store.labels, store.classes, store.fingerprint)
+    return Features(values, store.labels[rows], store.classes, store.fingerprint)
 
 
 def save_values(path: Path, values: np.ndarray) -> None:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from rnnp import pretrained
 from rnnp.data.datasets import open_images
 from rnnp.data.sampler import EpisodeSampler, Protocol
 from rnnp.data.store import ImageStore
@@ -13,14 +14,24 @@ from rnnp.experiment.batches import Batches, ImageBatches
 from rnnp.experiment.datamodule import FewShotData
 from rnnp.experiment.learner import VAL_ACCURACY, Config, Learner, accuracy
 from rnnp.experiment.rows import Rows
+from rnnp.nets.backbone import Backbone
+from rnnp.nets.checkpoint import read_checkpoint
 from rnnp.nets.network import Network, build_backbone
 from rnnp.nets.prototypes import squared_distances, weighted_means
+
+
+def starting_backbone(config: Config) -> Backbone:
+    """The config's backbone, with the weights of `init` if there is one."""
+    backbone = build_backbone(config["backbone"])
+    if config["init"]:
+        read_checkpoint(pretrained.locate(config["init"])).load_into(backbone, "network.backbone.")
+    return backbone
 
 
 class BackboneLearner(Learner):
     def __init__(self, config: Config, optimizer: Config, *, adapts: bool = False) -> None:
         super().__init__(config, optimizer)
-        self.network = Network(build_backbone(config["backbone"]), adapts=adapts)
+        self.network = Network(starting_backbone(config), adapts=adapts)
         self.protocol = Protocol.from_config(config)
         geometry = self.network.backbone.preprocessing.geometry
         self.train_images = open_images(config["data"], "train", geometry)

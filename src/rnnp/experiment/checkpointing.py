@@ -12,9 +12,9 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 
 from rnnp.console import say
 from rnnp.errors import InputError
-from rnnp.experiment.learner import VAL_ACCURACY
+from rnnp.experiment.learner import VAL_ACCURACY, Learner
 from rnnp.files import write_bytes
-from rnnp.nets.checkpoint import BEST, CARD, LAST
+from rnnp.nets.checkpoint import BEST, LAST
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -27,10 +27,10 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class KeepBestAndLast(Checkpoint):
-    """After each epoch. `card` goes into both files, and says how to rebuild the network."""
+    """After each epoch of a `Learner`."""
 
-    def __init__(self, folder: Path, card: dict[str, Any]) -> None:
-        self.folder, self.card = folder, card
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.best_accuracy: float | None = None
         self._validated = False
         self._losses: list[torch.Tensor] = []
@@ -44,6 +44,7 @@ class KeepBestAndLast(Checkpoint):
         self._validated = True
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        assert isinstance(pl_module, Learner)
         loss = float(torch.stack(self._losses).mean())
         self._losses.clear()
         if not math.isfinite(loss):
@@ -56,17 +57,13 @@ class KeepBestAndLast(Checkpoint):
             line += f", validation accuracy {accuracy:.2f}%"
             if self.best_accuracy is None or accuracy > self.best_accuracy:
                 self.best_accuracy, is_best = accuracy, True
+        pl_module.card["val_accuracy"] = self.best_accuracy
         # Best goes first: a kill between the two repeats this epoch, and loses nothing.
         if is_best:
             trainer.save_checkpoint(self.folder / BEST, weights_only=True)
         trainer.save_checkpoint(self.folder / LAST, weights_only=False)
         if trainer.is_global_zero:
             say(line)
-
-    def on_save_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        checkpoint[CARD] = self.card | {"val_accuracy": self.best_accuracy}
 
     def state_dict(self) -> dict[str, Any]:
         return {"best_accuracy": self.best_accuracy}

@@ -17,17 +17,22 @@ from rnnp.experiment.trainer import build_tester_trainer
 from rnnp.nets.backbone import Backbone
 
 
-def embed(store: ImageStore, backbone: Backbone, config: Config) -> Features:
-    """The store's features, from the cache if they are there."""
+def embed(
+    store: ImageStore, backbone: Backbone, config: Config, per_class: int | None = None
+) -> Features:
+    """The features of the store, or of each class's first images, from the cache if it has them."""
+    rows = torch.cat(
+        [own[:per_class] for own in torch.arange(len(store)).split([*store.counts.values()])]
+    )
     precision = str(config["trainer"]["precision"])
 
     def run(path: Path) -> None:
-        batches = ImageBatches(store, torch.arange(len(store)), config["embedding_batch"])
+        batches = ImageBatches(store, rows, config["embedding_batch"])
         trainer = build_tester_trainer(config["trainer"], "Embedding images", precision)
         data = FewShotData(test=batches, workers=config["workers"])
-        trainer.test(Embedding(backbone, len(store), path), data, verbose=False)
+        trainer.test(Embedding(backbone, len(rows), path), data, verbose=False)
 
-    return cached_features(store, backbone, precision, run)
+    return cached_features(store, rows.numpy(), backbone, precision, run)
 
 
 class Embedding(LightningModule):

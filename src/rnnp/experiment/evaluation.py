@@ -18,6 +18,7 @@ from rnnp.experiment.learner import Config
 from rnnp.experiment.rows import Rows
 from rnnp.experiment.subject import LoadedSubject
 from rnnp.fingerprint import fingerprint
+from rnnp.nets.network import weights_fingerprint
 from rnnp.nets.prototypes import normalised
 from rnnp.results import EXAMPLE, Result, write_arrays, write_result
 from rnnp.testers import NNP, RNNP
@@ -70,6 +71,7 @@ class Evaluation(LightningModule):
             subject=self.subject.description,
             fingerprints={
                 "weights": self.subject.weights_fingerprint,
+                "tester": weights_fingerprint(self.tester) if self.tester.state_dict() else None,
                 "data": self.subject.features.fingerprint,
                 "episodes": self._episodes_fingerprint(),
             },

@@ -12,6 +12,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from rnnp.experiment.datamodule import FewShotData
 from rnnp.experiment.optimizer import Optimizer
 from rnnp.fingerprint import fingerprint
+from rnnp.nets.checkpoint import CARD, FORMAT
 
 Config = Mapping[str, Any]
 """A job's resolved config, as plain values."""
@@ -26,6 +27,8 @@ class Learner(LightningModule):
         super().__init__()
         self.config = config
         self.optimizer = Optimizer(**optimizer)
+        # Saved in every checkpoint: all that it takes to rebuild the network.
+        self.card = {"format": FORMAT} | {key: config[key] for key in ("model", "backbone", "data")}
 
     def data(self) -> FewShotData:
         """The batches that this model trains and validates on."""
@@ -42,6 +45,9 @@ class Learner(LightningModule):
             optimizer, lambda step: self.optimizer.rate_factor(int(step // per_epoch), step / steps)
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[CARD] = self.card
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         # Lightning doesn't restore random state; seeding each step makes a resumed run exact.

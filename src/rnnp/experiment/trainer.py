@@ -15,7 +15,7 @@ from rnnp.console import progress
 from rnnp.errors import InputError
 from rnnp.experiment.checkpointing import AtomicCheckpointIO
 from rnnp.experiment.learner import Config
-from rnnp.process import exit_on_sigterm, launched_rank
+from rnnp.process import exit_on_sigterm, launched_rank, reuse_freed_memory
 
 # Advice that doesn't apply here, or that a dependency gives to another.
 NEEDLESS_WARNINGS = (
@@ -31,6 +31,7 @@ NEEDLESS_WARNINGS = (
 
 def _prepare_process() -> None:
     exit_on_sigterm()
+    reuse_freed_memory()
     for package in "pytorch_lightning", "lightning_fabric":
         logging.getLogger(package).setLevel(logging.WARNING)
     for message in NEEDLESS_WARNINGS:

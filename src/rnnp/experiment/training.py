@@ -6,43 +6,44 @@ from pathlib import Path
 import torch
 from pytorch_lightning.loggers import WandbLogger
 
-from rnnp import pretrained
-from rnnp.experiment.backbone_learner import BackboneLearner
 from rnnp.experiment.checkpointing import KeepBestAndLast
 from rnnp.experiment.feat import Feat
 from rnnp.experiment.learner import Config, Learner
 from rnnp.experiment.pretrain import Pretrain
 from rnnp.experiment.protonet import ProtoNet
+from rnnp.experiment.sieve import SieveLearner
 from rnnp.experiment.tracking import tracked
 from rnnp.experiment.trainer import build_trainer
+from rnnp.experiment.tranfs import TranfsLearner
 from rnnp.files import write_json
-from rnnp.nets.checkpoint import FINISHED, FORMAT, LAST, read_checkpoint
+from rnnp.nets.checkpoint import FINISHED, LAST, read_checkpoint
 
-LEARNERS: dict[str, type[Learner]] = {"pretrain": Pretrain, "protonet": ProtoNet, "feat": Feat}
+LEARNERS: dict[str, type[Learner]] = {
+    "pretrain": Pretrain,
+    "protonet": ProtoNet,
+    "feat": Feat,
+    "tranfs": TranfsLearner,
+    "sieve": SieveLearner,
+}
 
 
 def build_learner(config: Config) -> Learner:
     torch.manual_seed(config["seed"])
     settings = dict(config["model"])
-    learner = LEARNERS[settings.pop("name")](config, **settings)
-    if config["init"] and isinstance(learner, BackboneLearner):
-        start = read_checkpoint(pretrained.locate(config["init"]))
-        start.load_into(learner.network.backbone, "network.backbone.")
-    return learner
+    return LEARNERS[settings.pop("name")](config, **settings)
 
 
 def train(config: Config, folder: Path, name: str) -> None:
     """Train into `folder`, going on from its last checkpoint if it has one."""
     learner = build_learner(config)
     data = learner.data()
-    card = {"format": FORMAT} | {key: config[key] for key in ("model", "backbone", "data")}
     last = folder / LAST
     (folder / FINISHED).unlink(missing_ok=True)
     with tracked(config, folder, "train", name) as run:
         trainer = build_trainer(
             config["trainer"],
             "Epoch",
-            [KeepBestAndLast(folder, card)],
+            [KeepBestAndLast(folder)],
             logger=WandbLogger(experiment=run),
         )
         trainer.fit(learner, data, ckpt_path=last if last.exists() else None, weights_only=True)

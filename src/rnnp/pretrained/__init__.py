@@ -9,11 +9,11 @@ SPLITS = ("val", "test")
 
 
 def checkpoint_path(model: str) -> Path:
-    return FOLDER / f"conv4-{model}.ckpt"
+    return FOLDER / f"{model}.ckpt"
 
 
 def features_path(model: str, split: str) -> Path:
-    return FOLDER / f"conv4-{model}-{split}.npz"
+    return FOLDER / f"{model}-{split}.npz"
 
 
 def locate(checkpoint: str, model: str = "protonet") -> Path:

@@ -14,6 +14,8 @@ from rnnp.testers.nearest_k import NearestK
 from rnnp.testers.nnp import NNP
 from rnnp.testers.peers import CoTeachingPlus, JoCoR
 from rnnp.testers.rnnp import RNNP
+from rnnp.testers.sieve import Sieve
+from rnnp.testers.tranfs import TraNFS
 from rnnp.testers.weighted import SimilarityWeighted
 
 TESTERS: dict[str, Callable[..., Tester]] = {
@@ -37,5 +39,7 @@ TESTERS: dict[str, Callable[..., Tester]] = {
     "nearest_k": NearestK,
     "matching": Matching,
     "linear": LinearProbe,
+    "tranfs": TraNFS,
+    "sieve": Sieve,
 }
 """The built-in testers by name. Each has a file of the same name in `conf/tester`."""

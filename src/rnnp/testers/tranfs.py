@@ -1,0 +1,84 @@
+"""TraNFS (Liang et al., CVPR 2022): a transformer that turns noisy supports into prototypes."""
+
+import torch
+from torch import Tensor, nn
+
+from rnnp.episode import Prediction, Task, Tester
+from rnnp.errors import InputError
+from rnnp.nets.prototypes import squared_distances, squared_norms, weighted_means
+from rnnp.pretrained import BUNDLED
+from rnnp.testers.learned import PREFIX, read_weights
+
+WIDTH = 128
+
+
+class TranfsNetwork(nn.Module):
+    def __init__(self, dim: int, ways: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(dim, WIDTH)
+        self.label_embeddings = nn.Parameter(torch.randn(ways, WIDTH))
+        self.class_tokens = nn.Parameter(0.1 * torch.randn(ways, WIDTH))
+        layer = nn.TransformerEncoderLayer(WIDTH, 8, WIDTH, dropout=0.1, batch_first=True)
+        self.encoder = nn.TransformerEncoder(layer, 3, enable_nested_tensor=False)
+        self.project_back = nn.Linear(WIDTH, dim)
+        self.wrongness = nn.Linear(WIDTH, 1)
+        self.log_sharpness = nn.Parameter(torch.tensor(1.5))
+
+    def forward(self, task: Task) -> tuple[Tensor, Tensor]:
+        """Prototypes, [episodes, ways, dim], and logits that each support's label is wrong."""
+        episodes, _, ways = task.labels.shape
+        embeddings = self.label_embeddings[:ways]
+        tokens = (self.class_tokens[:ways] + embeddings).expand(episodes, -1, -1)
+        supports = self.project(task.support) + task.labels @ embeddings
+        padding = nn.functional.pad(task.present[..., 0] == 0, (ways, 0))
+        encoded = self.encoder(torch.cat([tokens, supports], 1), src_key_padding_mask=padding)
+        return self.project_back(encoded[:, :ways]), self.wrongness(encoded[:, ways:]).squeeze(-1)
+
+    def logits(self, points: Tensor, prototypes: Tensor) -> Tensor:
+        return -squared_distances(points, prototypes) * self.log_sharpness.exp() / points.shape[-1]
+
+
+def standardised(task: Task, dtype: torch.dtype) -> Task:
+    """About the supports' mean, with a mean square of 1: novel classes then look like base ones."""
+    origin = weighted_means(task.support, task.present)
+    length = weighted_means(squared_norms(task.support - origin).unsqueeze(-1), task.present)
+    unit = (length / origin.shape[-1]).sqrt().clamp_min(1e-15)
+    support, query = ((points - origin) / unit for points in (task.support, task.query))
+    return Task(support.to(dtype), task.labels.to(dtype), query.to(dtype))
+
+
+class TraNFS(Tester):
+    """Its weights fit the one backbone that they were trained on. It doesn't use `task.adapt`.
+
+    Args:
+        weights: "bundled", which fits the bundled ProtoNet, or a run of `train.py model=tranfs`.
+    """
+
+    def __init__(self, weights: str = BUNDLED) -> None:
+        super().__init__()
+        checkpoint = read_weights(weights, "tranfs")
+        self.backbone_fingerprint = checkpoint.card["backbone_fingerprint"]
+        self.network = TranfsNetwork(**checkpoint.card["network"])
+        checkpoint.load_into(self.network, PREFIX)
+        self.eval().requires_grad_(False)
+
+    def check(self, ways: int, shots: int) -> None:
+        if ways > (trained := len(self.network.class_tokens)):
+            raise InputError(
+                f"These TraNFS weights know up to {trained} ways, not {ways}: train others with "
+                f"`train.py model=tranfs ways={ways}`, and give that run as tester.weights."
+            )
+
+    def check_backbone(self, fingerprint: str | None) -> None:
+        if fingerprint != self.backbone_fingerprint:
+            raise InputError(
+                "These TraNFS weights were trained on another backbone's features (the bundled "
+                "ones fit checkpoint=bundled model=protonet): train others with "
+                "`train.py model=tranfs init=CHECKPOINT`, and give that run as tester.weights."
+            )
+
+    def forward(self, task: Task) -> Prediction:
+        seen = standardised(task, self.network.class_tokens.dtype)
+        prototypes, wrongness = self.network(seen)
+        answers = (self.network.logits(points, prototypes) for points in (seen.query, seen.support))
+        return Prediction(*(part.to(task.labels) for part in (*answers, (-wrongness).sigmoid())))
