@@ -1,0 +1,13 @@
+# @package _global_
+# Stage 2 of the bundled ProtoNet, sized for 2 cores.
+defaults:
+  - override /model: protonet
+  - override /data: mini_imagenet
+
+init: ??? # the bundled_pretrain run
+model:
+  temperature: 2
+  optimizer: { rate: 2e-4 }
+
+episodes: 150
+trainer: { max_epochs: 3 }

@@ -1,0 +1,11 @@
+# @package _global_
+# Figure 4: rounds of clustering.
+defaults:
+  - override /data: mini_imagenet
+
+grids:
+  - model: feat
+    shots: 5,10
+    noise: 0.4
+    tester: rnnp
+    tester.iterations: 1,2,3,4,5

@@ -1,0 +1,10 @@
+# @package _global_
+# Section 5.4: hybrids that keep their parents' label.
+defaults:
+  - override /data: mini_imagenet
+
+grids:
+  - model: feat
+    shots: 5,10
+    noise: 0.4
+    tester: rnnp_labelled,nnp,rnnp
