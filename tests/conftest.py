@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from support import TINY_TRAINING, blobs, rnnp
 
@@ -45,3 +46,9 @@ def tested_sweep(tmp_path_factory, features_file):
     sweep = "+tester=nnp,rnnp", "noise=0,0.4", f"hydra.sweep.dir={folder}", "-m"
     assert rnnp("test", *data, *sweep) == 0
     return folder
+
+
+@pytest.fixture
+def no_gradients():
+    with torch.no_grad():
+        yield

@@ -11,6 +11,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 from rnnp.cli import main
 from rnnp.episode import Task, identity
+from rnnp.nets.checkpoint import read_checkpoint
 
 TINY_TRAINING = ("episodes=3", "queries=2", "validation.episodes=4", "trainer.log_every_n_steps=1")
 
@@ -89,3 +90,8 @@ def _records(log, block=32768, header=7):
         if kind in (1, 4):  # A whole record, or its last part.
             yield Record.FromString(pending)
             pending = b""
+
+
+def same_weights(first, second):
+    first, second = (read_checkpoint(Path(path)).weights for path in (first, second))
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)

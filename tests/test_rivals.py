@@ -1,0 +1,127 @@
+"""The rival testers against naive loops and reference implementations."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from torch.nn.functional import cross_entropy, kl_div
+
+from rnnp.testers import NNP, TESTERS, CoTeachingPlus, JoCoR, LinearProbe
+from support import random_task
+
+TASK = random_task((4, 6, 3), episodes=1, queries=12)
+SUPPORT, QUERY = TASK.support[0].numpy(), TASK.query[0].numpy()
+GIVEN = TASK.labels[0].argmax(-1).numpy()
+CLASSES = [SUPPORT[way == GIVEN] for way in range(3)]
+
+
+def logits_of(tester):
+    return tester(TASK).logits[0].numpy()
+
+
+def nearest(prototypes):
+    return np.array([[-((q - p) ** 2).sum() for p in prototypes] for q in QUERY])
+
+
+def cosine(a, b):
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+def test_nnp():
+    np.testing.assert_allclose(logits_of(NNP()), nearest([own.mean(0) for own in CLASSES]))
+
+
+def test_nnp_adapts_the_prototypes():
+    doubled = NNP()(replace(TASK, adapt=lambda prototypes: 2 * prototypes)).logits[0]
+    np.testing.assert_allclose(doubled, nearest([2 * own.mean(0) for own in CLASSES]))
+
+
+def test_spatial_median():
+    spread = np.concatenate([((own - own.mean(0)) ** 2).sum(1) for own in CLASSES]).mean()
+    medians = []
+    for own in CLASSES:
+        median = own.mean(0)
+        for _ in range(5):
+            weights = [(((z - median) ** 2).sum() / spread + 0.5**2) ** -0.5 for z in own]
+            median = np.average(own, 0, weights)
+        medians.append(median)
+    np.testing.assert_allclose(logits_of(TESTERS["median"](smoothing=0.5)), nearest(medians))
+
+
+@pytest.mark.parametrize(
+    ("name", "apart"),
+    [
+        ("weighted_l2", lambda a, b: ((a - b) ** 2).sum()),
+        ("weighted_l1", lambda a, b: np.abs(a - b).sum()),
+        ("weighted_cosine", lambda a, b: 1 - cosine(a, b)),
+    ],
+)
+def test_similarity_weighted(name, apart):
+    gaps = [
+        np.array([[apart(a, b) for j, b in enumerate(own) if i != j] for i, a in enumerate(own)])
+        for own in CLASSES
+    ]
+    unit = np.concatenate([gap.ravel() for gap in gaps]).mean()
+    prototypes = [
+        softmax(-gap.mean(1) / unit / 0.3) @ own for gap, own in zip(gaps, CLASSES, strict=True)
+    ]
+    np.testing.assert_allclose(logits_of(TESTERS[name](temperature=0.3)), nearest(prototypes))
+
+
+def test_nearest_k_takes_the_majority_then_the_nearest():
+    answers = logits_of(TESTERS["nearest_k"](k=4)).argmax(-1)
+    for query, answer in zip(QUERY, answers, strict=True):
+        voters = GIVEN[((SUPPORT - query) ** 2).sum(1).argsort()[:4]].tolist()
+        assert answer == max(voters, key=voters.count)
+
+
+def test_matching():
+    attention = softmax([[cosine(q, z) / 0.2 for z in SUPPORT] for q in QUERY], axis=1)
+    expected = np.log([attention[:, way == GIVEN].sum(1) for way in range(3)]).T
+    np.testing.assert_allclose(logits_of(TESTERS["matching"](temperature=0.2)), expected)
+
+
+def test_linear_probe_converges_to_logistic_regression():
+    def prepared(points):
+        centred = SUPPORT - SUPPORT.mean(0)
+        scaled = (points - SUPPORT.mean(0)) / np.sqrt((centred**2).sum(1).mean())
+        return np.c_[scaled, np.ones(len(points))]
+
+    probe = LinearProbe()
+    reference = LogisticRegression(C=1 / probe.penalty, fit_intercept=False, tol=1e-10)
+    expected = reference.fit(prepared(SUPPORT), GIVEN).predict_proba(prepared(QUERY))
+    np.testing.assert_allclose(softmax(logits_of(probe), axis=1), expected, atol=1e-3)
+
+
+def peer_logits():
+    torch.manual_seed(0)
+    return torch.randn(12, 3), torch.randn(12, 3), torch.randint(3, (12,))
+
+
+def test_coteaching_plus_swaps_small_losses_among_disagreements():
+    first, second, labels = peer_logits()
+    disputed = [i for i in range(12) if first[i].argmax() != second[i].argmax()]
+    assert 2 < len(disputed) < 12
+    expected = 0
+    for learner, teacher in (first, second), (second, first):
+        easiest = sorted(
+            disputed, key=lambda i, teacher=teacher: cross_entropy(teacher[i], labels[i])
+        )
+        chosen = easiest[: -(-len(disputed) // 2)]
+        expected += cross_entropy(learner[chosen], labels[chosen])
+    torch.testing.assert_close(CoTeachingPlus().loss(first, second, labels, 0.5), expected)
+
+
+def test_jocor_keeps_the_smallest_joint_losses():
+    first, second, labels = peer_logits()
+    joint = []
+    for a, b, label in zip(first.log_softmax(-1), second.log_softmax(-1), labels, strict=True):
+        divergence = sum(
+            kl_div(p, q, reduction="sum", log_target=True) for p, q in ((a, b), (b, a))
+        )
+        joint.append(0.7 * -(a[label] + b[label]) + 0.3 * divergence)
+    expected = torch.stack(sorted(joint)[:9]).mean()
+    torch.testing.assert_close(JoCoR(agreement=0.3).loss(first, second, labels, 0.75), expected)
