@@ -1,0 +1,44 @@
+# The first of these Pythons that is installed and works. Hydra doesn't run on 3.14.
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null \
+	&& echo $$python && break; done)
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: run test lint install bundled
+
+run: $(INSTALLED)
+	@$(BIN)/python test.py checkpoint=bundled data=mini_imagenet model=protonet,feat \
+		noise=0,0.2,0.4 tester=nnp,rnnp,sieve -m
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	@test -n "$(PYTHON)" || { echo "rnnp needs Python 3.11, 3.12 or 3.13: install one."; exit 1; }
+	@echo "Installing into $(VENV). PyTorch is large, so this can take some minutes."
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[dev]"
+	@touch $@
+
+# Remake everything in src/rnnp/pretrained: make bundled DATA=path/to/mini-imagenet
+RUNS ?= outputs/bundled
+train = $(BIN)/python train.py experiment=bundled_$(1) "data.path=$(DATA)" hydra.run.dir=$(RUNS)/$(1)
+bundle = $(BIN)/python -m rnnp.experiment.bundle $(RUNS)/$(1)
+
+bundled: $(INSTALLED)
+	@test -n "$(DATA)" || { echo "Name the images: make bundled DATA=path/to/mini-imagenet"; exit 1; }
+	$(call train,pretrain)
+	$(call train,protonet) init=$(RUNS)/pretrain && $(call bundle,protonet)
+	$(call train,feat) init=$(RUNS)/pretrain && $(call bundle,feat)
+	$(call train,tranfs) && $(call bundle,tranfs)
+	$(call train,sieve) && $(call bundle,sieve)

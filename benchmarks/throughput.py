@@ -1,0 +1,136 @@
+"""Conv-4's images per second in training and in embedding, beside a plain PyTorch loop.
+
+    python benchmarks/throughput.py MINI_IMAGENET_FOLDER
+
+The plain loop decodes each JPEG as it goes, and keeps the default memory format. Each side runs
+in a process of its own, in turn. Decoding into our store happens once, beforehand, and isn't timed.
+"""
+
+import multiprocessing
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from pytorch_lightning import Callback
+from torch import nn
+from torch.utils.data import DataLoader
+from torchvision import datasets, transforms
+
+from rnnp.cli.composer import Composer
+from rnnp.cli.plan import complete_configs
+from rnnp.experiment.batches import ImageBatches
+from rnnp.experiment.datamodule import FewShotData
+from rnnp.experiment.embedding import Embedding
+from rnnp.experiment.trainer import build_tester_trainer, build_trainer
+from rnnp.experiment.training import build_learner
+from rnnp.nets.conv4 import IMAGENET_DEVIATION, IMAGENET_MEAN
+
+BATCH, WARM_UP, ROUNDS = 64, 3, 3
+STEPS = {"training": 15, "embedding": 40}
+
+
+class Clock(Callback):
+    """Times whole steps, and the part of them from the network's input to its last gradient."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.ends: list[float] = []
+        self.inside: list[float] = []
+        network.register_forward_pre_hook(self._enter)
+        network.register_forward_hook(self._leave)
+        next(network.parameters()).register_hook(self._leave)
+
+    def _enter(self, *_: object) -> None:
+        self._entered = time.perf_counter()
+
+    def _leave(self, *_: object) -> None:
+        self._left = time.perf_counter()
+
+    def step(self, *_: object, **__: object) -> None:
+        self.ends.append(time.perf_counter())
+        self.inside.append(self._left - self._entered)
+
+    on_train_batch_end = on_test_batch_end = step
+
+    def read(self, batch: int) -> tuple[float, float]:
+        """Images per second, and the share of the time that was outside the network."""
+        seconds = self.ends[-1] - self.ends[WARM_UP - 1]
+        return batch * (len(self.ends) - WARM_UP) / seconds, 1 - sum(
+            self.inside[WARM_UP:]
+        ) / seconds
+
+
+def ours(folder: Path, job: str, scratch: Path) -> tuple[float, float]:
+    settings = {"model": "pretrain", "data": "mini_imagenet", "data.path": f"'{folder}'"}
+    (config,) = complete_configs([settings], Composer("train"))
+    learner = build_learner(config)
+    clock, steps = Clock(learner.network.backbone.body), STEPS[job] + WARM_UP
+    if job == "training":
+        trainer = build_trainer(config["trainer"], job, max_steps=steps, limit_val_batches=0)
+        trainer.callbacks.append(clock)
+        trainer.fit(learner, learner.data())
+        return clock.read(BATCH)
+    rows, size = torch.arange(steps * BATCH), config["embedding_batch"]
+    trainer = build_tester_trainer(config["trainer"], job)
+    trainer.callbacks.append(clock)
+    module = Embedding(learner.network.backbone, len(rows), scratch / "features.npy")
+    trainer.test(
+        module, FewShotData(test=ImageBatches(learner.val_images, rows, size)), verbose=False
+    )
+    return clock.read(size)
+
+
+def plain(folder: Path, job: str, scratch: Path) -> tuple[float, float]:
+    blocks = [
+        nn.Sequential(
+            nn.Conv2d(n, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU(), nn.MaxPool2d(2)
+        )
+        for n in (3, 64, 64, 64)
+    ]
+    network = nn.Sequential(*blocks, nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(64, 64))
+    optimizer = torch.optim.SGD(network.parameters(), 0.01, 0.9, nesterov=True)
+    is_training = job == "training"
+    steps = [transforms.ToTensor(), transforms.Normalize(IMAGENET_MEAN, IMAGENET_DEVIATION)]
+    if is_training:
+        steps[:0] = transforms.RandomResizedCrop(84, (0.5, 1)), transforms.RandomHorizontalFlip()
+    prepare = transforms.Compose(steps)
+    paths = sorted((folder / "images").iterdir())[: (STEPS[job] + WARM_UP) * BATCH]
+
+    def collate(batch: list[Path]) -> torch.Tensor:
+        return torch.stack([prepare(datasets.folder.pil_loader(path)) for path in batch])
+
+    clock = Clock(network.train(is_training))
+    with torch.set_grad_enabled(is_training):
+        for images in DataLoader(paths, BATCH, collate_fn=collate):
+            logits = network(images)
+            if is_training:
+                optimizer.zero_grad()
+                nn.functional.cross_entropy(logits, torch.arange(BATCH)).backward()
+                optimizer.step()
+            clock.step()
+    return clock.read(BATCH)
+
+
+def alone(side: Callable, folder: Path, job: str) -> tuple[float, float]:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["__main__"])
+    with tempfile.TemporaryDirectory() as scratch, context.Pool(1) as pool:
+        return pool.apply(side, (folder, job, Path(scratch)))
+
+
+def main(folder: Path) -> None:
+    for job in STEPS:
+        rounds = [[alone(side, folder, job) for side in (plain, ours)] for _ in range(ROUNDS)]
+        rates = []
+        for name, runs in zip(("plain", "rnnp"), zip(*rounds, strict=True), strict=True):
+            rate, outside = map(statistics.median, zip(*runs, strict=True))
+            rates.append(rate)
+            print(f"{job}, {name}: {rate:.0f} images/s, {outside:.1%} outside the network")
+        print(f"{job}: {rates[1] / rates[0]:.2f} times the plain loop")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).absolute())
