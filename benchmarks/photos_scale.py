@@ -1,0 +1,96 @@
+"""Peak memory and the backbone's share of the time, for the three commands at a large size.
+
+    python benchmarks/photos_scale.py [--classes 100 --per-class 40 --predict 10000]
+
+The photos are generated JPEGs, a fifth of them in a wrong folder. Each command runs in a process
+of its own. Those marked "again" find their photos in the cache. Times include start-up.
+"""
+
+import argparse
+import multiprocessing
+import os
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from rnnp.classifier.defaults import DEFAULT_BACKBONE
+from rnnp.console import progress
+
+
+def make_photos(root: Path, classes: int, per_class: int, new: int, width: int) -> None:
+    """A class is a coarse pattern of colours. Fine grain makes its files as large as a camera's."""
+    rng = np.random.default_rng(0)
+    size = width, width * 3 // 4
+    patterns = rng.uniform(0, 255, (classes, 6, 8, 3))
+    grain = Image.effect_noise(size, 80).convert("RGB")
+    for number in progress("Making photos", range(classes * per_class + new), unit="photo"):
+        label = number % classes
+        truth = rng.integers(classes) if rng.random() < 0.2 else label
+        folder = root / (f"photos/class {label}" if number < classes * per_class else "new")
+        folder.mkdir(parents=True, exist_ok=True)
+        coarse = rng.normal(patterns[truth], 25).clip(0, 255).astype(np.uint8)
+        photo = Image.fromarray(coarse).resize(size, Image.Resampling.BILINEAR)
+        Image.blend(photo, grain, 0.15).save(folder / f"{number}.jpg", quality=85)
+
+
+def measure(arguments: list[str]) -> tuple[float, float, float]:
+    """Run a command here. Return its seconds, those in the backbone, and its peak gigabytes."""
+    start = time.perf_counter()
+    from rnnp.classifier.encoder import Encoder
+    from rnnp.cli.app import app
+
+    in_backbone, encode = [], Encoder.__call__
+
+    def timed(encoder: Encoder, crops: np.ndarray) -> np.ndarray:
+        before = time.perf_counter()
+        features = encode(encoder, crops)
+        in_backbone.append(time.perf_counter() - before)
+        return features
+
+    Encoder.__call__ = timed
+    app(arguments, standalone_mode=False)
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    return time.perf_counter() - start, sum(in_backbone), peak
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--classes", type=int, default=100)
+    parser.add_argument("--per-class", type=int, default=40)
+    parser.add_argument("--predict", type=int, default=10_000)
+    parser.add_argument("--width", type=int, default=1024, help="of each photo, in pixels")
+    parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        os.environ["RNNP_CACHE"] = str(root / "cache")
+        make_photos(root, options.classes, options.per_class, options.predict, options.width)
+        labelled = [root / "photos", "--backbone", options.backbone, "--overwrite", "-o"]
+        model = root / "model.safetensors"
+        commands = {
+            "audit": ["audit", *labelled, root / "review"],
+            "audit again": ["audit", *labelled, root / "review"],
+            "fit again": ["fit", *labelled, model],
+            "predict": ["predict", model, root / "new", "-o", root / "predictions.csv"],
+        }
+        rows = [f"{'':12} {'seconds':>8} {'in backbone':>12} {'peak GB':>8}"]
+        for name, arguments in commands.items():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                seconds, backbone, peak = process.submit(measure, [*map(str, arguments)]).result()
+            rows.append(f"{name:12} {seconds:8.1f} {backbone / seconds:12.0%} {peak:8.2f}")
+        print(vars(options), *rows, sep="\n")
+        print(f"review.html: {(root / 'review/review.html').stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()
