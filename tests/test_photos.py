@@ -59,13 +59,14 @@ def test_every_file_left_out_is_listed(here, capsys):
     bad = {"red/cut.png": whole[:200], "red/empty.jpg": b"", "blue/a.mov": b"x", "loose.png": whole}
     for name, content in {**bad, "red/.DS_Store": b"x", "red/red-0.xmp": b"x"}.items():
         (here / "photos" / name).write_bytes(content)
+    Image.new("RGB", (1, 5000)).save("photos/red/strip.png")
     (here / "photos/red/gone.jpg").symlink_to("nowhere")
     assert rnnp("audit", "photos", "-o", "review", *TINY) == 0
     noted = {row["path"] for row in read_rows(here / "review/labels.csv") if row["note"]}
     summary, page = capsys.readouterr().err, (here / "review/review.html").read_text()
-    assert noted == {f"../photos/{name}" for name in [*bad, "red/gone.jpg"]}
+    assert noted == {f"../photos/{name}" for name in [*bad, "red/gone.jpg", "red/strip.png"]}
     assert all(name in summary and name in page for name in bad)
-    assert "20 photos in 3 classes: 2 flagged as doubtful, 5 more left out" in summary
+    assert "20 photos in 3 classes: 2 flagged as doubtful, 6 more left out" in summary
 
 
 def test_the_same_photo_under_two_labels_is_reported(here, capsys):
@@ -131,6 +132,17 @@ def test_other_weights_under_the_same_timm_name_are_noticed(monkeypatch):
     hub["small"] = conv4(16, "rgb")
     with pytest.raises(InputError, match="small here differ"):
         PhotoModel.load("m.safetensors")
+
+
+def test_feats_published_layout_is_a_backbone_too():
+    weights = {}
+    for block in range(4):
+        layers = torch.nn.Sequential(
+            torch.nn.Conv2d(64 if block else 3, 64, 3), torch.nn.BatchNorm2d(64)
+        )
+        weights |= layers.state_dict(prefix=f"encoder.encoder.{block}.")
+    torch.save({"params": weights}, "feat.pth")
+    assert Encoder.named("feat.pth").network.backbone.preprocessing.channels == "rgb"
 
 
 def test_the_bundled_backbone_needs_no_network():

@@ -30,6 +30,7 @@ class Encoder:
         if path.exists() or in_a_folder or path.suffix in (".ckpt", ".pt", ".pth"):
             checkpoint = read_checkpoint(path)
             config = checkpoint.card["backbone"] | {"pretrained": False}
+            config["channels"] = config.get("channels") or "rgb"  # FEAT's own files don't say.
             if image_size is not None:
                 config["image_size"] = image_size
             return cls(Path(name).absolute().name, config, checkpoint.network(config))

@@ -18,7 +18,7 @@ from rnnp.episode import Prediction, Task, Tester, identity
 from rnnp.errors import InputError, require_choice
 from rnnp.testers import TESTERS
 
-QUERIES_PER_CALL = 4096  # Many, because every call works through the supports again.
+QUERIES_PER_CALL = 1024  # More take memory; fewer take time, as each call redoes the supports.
 FLAG_BELOW = 0.5  # A label is flagged when it is more likely wrong than right.
 
 

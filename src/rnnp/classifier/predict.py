@@ -29,7 +29,7 @@ class Answer:
 def predict_photos(
     model: PhotoModel | StrPath, paths: StrPath | Iterable[StrPath], *, top_k: int = 1
 ) -> Iterator[Answer]:
-    """Yield an answer per photo, a few thousand at a time.
+    """Yield an answer per photo, about a thousand at a time.
 
     Args:
         model: A model, or the file that holds it.

@@ -120,6 +120,7 @@ function select(position, scroll = true) {
 
 function choose(choice, scroll) {
   const photo = listed[current];
+  $("#notice").hidden = true; // What was saved is now out of date.
   undoable.push([photo, choices.get(photo)]);
   choices.set(photo, choice);
   paint(cards[current], photo);

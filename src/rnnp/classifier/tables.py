@@ -52,7 +52,9 @@ def _rows(table: Path, file: IO[str]) -> Iterator[tuple[str, str]]:
         cells = dict(zip(names, map(str.strip, row) if padded else row, strict=False))
         path, label = (cells.get(name, "") for name in COLUMNS)
         if not path.strip() or "\0" in path + label or "\n" in label:
-            raise InputError(f"{where} needs a path and a one-line label, both plain text: mend it.")
+            raise InputError(
+                f"{where} needs a path and a one-line label, both plain text: mend it."
+            )
         if (path.strip().lower(), label.strip().lower()) != COLUMNS:  # Two files, joined.
             yield path, label if label.strip() else ""
 
