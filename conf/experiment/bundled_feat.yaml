@@ -5,6 +5,6 @@ defaults:
   - override /model: feat
 
 model:
-  temperature: 4
-  auxiliary_temperature: 8
+  temperature: 16
+  auxiliary_temperature: 32
   adapter_rate_factor: 10

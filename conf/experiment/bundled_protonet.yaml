@@ -6,8 +6,8 @@ defaults:
 
 init: ??? # the bundled_pretrain run
 model:
-  temperature: 2
-  optimizer: { rate: 2e-4 }
+  temperature: 8
+  optimizer: { rate: 3e-4 }
 
 episodes: 150
 trainer: { max_epochs: 3 }
