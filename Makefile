@@ -27,7 +27,7 @@ $(INSTALLED): pyproject.toml
 	@test -n "$(PYTHON)" || { echo "rnnp needs Python 3.11, 3.12 or 3.13: install one."; exit 1; }
 	@echo "Installing into $(VENV). PyTorch is large, so this can take some minutes."
 	@$(PYTHON) -m venv $(VENV)
-	@$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[dev]"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	@touch $@
 
 # Remake everything in src/rnnp/pretrained: make bundled DATA=path/to/mini-imagenet

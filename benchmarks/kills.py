@@ -135,10 +135,8 @@ def main(kills: int = 20) -> None:
             had = len(contents(place))
             sound = process.exitcode != 0 and survives(command, place, contents(scratch / kind))
             done, faults = done + 1, faults + (not sound)
-            outcome = "resumed to the same outcome" if sound else "FAULT"
-            print(
-                f"{kind}, {how.name} at {moment:.1f} s, exit {process.exitcode}, {had} files: {outcome}"
-            )
+            outcome = f"{had} files, " + ("resumed to the same outcome" if sound else "FAULT")
+            print(f"{kind}, {how.name} at {moment:.1f} s, exit {process.exitcode}: {outcome}")
     print(f"{kills} kills, {faults} faults")
     sys.exit(bool(faults))
 

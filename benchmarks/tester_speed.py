@@ -82,7 +82,7 @@ def ours(subject: LoadedSubject, tester: Tester, episodes: int) -> tuple[float, 
 def easyfsl(features: Features, episodes: int) -> tuple[float, float]:
     data = FeaturesDataset(features.labels.tolist(), features.values, list(features.classes))
     # easyfsl passes an argument that torch's Sampler no longer takes.
-    with mock.patch.object(Sampler, "__init__", lambda *_, **__: None):
+    with mock.patch.object(Sampler, "__init__", return_value=None):
         sampler = TaskSampler(data, n_way=5, n_shot=5, n_query=15, n_tasks=episodes)
     loader = DataLoader(data, batch_sampler=sampler, collate_fn=sampler.episodic_collate_fn)
     started = time.perf_counter()

@@ -38,7 +38,7 @@ def blobs(classes=8, per_class=40, dim=16, noise=1.0, seed=0):
 
 
 def random_task(sizes=(5, 5, 5), episodes=2, queries=4, dim=32, seed=0, adapt=identity):
-    """Float64 episodes with `sizes` supports per label, in a random order, a third of them wrong."""
+    """Float64 episodes with `sizes` supports per label, shuffled, and some of them wrong."""
     rng = torch.Generator().manual_seed(seed)
     ways = len(sizes)
     given = torch.arange(ways).repeat_interleave(torch.tensor(sizes))
@@ -78,7 +78,7 @@ def _items(items):
 
 
 def _records(log, block=32768, header=7):
-    """A run's file is a LevelDB log: blocks of chunks, each with a checksum, a length and a kind."""
+    """A run's file is a LevelDB log: blocks of chunks, each with a checksum, length and kind."""
     at, pending = header, b""
     while at + header <= len(log):
         if -at % block in range(1, header):

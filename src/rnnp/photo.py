@@ -25,6 +25,7 @@ SYSTEM_NAMES = frozenset(
     | {"desktop.ini", "thumbs.db"}
 )
 MAX_PIXELS = 250_000_000  # Above a 200-megapixel phone's.
+MAX_ASPECT = 100  # Enlarging a thinner strip to a network's input could take gigabytes.
 Image.MAX_IMAGE_PIXELS = None  # `read_photo` applies `MAX_PIXELS` instead.
 # ImageNet has such files, and their pixels are fine.
 warnings.filterwarnings("ignore", ".*corrupt EXIF data", module="PIL")
@@ -43,6 +44,8 @@ def read_photo(file: Path | IO[bytes], at_least: int | None = None) -> Image.Ima
         with Image.open(file, formats=FORMATS) as photo:
             if photo.width * photo.height > MAX_PIXELS:
                 raise ValueError(f"over the limit of {MAX_PIXELS // 10**6} megapixels")
+            if max(photo.size) > MAX_ASPECT * min(photo.size):
+                raise ValueError(f"over {MAX_ASPECT} times as long as it is wide")
             if at_least:
                 photo.draft(None, (at_least, at_least))
             photo.load()

@@ -63,7 +63,8 @@ def read_result(folder: Path) -> Result:
     content = read_versioned_json(folder / RESULT, FORMAT)
     try:
         values = {field.name: content[field.name] for field in fields(Result)}
-        return Result(**values | {"subject": Subject(**content["subject"])})
+        values["subject"] = Subject(**values["subject"])
+        return Result(**values)
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULT} is damaged: run its job again.") from error
 

@@ -19,7 +19,6 @@ from rnnp.photo import UnreadablePhotoError, crop_square, is_photo, read_photo
 
 BATCH = 16
 MAX_DECODERS = 4  # Each may hold a whole photo in memory.
-MAX_ASPECT = 100  # Enlarging a thinner strip to the network's input could take gigabytes.
 PREVIEW_SIZE = 256
 
 
@@ -110,8 +109,6 @@ class _Embedder:
         """The network's input, and what else the cache should keep."""
         geometry = self.encoder.network.backbone.preprocessing.geometry
         photo = read_photo(path, at_least=max(geometry.resize, PREVIEW_SIZE))
-        if max(photo.size) > MAX_ASPECT * min(photo.size):
-            raise UnreadablePhotoError(f"over {MAX_ASPECT} times as long as it is wide")
         crop = crop_square(photo, geometry.size, geometry.resize, geometry.interpolation)
         if not self.previews:
             return crop, {}

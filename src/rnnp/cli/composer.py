@@ -63,8 +63,10 @@ class Composer:
         try:
             resolved = _plain(OmegaConf.create(config), resolve=True)
         except MissingMandatoryValue as error:
-            key = error.full_key
-            raise InputError(f"This experiment needs a value for {key}: add {key}=...") from error
+            missing = error.full_key
+            raise InputError(
+                f"This experiment needs a value for {missing}: add {missing}=..."
+            ) from error
         except OmegaConfBaseException as error:
             raise InputError(f"Cannot resolve the config: {_first_line(error)}") from error
         return resolved | {"experiment": composed.hydra.runtime.choices.get("experiment")}

@@ -107,7 +107,7 @@ def _claim_folder(typed: Axes, settings: Settings, composer: Composer, sweep: bo
         if not named or composer.command == "test":
             raise InputError(
                 "Under srun or torchrun, only training runs, and its ranks need one folder: add "
-                "hydra.run.dir=FOLDER. To test on several devices, use one task and trainer.devices."
+                "hydra.run.dir=FOLDER. To test, use one task and trainer.devices."
             )
         return folder
     if named and (folder / PLAN).exists():

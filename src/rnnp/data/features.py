@@ -94,7 +94,7 @@ def _checked_values(path: Path, values: np.ndarray) -> np.ndarray:
     bad_rows = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE).all(1))
     if len(bad_rows):
         raise InputError(
-            f"`features` in {path} has NaN, infinite or huge values in {len(bad_rows)} of its rows, "
+            f"`features` in {path} has NaN, infinite or huge values in {len(bad_rows)} rows, "
             f"first in row {bad_rows[0]}: remove those rows or compute them again."
         )
     return values

@@ -134,7 +134,7 @@ class EpisodeSampler:
         if sizes.min() < needed:
             spares = f" + {spare} spare for {protocol.corruption} noise" if spare else ""
             raise InputError(
-                f"Class '{self._classes[sizes.argmin()]}' has {sizes.min()} images, and an episode "
+                f"Class '{self._classes[int(sizes.argmin())]}' has {sizes.min()} images, and an episode "
                 f"needs {needed} ({protocol.shots} shots + {protocol.queries} queries{spares}): "
                 "lower shots or queries, or add images."
             )

@@ -47,7 +47,7 @@ def auroc(quality: Tensor, right: Tensor) -> Tensor:
 
 
 def calibration_gaps(confidence: Tensor, correct: Tensor) -> Tensor:
-    """[episodes, BINS]: confidence minus correctness, summed per bin of confidence, over the count."""
+    """[episodes, BINS]: each confidence bin's share of the mean of confidence - correctness."""
     bins = (confidence * BINS).long().clamp(0, BINS - 1)
     gaps = (confidence - correct.to(confidence)) / confidence.shape[1]
     return gaps.new_zeros(len(gaps), BINS).scatter_add_(1, bins, gaps)

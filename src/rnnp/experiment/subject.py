@@ -62,7 +62,7 @@ def load_subject(config: Config) -> LoadedSubject:
         data=Path(data["path"]).name if origin == "file" else data["name"],
         split=None if origin == "file" else split,
         backbone=backbone and backbone.get("name", backbone["family"]),
-        model=checkpoint and checkpoint.model,
+        model=checkpoint.model if checkpoint else None,
         checkpoint=config["checkpoint"],
         features=origin,
         preprocessing=asdict(network.backbone.preprocessing) if network else None,

@@ -7,7 +7,7 @@ from rnnp.data.features import Features
 from rnnp.experiment.batches import Batches
 from rnnp.experiment.datamodule import FewShotData
 from rnnp.experiment.embedding import embed
-from rnnp.experiment.learner import VAL_ACCURACY, Config, Learner, accuracy
+from rnnp.experiment.learner import VAL_ACCURACY, Learner, accuracy
 from rnnp.experiment.noisy_mix import NoisyBatch
 from rnnp.nets.backbone import Backbone
 

@@ -12,6 +12,7 @@ from rnnp.nets.feat_format import import_feat, load_tensors
 from rnnp.nets.network import Network, build_backbone
 
 FORMAT = 1
+NEGLIGIBLE = 1e-20
 CARD = "rnnp"
 BEST, LAST = "best.ckpt", "last.ckpt"
 FINISHED = "run.json"  # The best checkpoint's card, written when a run ends.
@@ -55,7 +56,10 @@ class Checkpoint:
                     f"{self.path} has {len(keys)} {fault} weights, such as {min(keys)}: "
                     "use a whole checkpoint of this network."
                 )
-        module.load_state_dict(theirs)
+        # Weight decay leaves dead channels with subnormal weights, which slow a CPU fortyfold.
+        module.load_state_dict(
+            {key: value * (value.abs() > NEGLIGIBLE) for key, value in theirs.items()}
+        )
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, max_pool2d
-from torchvision.ops import drop_block2d
 
 from rnnp.nets.backbone import Backbone, Geometry, Preprocessing
 
@@ -54,6 +53,8 @@ class Block(nn.Module):
     def _drop(self, maps: Tensor) -> Tensor:
         if not self.drops_blocks:
             return nn.functional.dropout(maps, DROP_RATE)
+        from torchvision.ops import drop_block2d  # Slow to import, and only training needs it.
+
         # Batch norm already counts the steps, and its count is saved with the weights.
         steps = int(self.bn1.num_batches_tracked)  # type: ignore[arg-type]
         rate = DROP_RATE * min(1, steps / DROP_RAMP_STEPS)

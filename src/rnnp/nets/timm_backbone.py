@@ -15,7 +15,7 @@ def timm_backbone(name: str, image_size: int | None = None, pretrained: bool = T
         config = timm.get_pretrained_cfg(name)
         if image_size and config is not None and config.fixed_input_size:
             options["img_size"] = image_size
-        body = timm.create_model(name, **options)
+        body: Any = timm.create_model(name, **options)
     except (RuntimeError, OSError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(

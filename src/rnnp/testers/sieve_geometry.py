@@ -49,16 +49,17 @@ def measure(task: Task) -> Geometry:
     deviation = torch.linalg.matrix_norm(between, keepdim=True) / pairs.sqrt() + 1e-3
     traits = (torch.cat([lengths, raw_lengths], -1) + 0.05).log().clamp_max(3)
     return Geometry(
-        between / deviation,
-        own / deviation,
-        query / deviation,
-        *traits.tensor_split([supports], 1),
-        deviation.flatten(1),
+        between=between / deviation,
+        own=own / deviation,
+        query=query / deviation,
+        support_traits=traits[:, :supports],
+        query_traits=traits[:, supports:],
+        contrast=deviation.flatten(1),
     )
 
 
 def _centred(dots: Tensor, lengths: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
-    """Inner products, [episodes, points, supports], and squared lengths about the supports' mean."""
+    """Move inner products, [episodes, points, supports], and lengths to the supports' mean."""
     with_mean = dots @ share
     supports_with_mean = with_mean[:, : share.shape[1]].mT
     mean_length = supports_with_mean @ share
