@@ -146,7 +146,7 @@ def test_a_checkpoint_cannot_run_code_or_come_from_the_future(trained_run):
     [
         ("init=missing", "no checkpoint at"),
         ("init=bundled backbone=resnet12", "holds conv4"),
-        ("experiment=resnet12_mini_feat", "needs a value for init"),
+        ("experiment=resnet12_mini_feat", "add init=FOLDER"),
         ("data=mini_imagenet", "data.download=true"),
         ("data=features data.path=f.npz", "needs images"),
         ("model=tranfs", "init=bundled"),

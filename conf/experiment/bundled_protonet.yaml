@@ -4,7 +4,7 @@ defaults:
   - override /model: protonet
   - override /data: mini_imagenet
 
-init: ??? # the bundled_pretrain run
+init: required # the bundled_pretrain run
 model:
   temperature: 8
   optimizer: { rate: 3e-4 }

@@ -5,7 +5,7 @@ defaults:
   - override /backbone: resnet12
   - override /data: mini_imagenet
 
-init: ??? # the stage 1 run
+init: required # the stage 1 run
 model:
   temperature: 64
   optimizer:

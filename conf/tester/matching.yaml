@@ -1,3 +1,3 @@
 name: matching
 _target_: rnnp.testers.Matching
-temperature: 0.1
+temperature: 0.3

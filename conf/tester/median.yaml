@@ -1,4 +1,4 @@
 name: median
 _target_: rnnp.testers.SpatialMedian
 iterations: 5
-smoothing: 0.5
+smoothing: 0.05

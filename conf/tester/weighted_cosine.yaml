@@ -1,4 +1,4 @@
 name: weighted_cosine
 _target_: rnnp.testers.SimilarityWeighted
 similarity: cosine
-temperature: 0.5
+temperature: 0.2

@@ -1,4 +1,4 @@
 name: weighted_l1
 _target_: rnnp.testers.SimilarityWeighted
 similarity: l1
-temperature: 0.5
+temperature: 0.2

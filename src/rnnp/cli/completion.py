@@ -61,11 +61,11 @@ class Completer:
         backbone = self._named(config, "backbone", typed)
         if config["data"]["name"] == "features":
             raise InputError("Training needs images, and data=features has none: name other data.")
+        if config["init"] in ("required", "auto"):
+            raise InputError("This needs a run to start from: add init=FOLDER, or a checkpoint.")
         check_images(config["data"])
         inherited: Config = {}
         if config["init"] is not None:
-            if config["init"] == "auto":
-                raise InputError("init=auto is not a run: give a run's folder, a file, or bundled.")
             start = Named("protonet", {}, {})
             config["init"], card = self._checkpoints.resolve(str(config["init"]), start)
             _require_backbone(config["init"], card)

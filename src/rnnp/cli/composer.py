@@ -9,12 +9,13 @@ from typing import Any, cast
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import Container, DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from rnnp.cli.arguments import is_hydra_key
@@ -62,11 +63,6 @@ class Composer:
                 set_value(config, key, parse_value(value))
         try:
             resolved = _plain(OmegaConf.create(config), resolve=True)
-        except MissingMandatoryValue as error:
-            missing = error.full_key
-            raise InputError(
-                f"This experiment needs a value for {missing}: add {missing}=..."
-            ) from error
         except OmegaConfBaseException as error:
             raise InputError(f"Cannot resolve the config: {_first_line(error)}") from error
         return resolved | {"experiment": composed.hydra.runtime.choices.get("experiment")}
@@ -146,7 +142,8 @@ def _plain(config: Container, resolve: bool = False) -> dict[str, Any]:
 def _loader(config_dir: Path | None) -> ConfigLoaderImpl:
     search_path = create_config_search_path("pkg://rnnp.conf")
     if config_dir:
-        search_path.append("command-line", f"file://{config_dir.absolute()}")
+        last = SearchPathQuery(provider="schema")
+        search_path.prepend("command-line", f"file://{config_dir.absolute()}", anchor=last)
     return ConfigLoaderImpl(search_path)
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
@@ -21,18 +22,17 @@ def embed(
     store: ImageStore, backbone: Backbone, config: Config, per_class: int | None = None
 ) -> Features:
     """The features of the store, or of each class's first images, from the cache if it has them."""
-    rows = torch.cat(
-        [own[:per_class] for own in torch.arange(len(store)).split([*store.counts.values()])]
-    )
+    by_class = np.split(np.arange(len(store)), np.cumsum([*store.counts.values()])[:-1])
+    rows = np.concatenate([own[:per_class] for own in by_class])
     precision = str(config["trainer"]["precision"])
 
     def run(path: Path) -> None:
-        batches = ImageBatches(store, rows, config["embedding_batch"])
+        batches = ImageBatches(store, torch.tensor(rows), config["embedding_batch"])
         trainer = build_tester_trainer(config["trainer"], "Embedding images", precision)
         data = FewShotData(test=batches, workers=config["workers"])
         trainer.test(Embedding(backbone, len(rows), path), data, verbose=False)
 
-    return cached_features(store, rows.numpy(), backbone, precision, run)
+    return cached_features(store, rows, backbone, precision, run)
 
 
 class Embedding(LightningModule):

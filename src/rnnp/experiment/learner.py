@@ -1,5 +1,6 @@
 """What every trainable model shares: its optimiser, its seeding and its logged keys."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,12 +40,21 @@ class Learner(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = self.optimizer.build(self.parameter_groups())
-        steps = self.trainer.estimated_stepping_batches
-        per_epoch = -(self.trainer.num_training_batches // -self.trainer.accumulate_grad_batches)
         schedule = LambdaLR(
-            optimizer, lambda step: self.optimizer.rate_factor(int(step // per_epoch), step / steps)
-        )
+            optimizer, lambda step: self._rate_factor(step)
+        )  # A lambda isn't saved.
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _rate_factor(self, step: int) -> float:
+        if step == 0:
+            # Asking for the number of steps now would start the data loader before a resumed
+            # run knows its step, and it would replay the first epoch's batches.
+            return self.optimizer.rate_factor(epoch=0, share_done=0)
+        trainer = self.trainer
+        per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+        return self.optimizer.rate_factor(
+            step // per_epoch, step / trainer.estimated_stepping_batches
+        )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[CARD] = self.card

@@ -83,8 +83,9 @@ class Progress(Callback):
         self.title = title
         self._bar: tqdm | None = None
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        _prepare_process()  # Again, for a spawned rank.
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _prepare_process()  # Unpickling is the first thing that a spawned rank does.
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open(

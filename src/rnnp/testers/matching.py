@@ -11,7 +11,7 @@ from rnnp.nets.prototypes import cosines
 class Matching(Tester):
     """A softmax of `cosine / temperature` over the supports, summed per label."""
 
-    def __init__(self, temperature: float = 0.1) -> None:
+    def __init__(self, temperature: float = 0.3) -> None:
         super().__init__()
         require_positive("tester.temperature", temperature)
         self.temperature = temperature

@@ -13,7 +13,7 @@ class SpatialMedian(Tester):
     `smoothing` is in units of the supports' typical distance from their class mean.
     """
 
-    def __init__(self, iterations: int = 5, smoothing: float = 0.5) -> None:
+    def __init__(self, iterations: int = 5, smoothing: float = 0.05) -> None:
         super().__init__()
         require_count("tester.iterations", iterations, 0)
         require_positive("tester.smoothing", smoothing)

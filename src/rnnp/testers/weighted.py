@@ -21,7 +21,7 @@ class SimilarityWeighted(Tester):
     `temperature` is in units of the mean dissimilarity between classmates in the episode.
     """
 
-    def __init__(self, similarity: str = "l2", temperature: float = 0.5) -> None:
+    def __init__(self, similarity: str = "l2", temperature: float = 0.4) -> None:
         super().__init__()
         require_choice("tester.similarity", similarity, DISSIMILARITIES)
         require_positive("tester.temperature", temperature)
