@@ -12,6 +12,7 @@ from rnnp import results
 from rnnp.cli import reporting
 from rnnp.errors import InputError
 from rnnp.report import comparisons, curves, refinement, write_report
+from rnnp.report.documents import to_csv
 from rnnp.report.jobs import read_jobs
 from rnnp.report.study import split_into_studies
 
@@ -97,6 +98,33 @@ def test_an_output_that_is_unclear_or_unwritable_is_refused(tmp_path):
         reporting.report([tmp_path, tmp_path / "0"])
     with pytest.raises(InputError, match="name another folder"):
         reporting.report([tmp_path], tmp_path / results.PLAN)
+
+
+def test_a_new_report_leaves_nothing_of_the_old_one_and_all_else(tmp_path):
+    write_sweep(tmp_path / "a", [{"tester": "median"}, {"error": "It broke."}], episodes=1)
+    write_sweep(tmp_path / "b", [{"tester": "nnp"}])
+    out = tmp_path / "out"
+    write_report([tmp_path / "a"], out)
+    assert {"gains.pdf", "failed.csv"} <= {path.name for path in out.glob("*/*")}
+    (out / "figures/mine.png").touch()
+    write_report([tmp_path / "b"], out)
+    assert {path.name for path in out.glob("*/*")} == {"accuracy.csv", "published.csv", "mine.png"}
+
+
+def test_a_report_does_not_replace_the_users_own_files(tmp_path):
+    write_sweep(tmp_path / "sweep", [{"tester": "nnp"}])
+    (tmp_path / "report.tex").write_text("my thesis")
+    with pytest.raises(InputError, match=r"report\.tex is not from an earlier report"):
+        reporting.report([tmp_path])
+    assert (tmp_path / "report.tex").read_text() == "my thesis"
+    assert {path.name for path in tmp_path.iterdir()} == {"sweep", "report.tex"}
+
+
+def test_swept_numbers_stay_numbers_in_a_csv(folder):
+    row = read_csv(folder / "tables/significance.csv")[0]
+    assert (row["noise"], row["alpha"]) == ("0%", "0.6")
+    names = ["007", "1.10", "12e45", "1234567890123456", "-1+1"]
+    assert to_csv([names]).strip().split(",") == [f"'{name}" for name in names]
 
 
 def test_a_curve_passes_through_its_jobs_with_nnp_beside_it(tmp_path):

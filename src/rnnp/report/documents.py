@@ -15,6 +15,8 @@ from rnnp.report.table import Table
 from rnnp.spreadsheet import as_text
 
 LONG_TABLE = 24  # More rows than this may not fit a page.
+# A setting as tables show it, such as 0.8, 20% or 1e-05. In a CSV file it stays a number.
+NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,9})(\.[0-9]*[1-9])?(e-[0-9]{2})?%?")
 LATEX_ESCAPES = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # A row's `\\` would read these.
@@ -52,10 +54,11 @@ def to_html(sections: list[Section]) -> str:
 
 
 def to_csv(records: list[list[Any]]) -> str:
+    def guarded(cell: Any) -> Any:
+        return as_text(cell) if isinstance(cell, str) and not NUMBER.fullmatch(cell) else cell
+
     text = io.StringIO()
-    csv.writer(text).writerows(
-        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in records
-    )
+    csv.writer(text).writerows(map(guarded, row) for row in records)
     return text.getvalue()
 
 

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rnnp import results
 from rnnp.errors import InputError
-from rnnp.files import write_bytes
+from rnnp.files import read_versioned_json, write_bytes, write_json
 from rnnp.report import wording
 from rnnp.report.closing import print_studies
 from rnnp.report.documents import Section, to_csv, to_html, to_latex, to_markdown
 from rnnp.report.jobs import read_jobs
 from rnnp.report.study import Study, split_into_studies
 from rnnp.report.tables import job_records, study_tables
+
+FORMAT = 1
+MANIFEST = ".rnnp-report.json"  # `format`, and the `files` of the report beside it.
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,29 @@ def write_report(folders: Sequence[Path], output: Path) -> Report:
     files["report.html"] = to_html(sections).encode()
 
     try:
-        for name, content in files.items():
-            write_bytes(output / name, content)
+        _replace_report(output, files)
     except OSError as error:
         raise InputError(
             f"The report cannot be written in {output} ({error.strerror}): name another folder."
         ) from error
     return Report(studies, tables, figures, output / "report.html")
+
+
+def _replace_report(output: Path, files: dict[str, bytes]) -> None:
+    """Leave nothing of an earlier report, and touch nothing else."""
+    manifest = output / MANIFEST
+    earlier = read_versioned_json(manifest, FORMAT)["files"] if manifest.exists() else []
+    is_a_run = any((output / name).exists() for name in (results.PLAN, results.RESULT))
+    for name in files:
+        if (output / name).exists() and not (name in earlier or is_a_run):
+            raise InputError(
+                f"{output / name} is not from an earlier report, and would be lost: "
+                "move it, or name another folder with -o."
+            )
+    for path in [*output.glob("figures/*"), *output.glob("tables/*")]:
+        name = path.relative_to(output).as_posix()
+        if name in earlier and name not in files:
+            path.unlink()
+    write_json(manifest, {"format": FORMAT, "files": list(files)})  # First, in case of a kill.
+    for name, content in files.items():
+        write_bytes(output / name, content)
