@@ -120,6 +120,8 @@ def test_grid_search_over_a_pipeline(birds):
     [
         (("sive",), "choose from"),
         (("rnnp_mixup",), "works on images"),
+        (("tranfs",), "give backbone_fingerprint"),
+        (("tranfs", None, None, "0123"), "another backbone"),
         (("rnnp", {"alfa": 0.5}), "alfa.*settings are alpha"),
         (("rnnp", {"alpha": 2}), "between 0 and 1"),
         ((TESTERS["nnp"](),), "not an instance"),

@@ -145,6 +145,13 @@ def test_feats_published_layout_is_a_backbone_too():
     assert Encoder.named("feat.pth").network.backbone.preprocessing.channels == "rgb"
 
 
+def test_tranfs_works_on_its_own_backbone_only():
+    fit_photos("photos", "m.safetensors", backbone="bundled", tester="tranfs")
+    assert len(list(predict_photos("m.safetensors", "new"))) == 3
+    with pytest.raises(InputError, match="another backbone"):
+        fit_photos("photos", backbone="tiny.ckpt", tester="tranfs")
+
+
 def test_the_bundled_backbone_needs_no_network():
     assert Encoder.named("bundled")(np.zeros((2, 84, 84, 3), np.uint8)).shape == (2, 64)
 

@@ -1,5 +1,6 @@
 """The network that turns photos into features, from whatever `--backbone` names."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,11 @@ import torch
 
 from rnnp import pretrained
 from rnnp.classifier.defaults import DINOV2_IMAGE_SIZE
+from rnnp.classifier.estimator import FewShotClassifier
+from rnnp.episode import Tester
 from rnnp.fingerprint import fingerprint
 from rnnp.nets.checkpoint import read_checkpoint
-from rnnp.nets.network import Network, build_backbone, weights_fingerprint
+from rnnp.nets.network import Network, backbone_fingerprint, build_backbone, weights_fingerprint
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,14 @@ class Encoder:
         backbone = self.network.backbone
         images = torch.from_numpy(crops).to(backbone.shift.device).permute(0, 3, 1, 2)
         return backbone(images).cpu().numpy()
+
+    def classifier(self, tester: str | Callable[..., Tester]) -> FewShotClassifier:
+        """One for this network's features, not yet fitted."""
+        return FewShotClassifier(
+            tester,
+            adapter=self.network.adapter,
+            backbone_fingerprint=backbone_fingerprint(self.network.backbone),
+        )
 
     def use_gpu_if_any(self) -> None:
         if torch.cuda.is_available():

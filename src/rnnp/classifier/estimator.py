@@ -29,6 +29,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         tester: A built-in tester's name, or a `Tester` class.
         tester_params: Arguments for its constructor.
         adapter: A module from prototypes to prototypes, such as a FEAT network's `adapter`.
+        backbone_fingerprint: Of the backbone that made the features. Only a tester whose weights
+            fit one backbone, such as TraNFS, needs it.
 
     Attributes:
         classes_: The labels, sorted. They name the columns of `predict_proba`.
@@ -42,14 +44,17 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         tester: str | Callable[..., Tester] = DEFAULT_TESTER,
         tester_params: Mapping[str, Any] | None = None,
         adapter: nn.Module | None = None,
+        backbone_fingerprint: str | None = None,
     ) -> None:
         self.tester = tester
         self.tester_params = tester_params
         self.adapter = adapter
+        self.backbone_fingerprint = backbone_fingerprint
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Keep the examples, [examples, features], and judge their labels."""
         tester = build_tester(self.tester, self.tester_params)
+        self._check_backbone(tester)
         support, labels = validate_data(
             self, _plain(X), _plain(y), dtype=[np.float64, np.float32], order="C", copy=True
         )
@@ -77,6 +82,18 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         """[queries]: the likeliest of `classes_`."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
+
+    def _check_backbone(self, tester: Tester) -> None:
+        try:
+            tester.check_backbone(self.backbone_fingerprint)
+        except InputError as error:
+            if self.backbone_fingerprint is not None:
+                raise
+            raise InputError(
+                f"tester={self.tester} fits only the backbone that it was trained on: give "
+                "backbone_fingerprint=rnnp.nets.network.backbone_fingerprint(BACKBONE) for the "
+                f"one that made these features, or choose another tester, such as {DEFAULT_TESTER}."
+            ) from error
 
     def _judge_labels(self) -> None:
         answer = self._ask(self.support_[:1])

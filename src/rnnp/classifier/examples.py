@@ -77,7 +77,7 @@ def judge(
     # Copies under one label count once, or a wrong label would vouch for itself.
     distinct = {(found.pixels, photo.label): found.features for photo, found in readable.items()}
     rows = {key: row for row, key in enumerate(distinct)}
-    classifier = FewShotClassifier(tester, adapter=encoder.network.adapter).fit(
+    classifier = encoder.classifier(tester).fit(
         np.stack([*distinct.values()]), np.array([label for _, label in distinct], object)
     )
 

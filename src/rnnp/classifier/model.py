@@ -75,7 +75,7 @@ class PhotoModel:
             )
         tester = partial(_restored_tester, card["tester"], tensors)
         labels = np.array(card["classes"], object)[tensors["labels"].numpy()]
-        classifier = FewShotClassifier(tester, adapter=network.adapter)
+        classifier = encoder.classifier(tester)
         return cls(classifier.fit(tensors["features"], labels), encoder, card["tester"])
 
 
