@@ -21,6 +21,7 @@ from rnnp.data.datasets import check_images, data_notes, has_images, open_images
 from rnnp.data.own_folder import OwnFolder
 from rnnp.data.pickles import read_pickle
 from rnnp.data.source import SPLITS
+from rnnp.data.tables import read_table
 from rnnp.errors import InputError
 from rnnp.nets.backbone import Geometry
 
@@ -429,3 +430,9 @@ def test_the_real_benchmarks_have_their_published_sizes():
 def test_the_config_files_hold_the_defaults(name, kind):
     config = yaml.safe_load((Path(__file__).parents[1] / f"conf/data/{name}.yaml").read_text())
     assert config == {field.name: field.default for field in fields(kind)} | {"name": name}
+
+
+def test_an_unquoted_comma_does_not_merge_two_classes(tmp_path):
+    (tmp_path / "test.csv").write_text("filename,label\n1.jpg,owl, barn\n2.jpg,owl, snowy\n")
+    with pytest.raises(InputError, match=r"Line 2 .* more cells"):
+        read_table(tmp_path / "test.csv")

@@ -74,6 +74,13 @@ def test_a_file_cut_short_is_unreadable(kind):
             read_photo(io.BytesIO(content[:length]))
 
 
+def test_a_tiff_with_a_damaged_tag_is_unreadable():
+    content = saved(Image.fromarray(NOISE), "TIFF").getvalue()
+    strip_offsets = b"\x11\x01\x04\x00"  # The tag, and its type, which becomes text below.
+    with pytest.raises(UnreadablePhotoError):
+        read_photo(io.BytesIO(content.replace(strip_offsets, b"\x11\x01\x02\x00", 1)))
+
+
 def test_a_format_that_needs_an_interpreter_is_not_opened():
     with pytest.raises(UnreadablePhotoError, match="known format"):
         read_photo(saved(flat("RGB", "red"), "EPS"))
@@ -107,3 +114,13 @@ def test_a_walk_skips_clutter_and_survives_a_loop(tmp_path):
         tmp_path / "b.JPG",
         tmp_path / "a/c.png",
     ]
+
+
+def test_a_shortcut_to_a_class_does_not_take_its_photos(tmp_path):
+    for name in "owl/1.jpg", "wren/2.jpg", ".store/3.jpg":
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    (tmp_path / "owl/see also").symlink_to("../wren")
+    (tmp_path / "tit").symlink_to(".store")
+    found = [path.relative_to(tmp_path).as_posix() for path in files_under(tmp_path)]
+    assert found == ["owl/1.jpg", "tit/3.jpg", "wren/2.jpg"]

@@ -54,9 +54,11 @@ def read_photo(file: Path | IO[bytes], at_least: int | None = None) -> Image.Ima
             return _as_rgb(photo)
     except Image.UnidentifiedImageError as error:
         raise UnreadablePhotoError("not an image in a known format") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # A damaged file can make a decoder raise nearly anything.
         reason = getattr(error, "strerror", None) or str(error)
-        raise UnreadablePhotoError(" ".join(reason.split())) from error
+        raise UnreadablePhotoError(" ".join(reason.split()) or "damaged") from error
 
 
 def _as_rgb(photo: Image.Image) -> Image.Image:
@@ -94,13 +96,21 @@ def files_under(folder: Path) -> Iterator[Path]:
     def fail(error: OSError) -> None:
         raise error  # `os.walk` would silently leave out a folder that it can't list.
 
-    entered = set()
+    def is_shortcut(path: Path) -> bool:
+        """A link to a folder that the walk reaches anyway, and whose place may be its label."""
+        if not (path.is_symlink() and (target := path.resolve()).is_relative_to(root)):
+            return False
+        return not any(map(is_clutter, target.relative_to(root).parts))
+
+    root, entered = folder.resolve(), set()
     for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
         if (real := os.path.realpath(parent)) in entered:
             folders.clear()
             continue
         entered.add(real)
-        folders[:] = sorted(name for name in folders if not is_clutter(name))
+        folders[:] = sorted(
+            name for name in folders if not (is_clutter(name) or is_shortcut(Path(parent, name)))
+        )
         yield from (Path(parent, name) for name in sorted(names) if not is_clutter(name))
 
 

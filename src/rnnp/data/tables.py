@@ -65,6 +65,11 @@ def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
                 name, label = map(header.index, COLUMNS)
                 rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
                 for row in rows:
+                    if "".join(row[len(header) :]).strip():
+                        raise InputError(
+                            f"Line {above + rows.line_num} of {table} has more cells than the "
+                            f'header: put "quotes" around a name that holds {delimiter!r}.'
+                        )
                     row += [""] * (len(header) - len(row))
                     if "".join(row).strip():
                         yield above + rows.line_num, row[name].strip(), row[label].strip()
