@@ -8,5 +8,5 @@ episodes: 32000
 validation:
   episodes: 6400
 trainer:
-  max_epochs: 12
+  max_epochs: 10
   gradient_clip_val: 1.0

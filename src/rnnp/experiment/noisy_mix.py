@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize, one_hot, pad
 
 from rnnp.data.features import Features
 from rnnp.data.sampler import EpisodeSampler, Protocol
@@ -28,12 +29,16 @@ NOISES = {
     "flip": 3,
     "given": 3,
 }
-NOISE_RANGE = (0.1, 0.5)
+NOISE_RANGE = (0.1, 0.6)
+HUMAN_RANGE = (0.05, 0.35)
+OUTVOTED_SHARE = 0.15  # Of episodes in which wrong labels may outnumber a class's right ones.
 STANDARD_SHARE = 0.35  # Of batches that are 5-way 5-shot; the rest are of any shape.
 UNEVEN_SHARE = 0.3
-LOOK_ALIKE_SHARE = 0.25  # Of batches drawn from classes that resemble each other.
+LOOK_ALIKE_SHARE = 0.25  # Of episodes drawn from classes that resemble each other.
 DISTORTED_SHARE = 0.6
-QUERIES = 50  # Per episode, about.
+QUERIES = 40  # Per episode, about.
+PARTS = 6  # Several backbones and noises in each batch make the gradient far steadier.
+ATTEMPTS = 1000
 
 
 class NoisyBatch(NamedTuple):
@@ -64,7 +69,7 @@ class Pool(NamedTuple):
 
 
 class NoisyMix(Batches):
-    """Each batch has its own backbone, shape and noise. `size` counts 5-way 5-shot episodes."""
+    """Each batch has its own shape. `size` counts 5-way 5-shot episodes."""
 
     def __init__(
         self, features: Sequence[Features], batches: int, size: int, seed: int, distort: bool
@@ -77,8 +82,23 @@ class NoisyMix(Batches):
 
     def __getitem__(self, number: int) -> NoisyBatch:
         rng = np.random.default_rng([self.seed, number])
+        for _ in range(ATTEMPTS):
+            ways = shots = 5
+            if rng.random() > STANDARD_SHARE:
+                ways, shots = (_log_uniform(rng, low, LARGEST_TRAINED) for low in (2, 1))
+            episodes = max(1, min(self.size, self.size * 125 // (ways * ways * shots)))
+            counts = map(len, np.array_split(range(episodes), min(episodes, PARTS)))
+            with suppress(InputError):  # Too few classes or images for this shape.
+                return _joined([self._part(rng, ways, shots, count) for count in counts])
+        raise InputError("The data has too few classes or images to train Sieve: use a larger set.")
+
+    def _part(self, rng: np.random.Generator, ways: int, shots: int, count: int) -> NoisyBatch:
+        """Episodes with one backbone and one kind of noise."""
         pool = self.pools[rng.integers(len(self.pools))]
-        episodes = self._episodes(rng, pool)
+        try:
+            episodes = _noisy_episodes(rng, pool, ways, shots, count)
+        except InputError:  # That noise is impossible at this shape, or lacks spare images.
+            episodes = _noisy_episodes(rng, pool, ways, shots, count)
         labels = one_hot(episodes.given).float()
         if rng.random() < UNEVEN_SHARE:
             labels *= _thinned(rng, episodes, labels)
@@ -89,43 +109,64 @@ class NoisyMix(Batches):
         support, query = points.tensor_split([labels.shape[1]], 1)
         return NoisyBatch(support, labels, query, episodes.truth, episodes.target)
 
-    def _episodes(self, rng: np.random.Generator, pool: Pool) -> Episodes:
-        for _ in range(1000):
-            with suppress(InputError):  # An impossible setting, or too few images for it.
-                return self._try_episodes(rng, pool)
-        raise InputError("The data has too few classes or images to train Sieve: use a larger set.")
 
-    def _try_episodes(self, rng: np.random.Generator, pool: Pool) -> Episodes:
-        ways = shots = 5
-        if rng.random() > STANDARD_SHARE:
-            ways, shots = (_log_uniform(rng, low, LARGEST_TRAINED) for low in (2, 1))
-        kind = str(rng.choice(list(NOISES), p=np.array([*NOISES.values()]) / sum(NOISES.values())))
-        rate = rng.uniform(*NOISE_RANGE)
-
-        classes = np.arange(len(pool.kinship))
-        if rng.random() < LOOK_ALIKE_SHARE or (kind == "given" and rng.random() < 0.5):
-            nearest = np.argsort(-pool.kinship[rng.choice(classes)])
-            classes = np.sort(nearest[: rng.integers(ways, 3 * ways + 10)])
-        rows = np.flatnonzero(np.isin(pool.features.labels, classes))
-        labels = np.searchsorted(classes, pool.features.labels[rows])
-        given = None
-        if kind == "given":
-            given = human_like_labels(rng, pool.affinity[rows][:, classes], labels, 0.8 * rate)
-
-        protocol = Protocol(
-            ways,
-            shots,
-            queries=math.ceil(QUERIES / ways),
-            noise=0 if kind in ("clean", "given") else rate,
-            corruption="permute" if kind == "clean" else kind,
-            seed=int(rng.integers(2**32)),
+def _joined(parts: Sequence[NoisyBatch]) -> NoisyBatch:
+    """One batch. Zeros bring the backbones to one width, and change no similarity."""
+    width = max(part.support.shape[-1] for part in parts)
+    widened = [
+        part._replace(
+            support=pad(part.support, (0, width - part.support.shape[-1])),
+            query=pad(part.query, (0, width - part.query.shape[-1])),
         )
-        count = max(1, min(2 * self.size, self.size * 125 // (ways * ways * shots)))
-        drawn = EpisodeSampler(protocol, list(map(str, classes)), labels, given).sample(
-            range(count)
-        )
-        index = torch.from_numpy(rows)
-        return drawn._replace(support=index[drawn.support], query=index[drawn.query])
+        for part in parts
+    ]
+    return NoisyBatch(*map(torch.cat, zip(*widened, strict=True)))
+
+
+def _noisy_episodes(
+    rng: np.random.Generator, pool: Pool, ways: int, shots: int, count: int
+) -> Episodes:
+    kind = str(rng.choice(list(NOISES), p=np.array([*NOISES.values()]) / sum(NOISES.values())))
+    rate = rng.uniform(*NOISE_RANGE)
+    # If one other class supplies them all, a wrong majority can't be told from a right one.
+    if kind == "paired" or ways == 2 or rng.random() > OUTVOTED_SHARE:
+        rate = min(rate, (shots - 1) // 2 / shots)
+
+    classes = np.arange(len(pool.kinship))
+    if rng.random() < LOOK_ALIKE_SHARE or (kind == "given" and rng.random() < 0.5):
+        nearest = np.argsort(-pool.kinship[rng.choice(classes)])
+        classes = np.sort(nearest[: rng.integers(ways, 3 * ways + 10)])
+    rows = np.flatnonzero(np.isin(pool.features.labels, classes))
+    labels = np.searchsorted(classes, pool.features.labels[rows])
+    given = None
+    if kind == "given":
+        affinity = pool.affinity[rows][:, classes]
+        given = human_like_labels(rng, affinity, labels, rng.uniform(*HUMAN_RANGE))
+
+    protocol = Protocol(
+        ways,
+        shots,
+        queries=math.ceil(QUERIES / ways),
+        noise=0 if kind in ("clean", "given") else rate,
+        corruption="permute" if kind == "clean" else kind,
+        seed=int(rng.integers(2**32)),
+    )
+    drawn = EpisodeSampler(protocol, list(map(str, classes)), labels, given).sample(range(count))
+    index = torch.from_numpy(rows)
+    return drawn._replace(support=index[drawn.support], query=index[drawn.query])
+
+
+def as_loose_as(seen: Features, novel: Features) -> Features:
+    """Widen the classes that a backbone was trained on, to the spread that it gives new ones."""
+
+    def parts(features: Features) -> tuple[Tensor, Tensor]:
+        means = Pool.of(features).means[features.labels]
+        return means, features.values - means
+
+    (means, offsets), (novel_means, novel_offsets) = parts(seen), parts(novel)
+    ours = offsets.var(0).sum() / means.var(0).sum()
+    theirs = novel_offsets.var(0).sum() / novel_means.var(0).sum()
+    return replace(seen, values=means + offsets * (theirs / ours).sqrt().clamp_min(1))
 
 
 def human_like_labels(
@@ -155,7 +196,7 @@ def _thinned(rng: np.random.Generator, episodes: Episodes, labels: Tensor) -> Te
 def _distorted(rng: np.random.Generator, pool: Pool, points: Tensor, rows: Tensor) -> Tensor:
     """Imitate other backbones: tighter or looser classes, another origin, other feature scales."""
     means = pool.means[torch.from_numpy(pool.features.labels)[rows].long()]
-    points = points.lerp(means, rng.uniform(-0.35, 0.3))
+    points = points.lerp(means, rng.uniform(-0.3, 0.5))
     points -= rng.choice([0, rng.random()]) * pool.means.mean(0)
     scales = rng.lognormal(0, rng.uniform(0, 0.5), points.shape[-1])
     return points * torch.from_numpy(scales).float()

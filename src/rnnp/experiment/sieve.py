@@ -7,11 +7,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from rnnp import pretrained
+from rnnp.data.features import Features
 from rnnp.episode import Task
 from rnnp.errors import require_count
 from rnnp.experiment.batches import Batches
 from rnnp.experiment.learner import Config
-from rnnp.experiment.noisy_mix import NoisyBatch, NoisyMix
+from rnnp.experiment.noisy_mix import NoisyBatch, NoisyMix, as_loose_as
 from rnnp.experiment.tester_learner import TesterLearner, mean_over_supports
 from rnnp.nets.backbone import Backbone
 from rnnp.nets.checkpoint import read_checkpoint
@@ -41,16 +42,18 @@ class SieveLearner(TesterLearner):
         super().__init__(config, optimizer)
         self.card |= {"network": {"rounds": rounds, "width": width}}
         self.network = SieveNetwork(rounds, width)
-        self.backbones, self.images_per_class = backbones, images_per_class
         self.batch_size, self.support_weight = batch_size, support_weight
+        self.features: dict[str, list[Features]] = {"train": [], "val": []}
+        for backbone in map(_backbone, backbones):
+            base, novel = (
+                self.frozen_features(backbone, s, images_per_class) for s in self.features
+            )
+            self.features["train"].append(as_loose_as(base, novel))
+            self.features["val"].append(novel)
 
     def batches(self, split: str, episodes: int) -> Batches:
-        features = [
-            self.frozen_features(_backbone(entry), split, self.images_per_class)
-            for entry in self.backbones
-        ]
-        batches = math.ceil(episodes / self.batch_size)
-        return NoisyMix(features, batches, self.batch_size, self.config["seed"], split == "train")
+        batches, seed = math.ceil(episodes / self.batch_size), self.config["seed"]
+        return NoisyMix(self.features[split], batches, self.batch_size, seed, split == "train")
 
     def loss_and_logits(self, batch: NoisyBatch) -> tuple[Tensor, Tensor]:
         logits, beliefs = self.network(Task(batch.support, batch.labels, batch.query))

@@ -19,6 +19,7 @@ class Geometry(NamedTuple):
     between: Tensor  # [episodes, views, supports, supports]; zero on the diagonal and for padding.
     own: Tensor  # [episodes, views, supports, 1]: that diagonal.
     query: Tensor  # [episodes, views, queries, supports]
+    neighbours: Tensor  # [episodes, supports, supports]: weights on the most similar others.
     support_traits: Tensor  # [episodes, supports, POINT_TRAITS]
     query_traits: Tensor  # [episodes, queries, POINT_TRAITS]
     contrast: Tensor  # [episodes, views]: the deviation over the mean squared length.
@@ -48,8 +49,11 @@ def measure(task: Task) -> Geometry:
     pairs = (count * (count - 1)).clamp_min(1)
     deviation = torch.linalg.matrix_norm(between, keepdim=True) / pairs.sqrt() + 1e-3
     traits = (torch.cat([lengths, raw_lengths], -1) + 0.05).log().clamp_max(3)
+    between = between / deviation
+    neighbours = between[:, 1].clamp_min(0).square()
     return Geometry(
-        between=between / deviation,
+        between=between,
+        neighbours=neighbours / (neighbours.sum(-1, keepdim=True) + 1),
         own=own / deviation,
         query=query / deviation,
         support_traits=traits[:, :supports],

@@ -4,11 +4,12 @@ A cell is one (support, class) pair. No weight belongs to a particular support, 
 dimension, so one network serves episodes of any shape.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import relu
+from torch.nn.functional import logsigmoid, relu
 
 from rnnp.episode import Task
 from rnnp.testers.sieve_geometry import POINT_TRAITS, VIEWS, Geometry, measure
@@ -73,6 +74,7 @@ class Round(nn.Module):
         self.gather = nn.Linear(3 * width, width)
         self.from_class = nn.Linear(width, 2 * width, bias=False)
         self.from_episode = nn.Linear(width, width, bias=False)
+        self.from_neighbours = nn.Linear(width, width, bias=False)
         self.norm = nn.LayerNorm(width)
         self.gains = nn.Linear(width, CELL_TRAITS + width + 1)
         # Start as a plain leave-one-out vote: similarity to the class, plus a bonus for the label.
@@ -96,7 +98,7 @@ class Round(nn.Module):
         context = (
             labels.given @ peers + likely @ rivals + self.from_episode(labels.episode_mean(own))
         )
-        state = self.norm(state + own + context)
+        state = self.norm(state + own + context + self.from_neighbours(geometry.neighbours @ own))
 
         # The state decides how much each trait of a cell counts: this is where trust is set.
         on_traits, on_cells, outsider = self.gains(state).split(
@@ -114,9 +116,9 @@ class Answer(nn.Module):
         self.weights = nn.Linear(width, 2)
         self.summary = nn.Sequential(nn.Linear(2 * width + 2 * VIEWS + 1, width), nn.ReLU())
         self.gains = nn.Linear(width, QUERY_SCORES + 1)
-        self.sharpness = nn.Sequential(
-            nn.Linear(POINT_TRAITS + QUERY_SCORES, 16), nn.ReLU(), nn.Linear(16, 1)
-        )
+        self.from_query = nn.Linear(POINT_TRAITS + QUERY_SCORES + 1, width)
+        self.from_episode = nn.Linear(width, width, bias=False)
+        self.confidence = nn.Linear(width, 2)
         nn.init.zeros_(self.gains.weight)
         nn.init.constant_(self.gains.bias, 0.3)
 
@@ -133,12 +135,21 @@ class Answer(nn.Module):
         scores = torch.cat([dots, dots - each / 2, dots * (each + 0.1).rsqrt()], 1)
 
         states = weights[:, 0].mT @ state
-        episode = labels.episode_mean(state).expand_as(states)
+        episode = labels.episode_mean(state)
         shape = torch.cat([coherence, length.log1p(), _log_count(mass)], 1).mT
-        gains = self.gains(self.summary(torch.cat([states, episode, shape], -1))).mT.unsqueeze(-1)
+        gains = self.gains(
+            self.summary(torch.cat([states, episode.expand_as(states), shape], -1))
+        ).mT.unsqueeze(-1)
         logits = (scores * gains[:, :-1]).sum(1) + gains[:, -1]
-        best = torch.cat([geometry.query_traits, scores.amax(2).mT], -1)
-        return logits.mT * (2 * self.sharpness(best).sigmoid())
+
+        # A class's wrong labels may have taken it over, and then even a clear query is misnamed.
+        # A floor under every class's chance allows for that, without blunting the clear cases.
+        lead = logits.log_softmax(1).amax(1, keepdim=True)
+        query = torch.cat([geometry.query_traits, scores.amax(2).mT, lead.mT], -1)
+        hidden = relu(self.from_query(query) + self.from_episode(episode))
+        sharpness, floor = self.confidence(hidden).mT.split(1, 1)
+        sharpened = (logits * (0.2 + 3 * sharpness.sigmoid())).log_softmax(1)
+        return sharpened.logaddexp(logsigmoid(floor - 2) - math.log(logits.shape[1])).mT
 
 
 def _cell_traits(geometry: Geometry, labels: Labels, belief: Tensor) -> Tensor:
