@@ -84,6 +84,10 @@ def test_equals_the_naive_loop(settings, sizes, dim, with_feat):
     assert_matches_the_loop(RNNP(**settings), task)
 
 
+def test_padding_the_queries_for_speed_changes_nothing():
+    assert_matches_the_loop(RNNP(), random_task((2, 3), episodes=1, queries=rnnp.LANES + 3))
+
+
 def test_hard_k_means_equals_the_naive_loop():
     assert_matches_the_loop(TESTERS["rnnp_hard"](), random_task(), hard=True)
 

@@ -38,7 +38,7 @@ def test_episodes_are_sound(corruption, ways, shots, noise):
     episodes = sample(ways=ways, shots=shots, noise=noise, corruption=corruption, queries=6)
     for _, support, given, truth, query, target in zip(*(f.numpy() for f in episodes), strict=True):
         assert len({*support, *query}) == ways * (shots + 6)
-        classes = LABELS[query][::6].tolist()
+        classes = LABELS[query[target.argsort()]][::6].tolist()
         assert len(set(classes)) == ways
         assert LABELS[query].tolist() == [classes[way] for way in target]
         assert truth.tolist() == [classes.index(c) if c in classes else -1 for c in LABELS[support]]
@@ -61,7 +61,10 @@ def test_an_episode_does_not_depend_on_its_batch(corruption):
 
 def test_a_seed_always_gives_the_same_episodes():
     episode = EpisodeSampler(Protocol(2, 2, 1), "abc", np.arange(30) // 10).sample([5])
-    assert (episode.support.tolist(), episode.query.tolist()) == ([[14, 10, 5, 3]], [[18, 8]])
+    assert (episode.support.tolist(), episode.query.sort().values.tolist()) == (
+        [[14, 10, 5, 3]],
+        [[8, 18]],
+    )
     assert not torch.equal(sample(seed=1).query, sample(seed=2).query)
 
 
@@ -82,6 +85,10 @@ def test_position_does_not_betray_a_wrong_label(corruption):
     episodes = sample(range(2000), noise=0.4, corruption=corruption)
     by_position = (episodes.given != episodes.truth).float().mean(0)
     assert (by_position - 0.4).abs().max() < 0.06
+
+
+def test_position_does_not_betray_a_querys_class():
+    assert (sample(range(2000)).target.float().mean(0) - 2).abs().max() < 0.15
 
 
 def test_permute_rotates_the_clean_supports():

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from rnnp.experiment import testing
+from rnnp.testers import RNNP
 from support import blobs, read_json, read_wandb_run, rnnp
 
 ROOT = Path(__file__).parents[1]
@@ -75,6 +76,19 @@ def test_the_baseline_stays_unnormalised_and_unaided(features_file):
         other = result_of(*on(features_file), "noise=0.4", setting)
         assert other["baseline_accuracy"] == plain["accuracy"] != other["accuracy"]
     assert other["gain"] > 5
+
+
+def test_a_tester_that_writes_into_its_task_cannot_spoil_the_baseline(features_file, monkeypatch):
+    honest = result_of(*on(features_file))["accuracy"]
+    forward = RNNP.forward
+
+    def scribble(self, task):
+        prediction = forward(self, task)
+        task.support.zero_(), task.labels.zero_()
+        return prediction
+
+    monkeypatch.setattr(RNNP, "forward", scribble)
+    assert result_of(*on(features_file), "tester=rnnp")["baseline_accuracy"] == honest
 
 
 def test_a_failed_job_is_listed_and_the_others_go_on(features_file, capsys):
@@ -150,6 +164,13 @@ def bad_files(here):
         ("tester=rnnp tester.alpha=1", "strictly between 0 and 1"),
         ("tester=rnnp tester.beta=5", "use 4 or less"),
         ("tester=rnnp tester.temperature=hot", "auto or a number"),
+        ("checkpoint=", "write key=value"),
+        ("tester=null", "choose from"),
+        ("seed=range(0) -m", "no job to run"),
+        ("trainer.devices=two", "use a number"),
+        ("trainer.limit_test_batches=1", "lower episodes"),
+        ("experiment=bundled_feat", "train.py"),
+        ("backbone=timm backbone.pretrained=no", "true or false"),
         ("tester=nnp,rnnp tester.alpha=0.5,0.7 -m", "tester=nnp has no setting tester.alpha"),
         ("tester=rnpp", "choose from"),
         ("tester=jocor", "needs the images"),

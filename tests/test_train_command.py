@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
+from PIL import Image
 
 from rnnp.data.datasets import open_images
 from rnnp.errors import InputError
@@ -83,6 +85,42 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_whole(monkeypatch, capsys):
     assert "No space left" in capsys.readouterr().err
     assert Path("run/last.ckpt").read_bytes() == earlier
     assert not list(Path("run").glob(".*.partial"))
+
+
+def test_a_bad_resume_leaves_a_finished_run_as_it_was(monkeypatch):
+    assert train("run", "trainer.max_epochs=1") == 0
+    before = [Path("run", name).read_bytes() for name in ("plan.json", "run.json", "last.ckpt")]
+    assert rnnp("train", "resume=run", "trainer.max_epochs=2", "trainer.device=1") == 1
+    assert rnnp("train", "resume=run", "trainer.max_epochs=2", "--cfg") == 0
+    assert [
+        Path("run", name).read_bytes() for name in ("plan.json", "run.json", "last.ckpt")
+    ] == before
+    Path("file").touch()
+    monkeypatch.setenv("RNNP_CACHE", "file")
+    assert rnnp("train", "resume=run", "trainer.max_epochs=2") == 1
+
+
+def test_a_folder_keeps_the_split_that_it_was_trained_with(capsys):
+    for name in range(15):
+        Path(f"photos/{name}").mkdir(parents=True)
+        for shade in range(7):
+            Image.new("L", (16, 16), 15 * name + shade).save(f"photos/{name}/{shade}.png")
+    data = "data=folder", "data.path=photos"
+    assert train("run", *data, "data.seed=3", "backbone.image_size=16", "trainer.max_epochs=1") == 0
+    capsys.readouterr()
+    assert rnnp("test", "checkpoint=run", *data, "--cfg") == 0
+    assert yaml.safe_load(capsys.readouterr().out)["data"]["seed"] == 3
+    assert rnnp("test", "checkpoint=run", *data, "data.seed=0") == 1
+    assert "its training classes" in capsys.readouterr().err
+
+
+def test_launched_ranks_must_match_the_devices_and_the_folder(trained_run, monkeypatch, capsys):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    assert train("run") == 1
+    assert "2 processes were launched" in capsys.readouterr().err
+    assert train(trained_run, "trainer.devices=2") == 1
+    assert "already holds a run" in capsys.readouterr().err
 
 
 def test_resnet12_trains_in_mixed_precision():

@@ -3,5 +3,6 @@ defaults:
   - _self_
 
 name: rnnp_cutmix
+alpha: 0.9
 hybrids:
   _target_: rnnp.testers.image_hybrids.CutMix

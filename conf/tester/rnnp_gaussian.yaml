@@ -5,4 +5,4 @@ defaults:
 name: rnnp_gaussian
 hybrids:
   _target_: rnnp.testers.hybrids.Gaussian
-  scale: 1.0
+  scale: 0.5

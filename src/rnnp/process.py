@@ -7,15 +7,27 @@ import platform
 import signal
 import threading
 from types import FrameType
+from typing import NamedTuple
 
 
-def launched_rank() -> int | None:
-    """This process's rank, if `torchrun` or `srun` started one per device."""
+class Ranks(NamedTuple):
+    own: int
+    total: int
+
+
+def launched_ranks() -> Ranks | None:
+    """This process's place, if `torchrun` or `srun` started one per device."""
     if "TORCHELASTIC_RUN_ID" in os.environ:
-        return int(os.environ["RANK"])
-    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-        return int(os.environ["SLURM_PROCID"])
+        return Ranks(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+    if (tasks := int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
+        return Ranks(int(os.environ["SLURM_PROCID"]), tasks)
     return None
+
+
+def is_follower() -> bool:
+    """Whether this is a launched rank other than 0, which leaves logging and files to that one."""
+    ranks = launched_ranks()
+    return ranks is not None and ranks.own > 0
 
 
 def reuse_freed_memory() -> None:

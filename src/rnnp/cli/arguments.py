@@ -35,7 +35,7 @@ class Arguments:
     overrides: list[str]
     multirun: bool
     config_dir: Path | None
-    cfg: str | None
+    cfg: bool
 
 
 def parse_arguments(command: str, arguments: Sequence[str], choices: str) -> Arguments:
@@ -47,10 +47,11 @@ def parse_arguments(command: str, arguments: Sequence[str], choices: str) -> Arg
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="--cfg lists the keys")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep each key=a,b,c")
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder with your own configs")
-    parser.add_argument(
-        "-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the config, and stop"
-    )
-    return Arguments(**vars(parser.parse_intermixed_args(arguments)))
+    parser.add_argument("-c", "--cfg", action="store_true", help="print the config, and stop")
+    parsed = parser.parse_intermixed_args(arguments)
+    if parsed.cfg and "job" in parsed.overrides:  # Hydra spells it `--cfg job`.
+        parsed.overrides.remove("job")
+    return Arguments(**vars(parsed))
 
 
 def parse_axes(overrides: Sequence[str], loader: ConfigLoader) -> Axes:
@@ -59,10 +60,14 @@ def parse_axes(overrides: Sequence[str], loader: ConfigLoader) -> Axes:
     for override in overrides:
         typed_key, equals, value = override.partition("=")
         key = typed_key if is_hydra_key(typed_key) else typed_key.lstrip("+")
-        if not (key and equals):
+        if not (key and equals and value):
             raise InputError(f"'{override}' is not a setting: write key=value, as in noise=0.2.")
         if key in axes:
             raise InputError(f"{key} is given twice: to try both, write {key}=a,b and add -m.")
+        if key in ("model.name", "data.name", "backbone.family"):
+            raise InputError(
+                f"{key} follows from the choice of file: write {key.split('.')[0]}=..."
+            )
         axes[key] = _values(key, value, loader)
     return axes
 

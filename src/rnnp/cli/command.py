@@ -1,8 +1,9 @@
 """`rnnp train` and `rnnp test`: plan the jobs, launch them, and say how they went."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -12,7 +13,7 @@ from rnnp.cli.grid import list_jobs
 from rnnp.cli.launch import add_import_paths, launch
 from rnnp.cli.plan import Plan, complete_configs, new_plan, resumed_plan
 from rnnp.errors import InputError
-from rnnp.process import launched_rank
+from rnnp.process import is_follower
 
 
 def run(command: str, command_line: Sequence[str]) -> None:
@@ -23,25 +24,35 @@ def run(command: str, command_line: Sequence[str]) -> None:
     typed = parse_axes(arguments.overrides, composer.loader)
     if typed.get("resume", ["null"]) != ["null"]:
         plan = resumed_plan(command, typed)
+        if arguments.cfg:
+            _print_configs(plan.jobs.values())
+            return
     else:
         _require_multirun(typed, arguments.multirun)
         settings = list_jobs(typed, composer)
         if arguments.cfg:
-            configs = complete_configs(settings, composer)
-            yaml.safe_dump_all(configs, sys.stdout, sort_keys=False, allow_unicode=True)
+            _print_configs(complete_configs(settings, composer))
             return
         plan = new_plan(typed, settings, composer, arguments.multirun or len(settings) > 1)
+    _carry_out(plan, typed, composer, import_paths)
 
-    from rnnp.cli import outcome
+
+def _carry_out(plan: Plan, typed: Axes, composer: Composer, import_paths: Sequence[str]) -> None:
+    from rnnp.cli import outcome  # Imports torch.
 
     pending = outcome.pending_jobs(plan, extended="trainer.max_epochs" in typed)
-    plan.save()
-    outcome.announce(plan, pending)
+    if not is_follower():
+        plan.save()
+        outcome.announce(plan, pending)
     hydra_settings = {key: values[0] for key, values in typed.items() if is_hydra_key(key)}
     if pending:
         launch(plan, pending, composer, hydra_settings | _experiment(plan, composer), import_paths)
-    if not launched_rank():
+    if not is_follower():
         outcome.conclude(plan)
+
+
+def _print_configs(configs: Iterable[dict[str, Any]]) -> None:
+    yaml.safe_dump_all(configs, sys.stdout, sort_keys=False, allow_unicode=True)
 
 
 def _require_multirun(typed: Axes, multirun: bool) -> None:

@@ -1,4 +1,4 @@
-"""Completing each job's config from its checkpoint, and refusing bad ones before any job runs."""
+"""Completing each job's config from its checkpoint."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -6,19 +6,13 @@ from typing import Any
 
 from rnnp import pretrained
 from rnnp.cli.checkpoints import Card, Checkpoints, Named
+from rnnp.cli.checks import Config, check_common, check_test, check_training
 from rnnp.cli.composer import Composer
-from rnnp.cli.parts import build_tester
-from rnnp.data.datasets import check_images, default_image_size, has_images
-from rnnp.data.sampler import Protocol
-from rnnp.episode import Tester
-from rnnp.errors import InputError, require_choice, require_count, require_flag
+from rnnp.data.datasets import default_image_size
+from rnnp.errors import InputError, require_choice, require_count
 from rnnp.nets.network import SMALLEST_IMAGE
 
-Config = dict[str, Any]
-
 BACKBONE_MODELS = ("pretrain", "protonet", "feat")
-PRECISIONS = ("32-true", "16-mixed", "bf16-mixed", "32", "16", "bf16")
-MOST_EPISODES = 10_000_000
 
 
 class Completer:
@@ -39,7 +33,6 @@ class Completer:
             self._complete_training(config, typed)
         else:
             self._complete_test(config, typed)
-            _check_test(config)
 
     def require_comparable(self) -> None:
         """`auto` may not give jobs different data or backbones, unless those were swept."""
@@ -59,11 +52,7 @@ class Completer:
 
     def _complete_training(self, config: Config, typed: Collection[str]) -> None:
         backbone = self._named(config, "backbone", typed)
-        if config["data"]["name"] == "features":
-            raise InputError("Training needs images, and data=features has none: name other data.")
-        if config["init"] in ("required", "auto"):
-            raise InputError("This needs a run to start from: add init=FOLDER, or a checkpoint.")
-        check_images(config["data"])
+        check_training(config)
         inherited: Config = {}
         if config["init"] is not None:
             start = Named("protonet", {}, {})
@@ -73,14 +62,16 @@ class Completer:
                 del backbone["family"]
             _require_agreement(config["init"], card, None, backbone)
             inherited = dict(card["backbone"])
-            if inherited["family"] != "timm":
+            # A size chosen for other data doesn't carry over, unless the backbone stays frozen.
+            other_data = (card["data"] or {}).get("name") != config["data"]["name"]
+            if other_data and inherited["family"] != "timm" and config["model"]["name"] != "tranfs":
                 inherited["image_size"] = None
         config["backbone"] = self._filled("backbone", inherited, backbone)
         _fill_backbone(config, imported=bool(inherited) and card["data"] is None)
-        for key in "shots", "queries", "episodes":
-            require_count(f"validation.{key}", config["validation"][key])
 
     def _complete_test(self, config: Config, typed: Collection[str]) -> None:
+        if "init" in config or "validation" in config or "max_epochs" in config["trainer"]:
+            raise InputError("These settings are for training: use them with train.py.")
         if unused := [key for key in typed if key.startswith("model.")]:
             raise InputError(f"{unused[0]} has no effect on a test: set it when training.")
         model = config["model"].get("name")
@@ -113,7 +104,8 @@ class Completer:
         if card["backbone"] or named.backbone:
             config["backbone"] = self._filled("backbone", card["backbone"], named.backbone)
             _fill_backbone(config, imported=bool(card["model"]) and card["data"] is None)
-        _check_data(config, card)
+        config["tester"].setdefault("name", config["tester"].get("_target_", "").rpartition(".")[2])
+        check_test(config, card)
 
     def _named(self, config: Config, group: str, typed: Collection[str]) -> Config:
         """The group's settings that were typed, or that an experiment changed."""
@@ -141,56 +133,6 @@ class Completer:
         if (group, choice) not in self._defaults:
             self._defaults[group, choice] = self._composer.group_file(group, choice)
         return self._defaults[group, choice]
-
-
-def check_common(config: Config) -> None:
-    Protocol.from_config(config)
-    for key, minimum in ("episodes", 1), ("workers", 0), ("embedding_batch", 1):
-        require_count(key, config[key], minimum)
-    if config["episodes"] > MOST_EPISODES:
-        raise InputError(f"episodes={config['episodes']} is over the limit of {MOST_EPISODES:,}.")
-    require_choice("wandb.mode", config["wandb"]["mode"], ("offline", "online", "disabled"))
-    require_choice("trainer.precision", str(config["trainer"]["precision"]), PRECISIONS)
-
-
-def _check_test(config: Config) -> None:
-    require_choice("split", config["split"], ("test", "val"))
-    require_flag("normalize", config["normalize"])
-    if config["normalize"] and (config["model"] or {}).get("name") == "feat":
-        raise InputError(
-            "normalize=true doesn't suit FEAT, whose adapter expects raw features: "
-            "use model=protonet, or leave normalize out."
-        )
-    config["tester"].setdefault("name", config["tester"].get("_target_", "").rpartition(".")[2])
-    tester = build_tester(config["tester"])
-    tester.check(config["ways"], config["shots"])
-    _check_pixels(config, tester)
-
-
-def _check_pixels(config: Config, tester: Tester) -> None:
-    name, data = config["tester"]["name"], config["data"]
-    if tester.needs_pixels and (data["name"] == "features" or not has_images(data)):
-        raise InputError(
-            f"tester={name} needs the images, and only features are here: "
-            "give a data set of images, as in data=mini_imagenet data.path=FOLDER."
-        )
-    if tester.needs_pixels and config["normalize"]:
-        raise InputError(f"tester={name} makes its own features: leave normalize out.")
-
-
-def _check_data(config: Config, card: Card) -> None:
-    data = config["data"]
-    if data["name"] == "features":
-        if not data["path"]:
-            raise InputError("data=features needs a file: add data.path=FILE.npz.")
-        return
-    has_bundled_features = (
-        config["checkpoint"] == pretrained.BUNDLED
-        and data["name"] == card["data"]["name"]
-        and config["backbone"] == card["backbone"]
-    )
-    if has_images(data) or not has_bundled_features:
-        check_images(data)
 
 
 def _fill_backbone(config: Config, imported: bool) -> None:

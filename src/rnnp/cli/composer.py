@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from rnnp.cli.arguments import is_hydra_key
-from rnnp.errors import InputError, require_choice
+from rnnp.errors import InputError, is_number, require_choice, require_flag
 
 GROUPS = {
     "train": ("model", "backbone", "data", "experiment"),
@@ -76,7 +76,7 @@ class Composer:
         overrides = tuple(f"{key}={value}" for key, value in chosen.items())
         if overrides not in self._composed:
             for key, value in chosen.items():
-                if not is_hydra_key(key) and value != "null":
+                if not is_hydra_key(key):
                     require_choice(key, parse_value(value), self.options(key))
             try:
                 self._composed[overrides] = self.loader.load_configuration(
@@ -101,6 +101,7 @@ def set_value(config: dict[str, Any], key: str, value: Any) -> None:
     if not isinstance(node, dict) or (last not in node and parents != ["trainer"]):
         raise InputError(_unknown_key(config, key))
     if not isinstance(node.get(last), dict):
+        _require_same_kind(key, node.get(last), value)
         node[last] = copy.deepcopy(value)
     elif isinstance(value, dict):
         for inner, inner_value in value.items():
@@ -109,6 +110,15 @@ def set_value(config: dict[str, Any], key: str, value: Any) -> None:
         raise InputError(
             f"{key} holds several settings: set one, as in {key}.{min(node[last])}=..."
         )
+
+
+def _require_same_kind(key: str, default: Any, value: Any) -> None:
+    if isinstance(default, bool):
+        require_flag(key, value)
+    elif isinstance(default, list) and not isinstance(value, list):
+        raise InputError(f"{key}={value} is invalid: use a list, as in '{key}=[a,b]'.")
+    elif is_number(default) and isinstance(value, str) and value != "auto" and "${" not in value:
+        raise InputError(f"{key}={value} is invalid: use a number.")
 
 
 def _unknown_key(config: dict[str, Any], key: str) -> str:

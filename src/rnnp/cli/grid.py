@@ -22,6 +22,10 @@ def list_jobs(typed: Axes, composer: Composer) -> list[Settings]:
             jobs[frozenset(job.items())] = job
             if len(jobs) > MOST_JOBS:
                 raise InputError(f"The sweep has over {MOST_JOBS:,} jobs: split it.")
+    if not jobs:
+        raise InputError(
+            "These settings leave no job to run: widen the sweep, or check its values."
+        )
     return list(jobs.values())
 
 

@@ -18,9 +18,10 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from rnnp.cli.arguments import escape
 from rnnp.cli.composer import Composer, Settings
 from rnnp.cli.plan import Plan
-from rnnp.console import progress
+from rnnp.console import progress, say
 from rnnp.errors import InputError, describe
 from rnnp.files import write_text
+from rnnp.process import is_follower
 from rnnp.results import ERROR, write_error
 
 TRACEBACK = "traceback.txt"
@@ -41,13 +42,15 @@ def launch(
         master,
     )
     overrides = [[f"hydra.sweep.subdir={key}"] for key in keys]
-    if not master.hydra.launcher._target_.endswith("BasicLauncher"):
-        launcher.launch(overrides, initial_job_idx=0)
+    if master.hydra.launcher._target_.endswith("BasicLauncher"):
+        shown = progress("Jobs", overrides, unit="job") if len(keys) > 1 else overrides
+        for number, job in enumerate(shown):
+            launcher.launch([job], initial_job_idx=number)
         return
-    for number, job in enumerate(
-        progress("Jobs", overrides, unit="job") if plan.is_sweep else overrides
-    ):
-        launcher.launch([job], initial_job_idx=number)
+    try:
+        launcher.launch(overrides, initial_job_idx=0)
+    except Exception as error:  # Such as a killed worker. The jobs that finished still count.
+        say(f"The launcher stopped: {describe(error)[:300]}")
 
 
 class _PlannedConfigs(ConfigLoaderImpl):
@@ -90,6 +93,8 @@ class _Task:
             self._run(key, folder)
         except Exception as error:
             message = describe(error)
+            if is_follower():
+                sys.exit(f"Error: {message}")
             if not isinstance(error, InputError | OSError):
                 write_text(folder / TRACEBACK, traceback.format_exc())
                 message = f"{message[-300:]} (see {folder / TRACEBACK})"

@@ -23,7 +23,10 @@ def pending_jobs(plan: Plan, extended: bool = False) -> list[str]:
     if extended and plan.command == "train":
         return list(plan.jobs)
     marker = FINISHED if plan.command == "train" else RESULT
-    return [key for key in plan.jobs if not (plan.folder / key / marker).exists()]
+    folders = {key: plan.folder / key for key in plan.jobs}
+    return [
+        k for k, job in folders.items() if (job / ERROR).exists() or not (job / marker).exists()
+    ]
 
 
 def announce(plan: Plan, pending: Sequence[str]) -> None:

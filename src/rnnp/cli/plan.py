@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from rnnp.cli.arguments import Axes, is_hydra_key
 from rnnp.cli.composer import Composer, Settings, parse_value, set_value
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json, write_json
-from rnnp.process import launched_rank
-from rnnp.results import FORMAT, PLAN
+from rnnp.fingerprint import fingerprint
+from rnnp.process import launched_ranks
+from rnnp.results import ERROR, FORMAT, PLAN
 
 SINGLE = "."  # The one job of a run that is not a sweep has the run's own folder.
 # These decide where and how long a job runs, so they may change when it is resumed.
@@ -54,17 +56,24 @@ def complete_configs(settings: Sequence[Settings], composer: Composer) -> list[d
 
 
 def new_plan(typed: Axes, settings: Sequence[Settings], composer: Composer, sweep: bool) -> Plan:
-    configs = complete_configs(settings, composer)
-    folder = _claim_folder(typed, settings[0], composer, sweep)
-    for config in configs:
-        config["wandb"]["group"] = str(config["wandb"]["group"] or folder.name)
-    keys = [str(number) for number in range(len(configs))] if sweep else [SINGLE]
-    overrides = {
-        key: [f"{name}={value}" for name, value in job.items() if not is_hydra_key(name)]
-        for key, job in zip(keys, settings, strict=True)
+    folder, is_named = _folder(typed, settings[0], composer, sweep)
+    distinct = {
+        fingerprint(config): (config, job)
+        for config, job in zip(complete_configs(settings, composer), settings, strict=True)
     }
-    jobs = dict(zip(keys, configs, strict=True))
-    return Plan(composer.command, folder, _job_axes(typed), jobs, overrides)
+    if not is_named:
+        folder = _make_new(folder)
+    jobs, overrides = {}, {}
+    for number, (config, job) in enumerate(distinct.values()):
+        key = str(number) if sweep else SINGLE
+        config["wandb"]["group"] = str(config["wandb"]["group"] or folder.name)
+        jobs[key] = config
+        overrides[key] = [
+            f"{name}={value}" for name, value in job.items() if not is_hydra_key(name)
+        ]
+    plan = Plan(composer.command, folder, _job_axes(typed), jobs, overrides)
+    _require_free(plan)
+    return plan
 
 
 def resumed_plan(command: str, typed: Axes) -> Plan:
@@ -79,15 +88,18 @@ def resumed_plan(command: str, typed: Axes) -> Plan:
     if not all(key == SINGLE or key.isdecimal() for key in plan.jobs):
         raise InputError(f"{folder / PLAN} is damaged: start a new run.")
     for key, values in _job_axes(typed).items():
-        if values == plan.arguments.get(key):
-            continue
-        if len(values) > 1 or not key.startswith(CHANGEABLE):
+        if len(values) == 1 and key.startswith(CHANGEABLE):
+            for config in plan.jobs.values():
+                set_value(config, key, parse_value(values[0]))
+        elif values != plan.arguments.get(key):
             raise InputError(
                 f"{key} differs from the command that started {folder}: leave it out, or start a "
                 "new run. Only trainer.*, wandb.*, workers and embedding_batch may change."
             )
-        for config in plan.jobs.values():
-            set_value(config, key, parse_value(values[0]))
+    from rnnp.cli.checks import check_common
+
+    for config in plan.jobs.values():
+        check_common(config)
     return plan
 
 
@@ -97,28 +109,41 @@ def _job_axes(typed: Axes) -> Axes:
     }
 
 
-def _claim_folder(typed: Axes, settings: Settings, composer: Composer, sweep: bool) -> Path:
-    """A folder that holds no other run, so that nothing is overwritten."""
-    hydra = composer.hydra_config(settings).hydra
+def _folder(typed: Axes, settings: Settings, composer: Composer, sweep: bool) -> tuple[Path, bool]:
+    """Where Hydra's config puts the run, and whether the user named the place."""
     named = [kind for kind in ("run", "sweep") if f"hydra.{kind}.dir" in typed]
+    if launched_ranks() and (not named or composer.command == "test"):
+        raise InputError(
+            "Under srun or torchrun, only training runs, and its ranks need one folder: add "
+            "hydra.run.dir=FOLDER. To test, use one task and trainer.devices."
+        )
     kind = named[0] if len(named) == 1 else "sweep" if sweep else "run"
-    folder = Path(hydra[kind].dir).expanduser().absolute()
-    if launched_rank() is not None:
-        if not named or composer.command == "test":
-            raise InputError(
-                "Under srun or torchrun, only training runs, and its ranks need one folder: add "
-                "hydra.run.dir=FOLDER. To test, use one task and trainer.devices."
-            )
-        return folder
-    if named and (folder / PLAN).exists():
-        raise InputError(f"{folder} already holds a run: use resume={folder}, or another folder.")
-    if named:
-        return folder
-    for attempt in itertools.count(1):  # Commands may start in the same second.
-        candidate = folder.with_name(f"{folder.name}-{attempt}") if attempt > 1 else folder
-        try:
+    return Path(composer.hydra_config(settings).hydra[kind].dir).expanduser().absolute(), bool(
+        named
+    )
+
+
+def _make_new(folder: Path) -> Path:
+    """Commands that start in the same second get different folders."""
+    candidate = folder
+    for attempt in itertools.count(2):
+        with suppress(FileExistsError):
             candidate.mkdir(parents=True)
             break
-        except FileExistsError:
-            continue
+        candidate = folder.with_name(f"{folder.name}-{attempt}")
     return candidate
+
+
+def _require_free(plan: Plan) -> None:
+    """Refuse a folder that holds another run, unless that one failed and left nothing."""
+    folder = plan.folder
+    if not (folder / PLAN).exists():
+        return
+    jobs = read_versioned_json(folder / PLAN, FORMAT)["jobs"]
+    if launched_ranks() and jobs == plan.jobs:  # Another rank's plan, or a requeued job's.
+        return
+    if all((folder / key / ERROR).exists() for key in jobs) and not any(folder.rglob("*.ckpt")):
+        for error in [*folder.glob(ERROR), *folder.glob(f"*/{ERROR}")]:
+            error.unlink()
+        return
+    raise InputError(f"{folder} already holds a run: use resume={folder}, or another folder.")

@@ -93,18 +93,17 @@ class EpisodeSampler:
         else:
             support = self._draw_by_given_label(self._given_members, draws, used, query)
 
-        # List the supports by label, and within it at random, so that position gives nothing away.
-        support, given = support.reshape(len(index), -1), slots.given.reshape(len(index), -1)
+        # Position must give nothing away: supports go by label and within it at random, and
+        # queries wholly at random.
+        support, given, query = (a.reshape(len(index), -1) for a in (support, slots.given, query))
         order = (given + draws.uniform("order", given.shape[1])).argsort(-1)
         support, given = (np.take_along_axis(array, order, -1) for array in (support, given))
+        order = draws.permutation("query order", query.shape[1])
+        query, target = np.take_along_axis(query, order, -1), order // queries
         truth = np.take_along_axis(classes.argsort(-1), self._labels[support], -1)
         truth[truth >= ways] = -1
-        target = np.broadcast_to(np.arange(ways)[:, None], query.shape)
-        arrays = support, given, truth, query, target
-        return Episodes(
-            torch.from_numpy(index),
-            *(torch.from_numpy(array.reshape(len(index), -1).astype(np.int64)) for array in arrays),
-        )
+        arrays = index, support, given, truth, query, target
+        return Episodes(*(torch.from_numpy(array.astype(np.int64)) for array in arrays))
 
     def _draw_by_given_label(
         self, members: "_Members", draws: Draws, classes: np.ndarray, query: np.ndarray
@@ -133,8 +132,9 @@ class EpisodeSampler:
         needed = protocol.shots + protocol.queries + spare
         if sizes.min() < needed:
             spares = f" + {spare} spare for {protocol.corruption} noise" if spare else ""
+            smallest = self._classes[int(sizes.argmin())]
             raise InputError(
-                f"Class '{self._classes[int(sizes.argmin())]}' has {sizes.min()} images, and an episode "
+                f"Class '{smallest}' has {sizes.min()} images, and an episode "
                 f"needs {needed} ({protocol.shots} shots + {protocol.queries} queries{spares}): "
                 "lower shots or queries, or add images."
             )

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
+from rnnp.errors import require_share
+
 LUMA = (0.299, 0.587, 0.114)
 
 
@@ -18,6 +20,11 @@ class Augmentation:
     smallest_crop: float = 1.0  # As a share of the image's area.
     jitter: float = 0.0  # Brightness, contrast and saturation each scale by 1 +/- this.
     flip: bool = False
+
+    def __post_init__(self) -> None:
+        require_share("model.augmentation.jitter", self.jitter, zero=True)
+        if self.smallest_crop != 1:
+            require_share("model.augmentation.smallest_crop", self.smallest_crop)
 
     def __call__(self, images: Tensor, size: int) -> Tensor:
         """[batch, 3, height, width] to [batch, 3, size, size], both from 0 to 255."""

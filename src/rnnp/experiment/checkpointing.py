@@ -14,7 +14,7 @@ from rnnp.console import say
 from rnnp.errors import InputError
 from rnnp.experiment.learner import VAL_ACCURACY, Learner
 from rnnp.files import write_bytes
-from rnnp.nets.checkpoint import BEST, LAST
+from rnnp.nets.checkpoint import BEST, FINISHED, LAST
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -34,6 +34,9 @@ class KeepBestAndLast(Checkpoint):
         self.best_accuracy: float | None = None
         self._validated = False
         self._losses: list[torch.Tensor] = []
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        (self.folder / FINISHED).unlink(missing_ok=True)  # A finished run is being extended.
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int

@@ -47,13 +47,13 @@ class Evaluation(LightningModule):
         adapt = self.network.adapt if self.network else identity
         raw = Task(batch.support, labels, batch.query, adapt, self._pixels(episodes))
         task = self._as_the_tester_sees_it(raw, episodes)
-        prediction = self.tester(task)
+        # The baseline goes first, since a user's tester may write into its task.
+        baseline = None if type(self.tester) is NNP and task is raw else query_logits(raw)
+        prediction = self.tester(replace(task, labels=task.labels.clone()))
         _require_sound(prediction, task)
         if self._is_oracle:
             prediction = Prediction(prediction.logits)
-
-        is_baseline = type(self.tester) is NNP and task is raw
-        baseline = prediction.logits if is_baseline else query_logits(raw)
+        baseline = prediction.logits if baseline is None else baseline
         self.scores.update(episodes.number, scores.score(prediction, baseline, labels, episodes))
         if self._example is None:
             self._example = task, episodes

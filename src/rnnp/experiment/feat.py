@@ -40,10 +40,15 @@ class Feat(ProtoNet):
         ]
 
     def auxiliary_loss(self, support: Tensor, query: Tensor, episodes: Episodes) -> Tensor:
-        # The sampler lists both class by class.
-        by_class = [part.unflatten(1, (self.protocol.ways, -1)) for part in (support, query)]
+        members, labels = (
+            torch.cat([support, query], 1),
+            torch.cat([episodes.given, episodes.target], 1),
+        )
+        by_class = members.take_along_dim(labels.argsort(stable=True).unsqueeze(-1), 1)
         return self.balance * contrastive_loss(
-            torch.cat(by_class, 2), self.network.adapt, self.auxiliary_temperature
+            by_class.unflatten(1, (self.protocol.ways, -1)),
+            self.network.adapt,
+            self.auxiliary_temperature,
         )
 
 

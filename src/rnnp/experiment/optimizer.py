@@ -27,6 +27,7 @@ class Optimizer:
         require_choice("model.optimizer.name", self.name, ("adam", "adamw", "sgd"))
         require_choice("model.optimizer.schedule", self.schedule, ("one_cycle", "drops"))
         require_positive("model.optimizer.rate", self.rate)
+        require_share("model.optimizer.drop_by", self.drop_by)
         require_share("model.optimizer.weight_decay", self.weight_decay, zero=True)
 
     def build(self, groups: list[dict[str, Any]]) -> optim.Optimizer:

@@ -9,12 +9,13 @@ import wandb
 
 from rnnp.errors import InputError
 from rnnp.experiment.learner import Config
+from rnnp.process import is_follower
 
 
 @contextmanager
 def tracked(config: Config, folder: Path, job_type: str, name: str) -> Iterator[wandb.Run]:
     """A run whose files go in `folder`/wandb. It is marked as failed if the block raises."""
-    options = config["wandb"]
+    options = config["wandb"] | ({"mode": "disabled"} if is_follower() else {})
     if options["mode"] != "online":
         # W&B's own crash reports would leave the machine even from an offline run.
         os.environ["WANDB_ERROR_REPORTING"] = "false"

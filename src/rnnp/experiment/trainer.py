@@ -15,8 +15,14 @@ from rnnp.console import progress
 from rnnp.errors import InputError
 from rnnp.experiment.checkpointing import AtomicCheckpointIO
 from rnnp.experiment.learner import Config
-from rnnp.process import exit_on_sigterm, launched_rank, reuse_freed_memory
+from rnnp.process import exit_on_sigterm, launched_ranks, reuse_freed_memory
 
+DEFAULTS = {
+    "logger": False,
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+    "enable_progress_bar": False,
+}
 # Advice that doesn't apply here, or that a dependency gives to another.
 NEEDLESS_WARNINGS = (
     ".*does not have many workers",
@@ -43,9 +49,9 @@ def build_trainer(
 ) -> Trainer:
     """`settings` are the user's `trainer.*`; `options` are the caller's defaults."""
     _prepare_process()
-    options = {"logger": False, "num_sanity_val_steps": 0, **options, **settings}
+    options = {**DEFAULTS, **options, **settings}
     plugins: list[Any] = [AtomicCheckpointIO()]
-    if launched_rank() is None:
+    if launched_ranks() is None:
         plugins.append(LightningEnvironment())
         # Plain `ddp` would run the whole command again per rank, sweep and all, and one rank's
         # exception would hang the others. Spawned ranks live for one job, and fail together.
@@ -56,8 +62,6 @@ def build_trainer(
             callbacks=[*callbacks, Progress(title)],
             plugins=plugins,
             enable_checkpointing=bool(callbacks),
-            enable_model_summary=False,
-            enable_progress_bar=False,
             use_distributed_sampler=False,
             **options,
         )

@@ -38,13 +38,13 @@ def train(config: Config, folder: Path, name: str) -> None:
     learner = build_learner(config)
     data = learner.data()
     last = folder / LAST
-    (folder / FINISHED).unlink(missing_ok=True)
     with tracked(config, folder, "train", name) as run:
         trainer = build_trainer(
             config["trainer"],
             "Epoch",
             [KeepBestAndLast(folder)],
-            logger=WandbLogger(experiment=run),
+            # A spawned rank can't attach to a disabled run, and would start one of its own.
+            logger=False if run.disabled else WandbLogger(experiment=run),
         )
         trainer.fit(learner, data, ckpt_path=last if last.exists() else None, weights_only=True)
     if trainer.is_global_zero:

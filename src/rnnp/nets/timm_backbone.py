@@ -16,7 +16,7 @@ def timm_backbone(name: str, image_size: int | None = None, pretrained: bool = T
         if image_size and config is not None and config.fixed_input_size:
             options["img_size"] = image_size
         body: Any = timm.create_model(name, **options)
-    except (RuntimeError, OSError) as error:
+    except (RuntimeError, OSError, ValueError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(
             f"timm could not load '{name}' ({cause}). Check the name against "

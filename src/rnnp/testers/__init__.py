@@ -29,7 +29,7 @@ TESTERS: dict[str, Callable[..., Tester]] = {
     "rnnp_across": partial(RNNP, hybrids=AcrossClasses()),
     "rnnp_gaussian": partial(RNNP, hybrids=Gaussian()),
     "rnnp_mixup": partial(RNNP, hybrids=Mixup()),
-    "rnnp_cutmix": partial(RNNP, hybrids=CutMix()),
+    "rnnp_cutmix": partial(RNNP, alpha=0.9, hybrids=CutMix()),
     "coteaching_plus": CoTeachingPlus,
     "jocor": JoCoR,
     "median": SpatialMedian,

@@ -96,7 +96,7 @@ class NewFeatures(Hybrids):
 class Gaussian(NewFeatures):
     """Table 5: noise around the supports' mean, at `scale` times their deviation per feature."""
 
-    scale: float = 1.0
+    scale: float = 0.5
 
     def __post_init__(self) -> None:
         require_positive("tester.hybrids.scale", self.scale)

@@ -39,7 +39,7 @@ class PeerTraining(Tester):
         rate: Adam's learning rate.
     """
 
-    def __init__(self, assumed_noise: float = 0.4, steps: int = 5, rate: float = 1e-4) -> None:
+    def __init__(self, assumed_noise: float = 0.4, steps: int = 3, rate: float = 1e-4) -> None:
         super().__init__()
         require_share("tester.assumed_noise", assumed_noise, zero=True)
         require_count("tester.steps", steps)
@@ -104,7 +104,7 @@ class JoCoR(PeerTraining):
     """
 
     def __init__(
-        self, assumed_noise: float = 0.4, steps: int = 5, rate: float = 1e-4, agreement: float = 0.5
+        self, assumed_noise: float = 0.4, steps: int = 3, rate: float = 1e-4, agreement: float = 0.5
     ) -> None:
         super().__init__(assumed_noise, steps, rate)
         require_share("tester.agreement", agreement, zero=True)
