@@ -71,15 +71,16 @@ def test_it_beats_rnnp_under_noise_and_leaves_clean_labels_alone(validation):
     assert accuracy(Sieve(), *clean) > accuracy(NNP(), *clean) - 1
 
 
-def test_its_probabilities_are_calibrated(validation):
-    task, drawn = episodes_of(validation, 300, noise=0.2, corruption="flip")
-    prediction = Sieve()(task)
-    confidence, answer = prediction.logits.softmax(-1).max(-1)
-    for gaps in (
-        calibration_gaps(confidence, answer == drawn.target),
-        calibration_gaps(prediction.support_quality, drawn.given == drawn.truth),
-    ):
-        assert gaps.mean(0).abs().sum() < 0.05
+def test_its_probabilities_are_calibrated_over_unknown_noise_rates(validation):
+    queries, labels = [], []
+    for noise in 0, 0.2, 0.4:
+        task, drawn = episodes_of(validation, 200, noise=noise, corruption="flip")
+        prediction = Sieve()(task)
+        confidence, answer = prediction.logits.softmax(-1).max(-1)
+        queries.append(calibration_gaps(confidence, answer == drawn.target))
+        labels.append(calibration_gaps(prediction.support_quality, drawn.given == drawn.truth))
+    for gaps in queries, labels:
+        assert torch.cat(gaps).mean(0).abs().sum() < 0.05
 
 
 @pytest.mark.parametrize(("ways", "shots"), [(2, 10), (5, 5), (80, 6), (3, 150)])

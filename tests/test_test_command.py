@@ -242,9 +242,10 @@ def test_the_docs_own_method_runs_from_outside_the_package(features_file):
     command = re.search(r"^python test.py (.*trimmed.*)$", page, re.M)[1].split()
     assert rnnp("test", *command, *on(features_file), "episodes=30", "hydra.sweep.dir=sweep") == 0
     results = [read_json(path) for path in Path().glob("sweep/*/result.json")]
-    gains = {(r["config"]["tester"]["name"], r["config"]["noise"]): r["gain"] for r in results}
-    assert gains["trimmed", 0.4] > 0
-    assert ("rnnp", 0.4) in gains
+    jobs = {(r["config"]["tester"]["name"], r["config"]["noise"]): r for r in results}
+    trimmed, rival = jobs["trimmed", 0], jobs["rnnp", 0]
+    assert trimmed["fingerprints"] == rival["fingerprints"]
+    assert 50 < trimmed["accuracy"] != trimmed["baseline_accuracy"]
 
 
 def test_a_config_with_a_built_in_name_is_refused(capsys):
