@@ -41,4 +41,6 @@ bundled: $(INSTALLED)
 	$(call train,protonet) init=$(RUNS)/pretrain && $(call bundle,protonet)
 	$(call train,feat) init=$(RUNS)/pretrain && $(call bundle,feat)
 	$(call train,tranfs) && $(call bundle,tranfs)
-	$(call train,sieve) && $(call bundle,sieve)
+	$(call train,sieve)
+	$(BIN)/python train.py resume=$(RUNS)/sieve trainer.max_epochs=24
+	$(call bundle,sieve/last.ckpt)
