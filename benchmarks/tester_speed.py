@@ -45,6 +45,11 @@ class ExplicitRNNP(Tester):
     """RNNP as one would first batch it: every hybrid, and every query's centres, is a vector."""
 
     def forward(self, task: Task) -> Prediction:
+        # Its arrays are large, so it runs faster on a few episodes at a time.
+        parts = (whole.split(8) for whole in (task.support, task.labels, task.query))
+        return Prediction(torch.cat([self._logits(Task(*few)) for few in zip(*parts, strict=True)]))
+
+    def _logits(self, task: Task) -> Tensor:
         ways, queries = task.labels.shape[-1], task.query.shape[1]
         own = task.support.unflatten(1, (ways, -1))
         hybrids = [0.8 * own + 0.2 * own.roll(turn, 2) for turn in range(1, own.shape[2])]
@@ -62,7 +67,7 @@ class ExplicitRNNP(Tester):
             on_query = of_query(centres).softmax(2)
             sums = (weights.flatten(1, 2) @ points).view_as(centres) + on_query * query
             centres = sums / (weights.sum(-1, keepdim=True) + on_query)
-        return Prediction(of_query(centres).squeeze(-1))
+        return of_query(centres).squeeze(-1)
 
 
 def generated_features() -> Features:

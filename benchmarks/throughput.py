@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
@@ -29,8 +30,8 @@ from rnnp.experiment.trainer import build_tester_trainer, build_trainer
 from rnnp.experiment.training import build_learner
 from rnnp.nets.conv4 import IMAGENET_DEVIATION, IMAGENET_MEAN
 
-BATCH, WARM_UP, ROUNDS = 64, 3, 3
-STEPS = {"training": 15, "embedding": 40}
+BATCH, WARM_UP, ROUNDS = 64, 2, 3
+STEPS = {"training": 6, "embedding": 10}
 
 
 class Clock(Callback):
@@ -117,8 +118,8 @@ def plain(folder: Path, job: str, scratch: Path) -> tuple[float, float]:
 def alone(side: Callable, folder: Path, job: str) -> tuple[float, float]:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["__main__"])
-    with tempfile.TemporaryDirectory() as scratch, context.Pool(1) as pool:
-        return pool.apply(side, (folder, job, Path(scratch)))
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(side, folder, job, Path(scratch)).result()
 
 
 def main(folder: Path) -> None:

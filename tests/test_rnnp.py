@@ -8,7 +8,7 @@ import torch
 
 from rnnp.episode import Pixels, identity
 from rnnp.nets.adapter import SetAttention
-from rnnp.testers import NNP, RNNP, TESTERS, mixture, rnnp
+from rnnp.testers import NNP, RNNP, TESTERS, mixture, rnnp, spaces
 from rnnp.testers.hybrids import AcrossClasses, Gaussian, Hybrids
 from rnnp.testers.image_hybrids import CutMix, Mixup
 from support import random_task
@@ -85,7 +85,7 @@ def test_equals_the_naive_loop(settings, sizes, dim, with_feat):
 
 
 def test_padding_the_queries_for_speed_changes_nothing():
-    assert_matches_the_loop(RNNP(), random_task((2, 3), episodes=1, queries=rnnp.LANES + 3))
+    assert_matches_the_loop(RNNP(), random_task((2, 3), episodes=1, queries=spaces.LANES + 3))
 
 
 def test_hard_k_means_equals_the_naive_loop():

@@ -3,6 +3,7 @@
 Heavy libraries are imported where they are first needed, so that help and mistakes come quickly.
 """
 
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ HYDRA_COMMANDS = ("train", "test")
 def main(arguments: Sequence[str] | None = None) -> None:
     """The `rnnp` command."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    gc.set_threshold(100_000)  # Or it scans PyTorch's million objects again and again.
     with _one_line_errors():
         if arguments and arguments[0] in HYDRA_COMMANDS:
             from rnnp.cli.command import run

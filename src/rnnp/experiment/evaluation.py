@@ -36,7 +36,6 @@ class Evaluation(LightningModule):
         self.tester, self.network = tester, subject.network
         self.scores = Rows(config["episodes"], scores.COLUMNS)
         self._is_oracle = config["tester"]["name"] == ORACLE
-        self._example: tuple[Task, Episodes] | None = None
 
     def on_test_epoch_start(self) -> None:
         self._started = time.perf_counter()
@@ -55,15 +54,14 @@ class Evaluation(LightningModule):
             prediction = Prediction(prediction.logits)
         baseline = prediction.logits if baseline is None else baseline
         self.scores.update(episodes.number, scores.score(prediction, baseline, labels, episodes))
-        if self._example is None:
-            self._example = task, episodes
+        if episodes.number[0] == 0 and self.trainer.is_global_zero:
+            self._write_example(task, episodes)
 
     def on_test_epoch_end(self) -> None:
         table = self.scores.compute().cpu().numpy()
         seconds = time.perf_counter() - self._started
         if not self.trainer.is_global_zero:
             return
-        self._write_example()
         figures, per_episode = scores.summarise(table)
         result = Result(
             **figures,
@@ -97,11 +95,10 @@ class Evaluation(LightningModule):
         )
         return Pixels(support, query, self.network.backbone)
 
-    def _write_example(self) -> None:
+    def _write_example(self, task: Task, episodes: Episodes) -> None:
         """Keep the first episode's moving prototypes, for Figure 1."""
-        if self._example is None or not isinstance(self.tester, RNNP):
+        if not isinstance(self.tester, RNNP):
             return
-        task, episodes = self._example
         first = replace(
             task, support=task.support[:1], labels=task.labels[:1], query=task.query[:1]
         )

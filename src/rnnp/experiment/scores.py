@@ -26,6 +26,7 @@ def score(prediction: Prediction, baseline: Tensor, labels: Tensor, truth: Episo
     if prediction.support_logits is not None:
         support_accuracy = 100 * _share(prediction.support_logits.argmax(-1) == truth.truth)
     if (quality := prediction.label_quality(labels)) is not None:
+        quality = quality.contiguous()
         found, label_gaps = auroc(quality, right_label), calibration_gaps(quality, right_label)
     columns = (
         100 * _share(correct),

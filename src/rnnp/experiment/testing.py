@@ -16,8 +16,8 @@ from rnnp.experiment.tracking import tracked
 from rnnp.experiment.trainer import build_tester_trainer
 from rnnp.results import Result, read_result
 
-MOST_EPISODES_AT_ONCE = 64
-BATCH_ELEMENTS = 2**22
+MOST_EPISODES_AT_ONCE = 128
+BATCH_ELEMENTS = 2**23
 SUBJECTS_KEPT = 2
 
 _subjects: OrderedDict[str, LoadedSubject] = OrderedDict()

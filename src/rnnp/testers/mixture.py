@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor
 
+from rnnp.testers.assignment import Assignment
+
 LARGEST_DENSE = 2**22  # Entries of one episode's mixing matrix.
+CACHED_ELEMENTS = 2**19  # Episodes go a few at a time, so that the points' arrays stay in cache.
 
 
 class Mixture:
@@ -19,21 +22,26 @@ class Mixture:
         shape = episodes, self.points, basis.shape[1]
         if self.points * basis.shape[1] <= LARGEST_DENSE:
             self._matrix = shares.new_zeros(shape).scatter_add_(-1, parents, shares)
-            self._transposed = self._matrix.mT
         else:
             episode, point, _ = used = shares.nonzero(as_tuple=True)
             where = torch.stack([episode, point, parents[used]])
             matrix = torch.sparse_coo_tensor(where, shares[used], shape, check_invariants=False)
-            self._matrix, self._transposed = matrix.coalesce(), matrix.mT.coalesce()
+            self._matrix = matrix.coalesce()
 
-    def spread(self, per_vector: Tensor) -> Tensor:
-        """[episodes, vectors, ...] to [episodes, points, ...], for anything affine in a point."""
-        return _apply(self._matrix, per_vector)
+    def assign(self, rule: Assignment, closeness: Tensor, labels: Tensor) -> Tensor:
+        """Share the points out by `rule`, and return the weights on the basis with the same sums.
 
-    def collect(self, per_point: Tensor) -> Tensor:
-        """Weights on the points to the weights on the basis that give the same sum."""
-        return _apply(self._transposed, per_point)
+        Arguments and result are per basis vector, [episodes, vectors, ways, queries or 1]. A
+        point's closeness and labels are the same mix of its parents' as the point itself.
+        """
+        parts = [(self._matrix, closeness, labels)]
+        if self._matrix.is_cpu and not self._matrix.is_sparse:
+            few = max(1, CACHED_ELEMENTS // (self.points * closeness[0, 0].numel()))
+            parts = list(zip(*(whole.split(few) for whole in parts[0]), strict=True))
+        return torch.cat(
+            [_mix(m.mT, rule(_mix(m, near), _mix(m, given))) for m, near, given in parts]
+        )
 
 
-def _apply(matrix: Tensor, values: Tensor) -> Tensor:
+def _mix(matrix: Tensor, values: Tensor) -> Tensor:
     return torch.bmm(matrix, values.flatten(2)).unflatten(2, values.shape[2:])

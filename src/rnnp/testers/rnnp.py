@@ -19,7 +19,6 @@ from rnnp.testers.spaces import Means, Space
 AUTO_TEMPERATURE = 0.15  # Times the supports' spread. Chosen on validation classes.
 EMPTY = 1e-20  # A cluster with less weight than this keeps its last mean.
 LARGEST_ARRAY = 2**24  # Per episode. More queries than fit are clustered in turns.
-LANES = 16  # A softmax over whole SIMD vectors of queries is twice as fast, so they are padded.
 
 
 class RNNP(Tester):
@@ -73,9 +72,7 @@ class RNNP(Tester):
     def forward(self, task: Task) -> Prediction:
         mixture = self.hybrids(task, self.alpha, self.beta)
         per_query = task.labels.shape[-1] * max(mixture.points, task.query.shape[-1])
-        queries = task.query.shape[1]
-        spare = -queries % LANES if queries > LANES else 0
-        turns = pad(task.query, (0, 0, 0, spare)).split(max(1, LARGEST_ARRAY // per_query), 1)
+        turns = task.query.split(max(1, LARGEST_ARRAY // per_query), 1)
         frame = self._frame(task)
         kind = Space.fastest(mixture.basis, task.adapt)
 
@@ -90,8 +87,9 @@ class RNNP(Tester):
             means = shared
             if self.include_query:
                 *_, means = self._cluster(task, mixture, space, with_query=True)
-            logits.append((space.closeness(means).of_query - space.query_norms).squeeze(1).mT)
-        return Prediction(torch.cat(logits, 1)[:, :queries], support_logits)
+            answers = space.closeness(means).of_query - space.query_norms
+            logits.append(answers[:, 0, :, : query.shape[1]].mT)
+        return Prediction(torch.cat(logits, 1), support_logits)
 
     def trajectory(self, task: Task) -> Tensor:
         """[episodes, iterations + 1, ways, dim]: the unadapted means, with no query (Figure 1)."""
@@ -114,16 +112,15 @@ class RNNP(Tester):
         """Yield the class means (Eq. 2), then the clusters' means after each iteration."""
         extra_vectors = mixture.basis.shape[1] - task.labels.shape[1]
         labels = pad(task.labels, (0, 0, 0, extra_vectors)).unsqueeze(-1)
-        inherited = mixture.spread(labels)
         means = Means(labels / labels.sum(1, keepdim=True).clamp_min(TINY))
         yield means
         for _ in range(self.iterations):
             closeness = space.closeness(means)
-            weights = self.assignment(mixture.spread(closeness.of_basis), inherited)
+            on_basis = mixture.assign(self.assignment, closeness.of_basis, labels)
             on_query = None
             if with_query:
                 on_query = self.assignment(closeness.of_query, torch.zeros_like(closeness.of_query))
-            means = _normalise(Means(mixture.collect(weights), on_query), last=means)
+            means = _normalise(Means(on_basis, on_query), last=means)
             yield means
 
 

@@ -88,7 +88,8 @@ class Round(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Logits, [episodes, ways + 1, supports], and each support's new state."""
         traits = _cell_traits(geometry, labels, belief)
-        cells = self.cell(traits).add_(self.from_state(state).unsqueeze(2)).relu_()
+        cells = self.cell(traits.flatten(0, 2)).unflatten(0, belief.shape)
+        cells = cells.add_(self.from_state(state).unsqueeze(2)).relu_()
 
         # Each support hears of its given class, of its likeliest classes, and of its peers.
         likely = traits[..., 1 : VIEWS + 1].sum(-1).mT.softmax(1).mT
@@ -104,7 +105,8 @@ class Round(nn.Module):
         on_traits, on_cells, outsider = self.gains(state).split(
             [CELL_TRAITS, cells.shape[-1], 1], -1
         )
-        logits = (traits * on_traits.unsqueeze(2)).sum(-1) + (cells * on_cells.unsqueeze(2)).sum(-1)
+        logits = (traits * on_traits.unsqueeze(2)).sum(-1)
+        logits = logits + (on_cells.unsqueeze(2) @ cells.mT).squeeze(2)
         return torch.cat([logits.mT, outsider.mT], 1), state
 
 
@@ -172,7 +174,7 @@ def _cell_traits(geometry: Geometry, labels: Labels, belief: Tensor) -> Tensor:
     kept = flows.diagonal(dim1=1, dim2=2).unsqueeze(1) / labels.sizes.clamp_min(1)
     plain = [belief, _log_count(others[:, 0]), excess, outflow, inflow, kept.expand_as(belief)]
     per_view = torch.cat([similarity, coherence, lead], 1).unbind(1)
-    return torch.stack([labels.given, *per_view, *plain], -1)
+    return torch.stack([labels.given, *per_view, *plain]).movedim(0, -1)  # Quicker than dim=-1.
 
 
 def _episode_traits(geometry: Geometry, labels: Labels) -> Tensor:

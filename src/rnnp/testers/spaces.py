@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from rnnp.episode import Adapter, identity
 from rnnp.nets.prototypes import squared_norms
+
+LANES = 16  # A softmax over whole SIMD vectors is twice as fast, so the queries' axis is padded.
 
 
 class Means(NamedTuple):
@@ -34,7 +37,9 @@ class Space:
         self, basis: Tensor, query: Tensor, origin: Tensor, unit: Tensor, adapt: Adapter
     ) -> None:
         self.origin, self.unit, self.adapt = origin, unit, adapt
-        self.basis, self.query = (basis - origin).div_(unit), (query - origin).div_(unit)
+        self.basis, self.query = (
+            torch.addcmul(-origin / unit, x, 1 / unit) for x in (basis, query)
+        )
         self.query_norms = squared_norms(self.query)[:, None, None]
 
     @staticmethod
@@ -54,7 +59,9 @@ class InnerProducts(Space):
     ) -> None:
         super().__init__(basis, query, origin, unit, adapt)
         self.gram = self.basis @ self.basis.mT
-        self.cross = (self.basis @ self.query.mT).unsqueeze(2)
+        spare = -query.shape[1] % LANES if query.shape[1] > LANES else 0
+        self.cross = pad((self.query @ self.basis.mT).mT, (0, spare)).contiguous().unsqueeze(2)
+        self.query_norms = pad(self.query_norms, (0, spare))
 
     def closeness(self, means: Means) -> Closeness:
         on_basis, on_query = means
