@@ -25,52 +25,62 @@ class Geometry(NamedTuple):
     contrast: Tensor  # [episodes, views]: the deviation over the mean squared length.
 
 
+@torch.no_grad()
 def measure(task: Task) -> Geometry:
-    """Both views follow from one product of the features, whatever their dimension."""
+    """The arrays grow with the square of the supports, so the work is done in place."""
     supports = task.support.shape[1]
     present = task.present
-    share = present / present.sum(1, keepdim=True)
-    dots = torch.cat([task.support @ task.support.mT, task.query @ task.support.mT], 1)
-    lengths = torch.cat([squared_norms(task.support), squared_norms(task.query)], 1).unsqueeze(-1)
-    unit = (lengths[:, :supports] * share).sum(1, keepdim=True).clamp_min(1e-30)
-    dots, lengths = dots / unit, lengths / unit
-
-    raw, raw_lengths = _centred(dots, lengths, share)
-    unit = (raw_lengths[:, :supports] * share).sum(1, keepdim=True) + SMALL
-    raw, raw_lengths = raw / unit, raw_lengths / unit
-    cosines = _cosines(*_centred(_cosines(dots, lengths), torch.ones_like(lengths), share))
-
-    views = torch.stack([raw, cosines], 1) * present.mT.unsqueeze(1)
-    between, query = views[:, :, :supports] * present.unsqueeze(1), views[:, :, supports:]
+    views, lengths = _views(task)
+    views.mul_(present.mT.unsqueeze(1))
+    between, query = views[:, :, :supports].mul_(present.unsqueeze(1)), views[:, :, supports:]
     diagonal = between.diagonal(dim1=2, dim2=3)
     own = diagonal.clone().unsqueeze(-1)
     diagonal.zero_()
     count = present.sum(1, keepdim=True).unsqueeze(1)
     pairs = (count * (count - 1)).clamp_min(1)
     deviation = torch.linalg.matrix_norm(between, keepdim=True) / pairs.sqrt() + 1e-3
-    traits = (torch.cat([lengths, raw_lengths], -1) + 0.05).log().clamp_max(3)
-    between = between / deviation
-    neighbours = between[:, 1].clamp_min(0).square()
+    views.div_(deviation)
+    neighbours = between[:, 1].clamp_min(0).square_()
+    traits = (lengths + 0.05).log().clamp_max(3)
     return Geometry(
         between=between,
-        neighbours=neighbours / (neighbours.sum(-1, keepdim=True) + 1),
         own=own / deviation,
-        query=query / deviation,
+        query=query,
+        neighbours=neighbours.div_(neighbours.sum(-1, keepdim=True) + 1),
         support_traits=traits[:, :supports],
         query_traits=traits[:, supports:],
         contrast=deviation.flatten(1),
     )
 
 
-def _centred(dots: Tensor, lengths: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
-    """Move inner products, [episodes, points, supports], and lengths to the supports' mean."""
+def _views(task: Task) -> tuple[Tensor, Tensor]:
+    """Both views of all points, from one product of the features, and two squared lengths each."""
+    supports = task.support.shape[1]
+    share = task.present / task.present.sum(1, keepdim=True)
+    dots = torch.cat([task.support @ task.support.mT, task.query @ task.support.mT], 1)
+    lengths = torch.cat([squared_norms(task.support), squared_norms(task.query)], 1).unsqueeze(-1)
+    unit = (lengths[:, :supports] * share).sum(1, keepdim=True).clamp_min(1e-30)
+    lengths = lengths / unit
+    views = dots.div_(unit).unsqueeze(1).repeat(1, VIEWS, 1, 1)
+    raw, normalised = views.unbind(1)
+
+    raw_lengths = _centre(raw, lengths, share)
+    unit = (raw_lengths[:, :supports] * share).sum(1, keepdim=True) + SMALL
+    raw.div_(unit)
+    _make_cosines(normalised, lengths)
+    _make_cosines(normalised, _centre(normalised, torch.ones_like(lengths), share))
+    return views, torch.cat([lengths, raw_lengths / unit], -1)
+
+
+def _centre(dots: Tensor, lengths: Tensor, share: Tensor) -> Tensor:
+    """Move `dots`, [episodes, points, supports], to the supports' mean. Return the new lengths."""
     with_mean = dots @ share
     supports_with_mean = with_mean[:, : share.shape[1]].mT
     mean_length = supports_with_mean @ share
-    lengths = (lengths - 2 * with_mean + mean_length).clamp_min(0)
-    return dots - with_mean - (supports_with_mean - mean_length), lengths
+    dots.sub_(with_mean).sub_(supports_with_mean - mean_length)
+    return (lengths - 2 * with_mean + mean_length).clamp_min(0)
 
 
-def _cosines(dots: Tensor, lengths: Tensor) -> Tensor:
+def _make_cosines(dots: Tensor, lengths: Tensor) -> None:
     inverse = (lengths + SMALL).rsqrt()
-    return dots * inverse * inverse[:, : dots.shape[-1]].mT
+    dots.mul_(inverse).mul_(inverse[:, : dots.shape[-1]].mT)
