@@ -33,7 +33,7 @@ $(INSTALLED): pyproject.toml
 # Remake everything in src/rnnp/pretrained: make bundled DATA=path/to/mini-imagenet
 RUNS ?= outputs/bundled
 train = $(BIN)/python train.py experiment=bundled_$(1) "data.path=$(DATA)" hydra.run.dir=$(RUNS)/$(1)
-bundle = $(BIN)/python -m rnnp.experiment.bundle $(RUNS)/$(1)
+bundle = $(BIN)/python -m rnnp.jobs.bundle $(RUNS)/$(1)
 
 bundled: $(INSTALLED)
 	@test -n "$(DATA)" || { echo "Name the images: make bundled DATA=path/to/mini-imagenet"; exit 1; }

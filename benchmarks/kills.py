@@ -26,7 +26,7 @@ from rnnp.results import read_arrays, read_result
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["__main__", "rnnp.experiment.testing", "rnnp.experiment.training", "rnnp.report"]
+    ["__main__", "rnnp.jobs.testing", "rnnp.jobs.training", "rnnp.report"]
 )
 
 

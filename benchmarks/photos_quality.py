@@ -23,12 +23,12 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import normalize
 
 from rnnp import FewShotClassifier
-from rnnp.classifier.defaults import DEFAULT_BACKBONE
-from rnnp.classifier.embedding import embed
-from rnnp.classifier.encoder import Encoder
 from rnnp.console import progress
 from rnnp.data.features import read_features
-from rnnp.data.tables import find_table, read_table
+from rnnp.data.sources.flat import find_table, read_table
+from rnnp.defaults import DEFAULT_BACKBONE
+from rnnp.photos.embedding import embed_files
+from rnnp.photos.encoder import Encoder
 
 WAYS, FEWEST, MOST, QUERIES = 10, 5, 20, 15
 SMALLEST_LABEL = 3  # After the flips, so that cross-validation has folds to work with.
@@ -67,7 +67,9 @@ def load(source: Path, split: str, per_class: int, backbone: str) -> Pool:
     labels = pd.Series(read_table(table)).sort_index()
     chosen = labels.groupby(labels).sample(per_class, random_state=0)
     features = []
-    for outcome in embed([source / "images" / n for n in chosen.index], Encoder.named(backbone)):
+    for outcome in embed_files(
+        [source / "images" / n for n in chosen.index], Encoder.named(backbone)
+    ):
         if isinstance(outcome, str):
             raise SystemExit(f"A photo is unreadable: {outcome}")
         features.append(outcome.features)

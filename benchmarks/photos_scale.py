@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rnnp.classifier.defaults import DEFAULT_BACKBONE
 from rnnp.console import progress
+from rnnp.defaults import DEFAULT_BACKBONE
 
 
 def make_photos(root: Path, classes: int, per_class: int, new: int, width: int) -> None:
@@ -42,8 +42,8 @@ def make_photos(root: Path, classes: int, per_class: int, new: int, width: int) 
 def measure(arguments: list[str]) -> tuple[float, float, float]:
     """Run a command here. Return its seconds, those in the backbone, and its peak gigabytes."""
     start = time.perf_counter()
-    from rnnp.classifier.encoder import Encoder
     from rnnp.cli.app import app
+    from rnnp.photos.encoder import Encoder
 
     in_backbone, encode = [], Encoder.__call__
 

@@ -24,9 +24,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rnnp.data.benchmark import BENCHMARKS, TIERED
 from rnnp.data.datasets import open_images
-from rnnp.data.source import SPLITS
+from rnnp.data.sources.benchmark import BENCHMARKS, TIERED
+from rnnp.data.sources.source import SPLITS
 from rnnp.nets.backbone import Geometry
 
 TRAIN = Path(__file__).parents[1] / "train.py"

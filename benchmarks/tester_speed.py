@@ -27,14 +27,14 @@ from torch.utils.data import DataLoader, Sampler
 from rnnp.cli.composer import Composer
 from rnnp.data.features import Features
 from rnnp.episode import Prediction, Task, Tester
-from rnnp.experiment.subject import LoadedSubject
-from rnnp.experiment.testing import evaluate
+from rnnp.evaluation.setup import LoadedSetup
+from rnnp.jobs.testing import evaluate
 from rnnp.nets.network import Network
 from rnnp.nets.prototypes import weighted_means
 from rnnp.nets.resnet12 import resnet12
-from rnnp.results import Subject
+from rnnp.results import EvaluationSetup
 from rnnp.testers import NNP, RNNP, Sieve
-from rnnp.testers.rnnp import AUTO_TEMPERATURE
+from rnnp.testers.rnnp.tester import AUTO_TEMPERATURE
 from rnnp.testers.scale import spread
 
 CLASSES, PER_CLASS, DIM = 20, 600, 640
@@ -77,7 +77,7 @@ def generated_features() -> Features:
     return Features(values.relu(), labels, tuple(map(str, range(CLASSES))), "generated")
 
 
-def ours(subject: LoadedSubject, tester: Tester, episodes: int) -> tuple[float, float]:
+def ours(subject: LoadedSetup, tester: Tester, episodes: int) -> tuple[float, float]:
     config = Composer("test").config({"episodes": str(episodes), "noise": "0.4"})
     with tempfile.TemporaryDirectory() as folder:
         result = evaluate(config, subject, tester, Path(folder))
@@ -97,7 +97,9 @@ def easyfsl(features: Features, episodes: int) -> tuple[float, float]:
 
 def main() -> None:
     features = generated_features()
-    plain = LoadedSubject(Subject("generated", None, None, None, None, "file", None, []), features)
+    plain = LoadedSetup(
+        EvaluationSetup("generated", None, None, None, None, "file", None, []), features
+    )
     feat = replace(plain, network=Network(resnet12(), adapts=True).eval())
     contestants: dict[str, Callable[[], tuple[float, float]]] = {
         "easyfsl ProtoNet (clean)": partial(easyfsl, features, 1024),

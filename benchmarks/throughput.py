@@ -22,12 +22,12 @@ from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
 from rnnp.cli.composer import Composer
-from rnnp.cli.plan import complete_configs
-from rnnp.experiment.batches import ImageBatches
-from rnnp.experiment.datamodule import FewShotData
-from rnnp.experiment.embedding import Embedding
-from rnnp.experiment.trainer import build_tester_trainer, build_trainer
-from rnnp.experiment.training import build_learner
+from rnnp.data.batches import ImageBatches
+from rnnp.engine.datamodule import FewShotData
+from rnnp.engine.embedding import Embedding
+from rnnp.engine.trainer import build_tester_trainer, build_trainer
+from rnnp.jobs.plan import complete_configs
+from rnnp.jobs.training import build_learner
 from rnnp.nets.conv4 import IMAGENET_DEVIATION, IMAGENET_MEAN
 
 BATCH, WARM_UP, ROUNDS = 64, 2, 3

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from rnnp.nets.checkpoint import CARD
+from rnnp.nets.checkpoint import METADATA
 from rnnp.nets.network import Network, build_backbone
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 220, 30), "blue": (30, 30, 220)}
@@ -39,8 +39,8 @@ def make_checkpoint(path, model="protonet", seed=0):
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         network = Network(build_backbone(backbone), adapts=model == "feat")
-    card = {"format": 1, "model": {"name": model}, "backbone": backbone}
-    torch.save({CARD: card, "state_dict": network.state_dict(prefix="network.")}, path)
+    metadata = {"format": 1, "model": {"name": model}, "backbone": backbone}
+    torch.save({METADATA: metadata, "state_dict": network.state_dict(prefix="network.")}, path)
     return path
 
 

@@ -85,7 +85,7 @@ def write_job(folder, config, job):
         label_calibration_error=None,
         episodes=count,
         seconds=0.1,
-        subject=results.Subject(
+        subject=results.EvaluationSetup(
             data=config["data"]["name"],
             split=None if from_file else config["split"],
             backbone="conv4",

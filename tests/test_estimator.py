@@ -10,8 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from rnnp import FewShotClassifier
-from rnnp.classifier import estimator
+from rnnp import FewShotClassifier, estimator
 from rnnp.episode import Prediction, Tester
 from rnnp.errors import InputError
 from rnnp.nets.adapter import SetAttention

@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rnnp.classifier.audit import audit_photos
-    from rnnp.classifier.estimator import FewShotClassifier
-    from rnnp.classifier.model import PhotoModel, fit_photos
-    from rnnp.classifier.predict import predict_photos
+    from rnnp.estimator import FewShotClassifier
+    from rnnp.photos.audit import audit_photos
+    from rnnp.photos.model import PhotoModel, fit_photos
+    from rnnp.photos.predict import predict_photos
 
 __all__ = ["FewShotClassifier", "PhotoModel", "audit_photos", "fit_photos", "predict_photos"]
 
 _HOMES = {
     "FewShotClassifier": "estimator",
-    "PhotoModel": "model",
-    "audit_photos": "audit",
-    "fit_photos": "model",
-    "predict_photos": "predict",
+    "PhotoModel": "photos.model",
+    "audit_photos": "photos.audit",
+    "fit_photos": "photos.model",
+    "predict_photos": "photos.predict",
 }
 
 
@@ -24,4 +24,4 @@ def __getattr__(name: str) -> object:
     """Import on first use: PyTorch takes seconds to load, and `rnnp --help` doesn't need it."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"rnnp.classifier.{_HOMES[name]}"), name)
+    return getattr(import_module(f"rnnp.{_HOMES[name]}"), name)

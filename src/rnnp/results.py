@@ -19,7 +19,7 @@ PLAN = "plan.json"  # `format`, `command`, `arguments`, and `jobs`: each job's f
 
 
 @dataclass(frozen=True)
-class Subject:
+class EvaluationSetup:
     """What was tested, in words for a table's heading."""
 
     data: str  # Such as `mini_imagenet`, or a feature file's name.
@@ -48,7 +48,7 @@ class Result:
     label_calibration_error: float | None  # Of `label_quality`.
     episodes: int
     seconds: float
-    subject: Subject
+    subject: EvaluationSetup
     fingerprints: dict[str, str | None]  # Of `weights`, `tester` (if trained), `data`, `episodes`.
     config: dict[str, Any]
 
@@ -63,7 +63,7 @@ def read_result(folder: Path) -> Result:
     content = read_versioned_json(folder / RESULT, FORMAT)
     try:
         values = {field.name: content[field.name] for field in fields(Result)}
-        values["subject"] = Subject(**values["subject"])
+        values["subject"] = EvaluationSetup(**values["subject"])
         return Result(**values)
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULT} is damaged: run its job again.") from error

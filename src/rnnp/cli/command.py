@@ -9,10 +9,10 @@ import yaml
 
 from rnnp.cli.arguments import Axes, is_hydra_key, parse_arguments, parse_axes
 from rnnp.cli.composer import GROUPS, Composer
-from rnnp.cli.grid import list_jobs
 from rnnp.cli.launch import add_import_paths, launch
-from rnnp.cli.plan import Plan, complete_configs, new_plan, resumed_plan
 from rnnp.errors import InputError
+from rnnp.jobs.grid import list_jobs
+from rnnp.jobs.plan import Plan, complete_configs, new_plan, resumed_plan
 from rnnp.process import is_follower
 
 

@@ -17,10 +17,10 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rnnp.cli.arguments import escape
 from rnnp.cli.composer import Composer, Settings
-from rnnp.cli.plan import Plan
 from rnnp.console import progress, say
 from rnnp.errors import InputError, describe
 from rnnp.files import write_text
+from rnnp.jobs.plan import Plan
 from rnnp.process import is_follower
 from rnnp.results import ERROR, write_error
 
@@ -103,12 +103,12 @@ class _Task:
     def _run(self, key: str, folder: Path) -> None:
         config, name = self.plan.jobs[key], self.plan.name(key)
         if self.plan.command == "train":
-            from rnnp.experiment.training import train
+            from rnnp.jobs.training import train
 
             train(config, folder, name)
         else:
-            from rnnp.cli.parts import build_tester
-            from rnnp.experiment.testing import run_test
+            from rnnp.jobs.instantiate import build_tester
+            from rnnp.jobs.testing import run_test
 
             run_test(config, build_tester(config["tester"]), folder, self.command_id, name)
 

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from rnnp.cli.plan import Plan
 from rnnp.console import say
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json
+from rnnp.jobs.plan import Plan
 from rnnp.nets.checkpoint import BEST, FINISHED
 from rnnp.results import ERROR, FORMAT, RESULT
 
@@ -82,7 +82,7 @@ def _conclude_test(plan: Plan) -> None:
         print_results([plan.folder])
         say(f"Result: {_typed(plan.folder / RESULT)}")
         return
-    from rnnp.experiment.report_run import log_report
+    from rnnp.engine.report_run import log_report
 
     report = write_report([plan.folder], plan.folder)
     report.print()

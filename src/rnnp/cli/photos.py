@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.cells import cell_len
 
-from rnnp.classifier.defaults import DEFAULT_BACKBONE, DEFAULT_TESTER
 from rnnp.console import say
+from rnnp.defaults import DEFAULT_BACKBONE, DEFAULT_TESTER
 from rnnp.errors import InputError
 
 if TYPE_CHECKING:
-    from rnnp.classifier.examples import Audit
-    from rnnp.classifier.predict import Answer
+    from rnnp.photos.examples import Audit
+    from rnnp.photos.predict import Answer
 
 Photos = Annotated[
     Path, typer.Argument(help="A folder with a folder per class, or a CSV file of path,label.")
@@ -41,7 +41,7 @@ def audit(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the photos whose labels are probably wrong, and write a page to review them on."""
-    from rnnp.classifier.audit import PAGE, TABLE, audit_photos
+    from rnnp.photos.audit import PAGE, TABLE, audit_photos
 
     found = audit_photos(
         photos, output, backbone=backbone, tester=tester, image_size=image_size, overwrite=overwrite
@@ -59,7 +59,7 @@ def fit(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a classifier from labelled photos, even if some of the labels are wrong."""
-    from rnnp.classifier.model import fit_photos
+    from rnnp.photos.model import fit_photos
 
     model = fit_photos(
         photos, output, backbone=backbone, tester=tester, image_size=image_size, overwrite=overwrite
@@ -79,9 +79,9 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Name the class of each new photo."""
-    from rnnp.classifier.model import PhotoModel
-    from rnnp.classifier.predict import cells, header, predict_photos, write_answers
-    from rnnp.classifier.sources import require_writable
+    from rnnp.photos.model import PhotoModel
+    from rnnp.photos.predict import cells, header, predict_photos, write_answers
+    from rnnp.photos.sources import require_writable
 
     if output is not None:
         if output.exists() and model.exists() and output.samefile(model):

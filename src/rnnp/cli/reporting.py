@@ -37,7 +37,7 @@ def dashboard(
     ] = False,
 ) -> None:
     """Save a W&B workspace with training curves, results under noise and RNNP's sweeps."""
-    from rnnp.experiment.dashboard import build_workspace, outline, save_workspace
+    from rnnp.engine.dashboard import build_workspace, outline, save_workspace
 
     if dry_run:
         print(outline(build_workspace(entity or "", project)))

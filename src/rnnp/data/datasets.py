@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from rnnp.data import glyphs
-from rnnp.data.benchmark import BENCHMARKS
-from rnnp.data.benchmark_copy import BenchmarkCopy
-from rnnp.data.own_folder import OwnFolder
-from rnnp.data.packed import UNNAMED
-from rnnp.data.source import SPLITS, Found
+from rnnp.data.sources import glyphs
+from rnnp.data.sources.benchmark import BENCHMARKS
+from rnnp.data.sources.benchmark_copy import BenchmarkCopy
+from rnnp.data.sources.own_folder import OwnFolder
+from rnnp.data.sources.packed import UNNAMED
+from rnnp.data.sources.source import SPLITS, Found
 from rnnp.data.store import ImageStore, open_store
 from rnnp.errors import InputError, require_choice
 from rnnp.nets.backbone import Geometry

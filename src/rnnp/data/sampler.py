@@ -14,7 +14,7 @@ from rnnp.errors import InputError, require_choice, require_count, require_share
 
 
 @dataclass(frozen=True)
-class Protocol:
+class EpisodeSpec:
     """With an episode's index, this decides the episode."""
 
     ways: int = 5
@@ -36,7 +36,7 @@ class Protocol:
         self.noise_model()
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> "Protocol":
+    def from_config(cls, config: Mapping[str, Any]) -> "EpisodeSpec":
         return cls(**{field.name: config[field.name] for field in fields(cls)})
 
     def noise_model(self) -> Corruption:
@@ -45,7 +45,7 @@ class Protocol:
 
 
 class EpisodeSampler:
-    """Episode `i` is a pure function of the protocol and `i`.
+    """Episode `i` is a pure function of the spec and `i`.
 
     Each of its classes has its images in a random order: the queries come first, then the
     supports, then the spares that noise may use. So the queries don't change with the noise or
@@ -54,19 +54,19 @@ class EpisodeSampler:
 
     def __init__(
         self,
-        protocol: Protocol,
+        spec: EpisodeSpec,
         classes: Sequence[str],
         labels: np.ndarray,
         given_labels: np.ndarray | None = None,
     ) -> None:
-        self.protocol = protocol
-        self._noise = protocol.noise_model()
+        self.spec = spec
+        self._noise = spec.noise_model()
         self._classes = classes
         self._labels = labels
         self._members = _Members(labels, len(classes))
         self._require_enough()
         self._given_members = None
-        if protocol.corruption == "given":
+        if spec.corruption == "given":
             if given_labels is None:
                 raise InputError(
                     "corruption=given needs real noisy labels: use data=features with a file "
@@ -76,9 +76,9 @@ class EpisodeSampler:
             self._require_given(self._given_members.sizes, np.arange(len(classes)))
 
     def sample(self, indices: Sequence[int]) -> Episodes:
-        ways, queries = self.protocol.ways, self.protocol.queries
+        ways, queries = self.spec.ways, self.spec.queries
         index = np.asarray(indices)
-        draws = Draws(self.protocol.seed, index)
+        draws = Draws(self.spec.seed, index)
         classes = draws.permutation("classes", len(self._classes))
         slots = self._noise.apply(draws, len(self._classes))
 
@@ -110,40 +110,40 @@ class EpisodeSampler:
     ) -> np.ndarray:
         """[episodes, ways, shots] rows that carry each class's label and are not queries."""
         sizes = members.sizes[classes]
-        count = min(sizes.max(), self.protocol.shots + query[0].size)
+        count = min(sizes.max(), self.spec.shots + query[0].size)
         valid = np.arange(count) < sizes[..., None]
         rows = members.rows(classes[..., None], draws.distinct("given", sizes, count) * valid)
         offset = np.arange(len(draws))[:, None, None] * len(self._labels)
         free = valid & ~np.isin(rows + offset, query + offset)
         self._require_given(free.sum(-1).ravel(), classes.ravel())
-        first_free = (~free).argsort(axis=-1, kind="stable")[..., : self.protocol.shots]
+        first_free = (~free).argsort(axis=-1, kind="stable")[..., : self.spec.shots]
         return np.take_along_axis(rows, first_free, -1)
 
     def _require_enough(self) -> None:
-        protocol, sizes = self.protocol, self._members.sizes
-        needed = protocol.ways + self._noise.spare_classes
+        spec, sizes = self.spec, self._members.sizes
+        needed = spec.ways + self._noise.spare_classes
         if len(sizes) < needed:
             outliers = " with outliers" if self._noise.spare_classes else ""
             raise InputError(
-                f"ways={protocol.ways}{outliers} needs {needed} classes, and the data has "
+                f"ways={spec.ways}{outliers} needs {needed} classes, and the data has "
                 f"{len(sizes)}: lower ways or add classes."
             )
         spare = self._noise.spare_images
-        needed = protocol.shots + protocol.queries + spare
+        needed = spec.shots + spec.queries + spare
         if sizes.min() < needed:
-            spares = f" + {spare} spare for {protocol.corruption} noise" if spare else ""
+            spares = f" + {spare} spare for {spec.corruption} noise" if spare else ""
             smallest = self._classes[int(sizes.argmin())]
             raise InputError(
                 f"Class '{smallest}' has {sizes.min()} images, and an episode "
-                f"needs {needed} ({protocol.shots} shots + {protocol.queries} queries{spares}): "
+                f"needs {needed} ({spec.shots} shots + {spec.queries} queries{spares}): "
                 "lower shots or queries, or add images."
             )
 
     def _require_given(self, counts: np.ndarray, classes: np.ndarray) -> None:
-        if counts.min() < self.protocol.shots:
+        if counts.min() < self.spec.shots:
             raise InputError(
                 f"Only {counts.min()} images labelled '{self._classes[classes[counts.argmin()]]}' "
-                f"are free to be supports, and shots={self.protocol.shots}: lower shots or queries."
+                f"are free to be supports, and shots={self.spec.shots}: lower shots or queries."
             )
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from rnnp.console import progress
-from rnnp.data.source import Listing, Source
+from rnnp.data.sources.source import Listing, Source
 from rnnp.errors import InputError
 from rnnp.files import atomic_write, build_once, cache_folder, write_json
 from rnnp.fingerprint import Fingerprint, fingerprint

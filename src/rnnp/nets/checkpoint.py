@@ -1,4 +1,4 @@
-"""Reading checkpoints: a Lightning file with a card that says how to rebuild the network."""
+"""Reading checkpoints: a Lightning file with metadata that says how to rebuild the network."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,25 +13,25 @@ from rnnp.nets.network import Network, build_backbone
 
 FORMAT = 1
 NEGLIGIBLE = 1e-20
-CARD = "rnnp"
+METADATA = "rnnp"
 BEST, LAST = "best.ckpt", "last.ckpt"
-FINISHED = "run.json"  # The best checkpoint's card, written when a run ends.
+FINISHED = "run.json"  # The best checkpoint's metadata, written when a run ends.
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     # `format`; the `model`, `backbone` and `data` configs of the run; `val_accuracy`.
-    card: dict[str, Any]
+    metadata: dict[str, Any]
     weights: dict[str, Tensor]
 
     @property
     def model(self) -> str:
-        return self.card["model"]["name"]
+        return self.metadata["model"]["name"]
 
     def network(self, backbone: dict[str, Any] | None = None) -> Network:
-        """In evaluation mode. `backbone` replaces the card's config, say for another image size."""
-        config = (backbone or self.card["backbone"]) | {"pretrained": False}
+        """In evaluation mode. `backbone` replaces the stored config, say for another image size."""
+        config = (backbone or self.metadata["backbone"]) | {"pretrained": False}
         network = Network(build_backbone(config), adapts=self.model == "feat")
         self.load_into(network, "network.")
         return network.eval()
@@ -78,12 +78,12 @@ def read_checkpoint(path: Path) -> Checkpoint:
             "copy it again, or use another checkpoint."
         ) from error
     if isinstance(content, dict) and "params" in content:
-        card, weights = import_feat(path, content["params"])
-        return Checkpoint(path, {"format": FORMAT, **card}, weights)
-    if not isinstance(content, dict) or CARD not in content:
+        metadata, weights = import_feat(path, content["params"])
+        return Checkpoint(path, {"format": FORMAT, **metadata}, weights)
+    if not isinstance(content, dict) or METADATA not in content:
         raise InputError(
             f"{path} is not a checkpoint of rnnp or of FEAT: use a training run's {BEST}, "
             "or one of FEAT's .pth files."
         )
-    require_format(path, content[CARD]["format"], FORMAT)
-    return Checkpoint(path, content[CARD], content["state_dict"])
+    require_format(path, content[METADATA]["format"], FORMAT)
+    return Checkpoint(path, content[METADATA], content["state_dict"])

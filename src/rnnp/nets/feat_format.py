@@ -35,7 +35,7 @@ RENAMINGS = [
 
 
 def import_feat(path: Path, params: object) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """What the keys show of the card, and the weights under our names."""
+    """What the keys show of the metadata, and the weights under our names."""
     weights: dict[str, Tensor] = {}
     parts, unmatched = set(), []
     for key, value in params.items() if isinstance(params, Mapping) else ():
@@ -56,8 +56,8 @@ def import_feat(path: Path, params: object) -> tuple[dict[str, Any], dict[str, T
     model = "feat" if "adapter" in parts else "pretrain" if "head" in parts else "protonet"
     # No key shows the data, nor so the order of the channels: FEAT reads tiered-ImageNet as BGR.
     backbone = {"family": families.pop(), "image_size": IMAGE_SIZE, "channels": None}
-    card = {"model": {"name": model}, "backbone": backbone, "data": None, "val_accuracy": None}
-    return card, weights
+    metadata = {"model": {"name": model}, "backbone": backbone, "data": None, "val_accuracy": None}
+    return metadata, weights
 
 
 def _rename(key: str) -> tuple[str | None, str]:

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from rnnp.report import canvas, statistics
-from rnnp.report.canvas import Drawing
+from rnnp.report import plotting, statistics
 from rnnp.report.jobs import BASELINE, ORACLE, Job
+from rnnp.report.plotting import Drawing
 from rnnp.report.study import Study
 
 ROW_INCHES = 0.16
@@ -24,19 +24,19 @@ def gain_plots(study: Study) -> Iterator[Drawing]:
     if not jobs:
         return
     if len(study.group(jobs, study.method_keys)) > MOST_ROWS:
-        jobs, held = canvas.hold_settings(study, jobs, study.setting_keys[:1])
+        jobs, held = plotting.hold_settings(study, jobs, study.setting_keys[:1])
     down, across = study.method_keys, study.condition_keys
     if across and len(study.group(jobs, down)) == 1:
         down, across = across, down
     names = [study.label(own[0], down) for own in study.group(jobs, down)]
     size = (1.9, 0.55 + ROW_INCHES * len(names))
-    for page in canvas.pages(study.group(jobs, across), 3 * max(1, int(9 / size[1]))):
+    for page in plotting.pages(study.group(jobs, across), 3 * max(1, int(9 / size[1]))):
         titles = [study.label(own[0], across) for own in page]
         margin = (0.2 + 0.065 * max(map(len, names)), 0.2)
-        figure, axes = canvas.new_grid(titles, size, margin, sharex=True)
+        figure, axes = plotting.new_grid(titles, size, margin, sharex=True)
         for panel, own in zip(axes, page, strict=True):
             _draw_gains(panel, study, {job: names.index(study.label(job, down)) for job in own})
-            first = canvas.is_first_in_row(panel)
+            first = plotting.is_first_in_row(panel)
             panel.set_yticks(range(len(names)) if first else [], names if first else [])
             panel.hlines(range(len(names)), 0, 1, transform=panel.get_yaxis_transform(), **RULE)
             panel.set_ylim(len(names) - 0.4, -0.6)
@@ -72,8 +72,8 @@ def critical_difference_diagrams(study: Study) -> Iterator[Drawing]:
     name_inches = 0.45 + 0.06 * max(5, *(len(name) for _, scores in panels for name in scores))
     size = (RANK_AXIS_INCHES + 2 * name_inches, 0.9 + ROW_INCHES * rows)
     columns = max(1, int(8.2 / size[0]))
-    for page in canvas.pages(panels, min(canvas.MOST_PANELS, columns * int(10 / size[1]) or 1)):
-        figure, axes = canvas.new_grid([title for title, _ in page], size, (0, 0), columns)
+    for page in plotting.pages(panels, min(plotting.MOST_PANELS, columns * int(10 / size[1]) or 1)):
+        figure, axes = plotting.new_grid([title for title, _ in page], size, (0, 0), columns)
         for panel, (_, scores) in zip(axes, page, strict=True):
             _draw_ranks(panel, scores, rows, name_inches / RANK_AXIS_INCHES)
         caption = (
@@ -88,12 +88,12 @@ def _draw_gains(panel: Axes, study: Study, rows: dict[Job, int]) -> None:
     y = list(rows.values())
     gains = np.array([job.result.gain for job in rows])
     ci95 = np.array([job.result.gain_ci95 or 0 for job in rows])
-    colours = [canvas.tester_style(study, job)["color"] for job in rows]
+    colours = [plotting.tester_style(study, job)["color"] for job in rows]
     fills = [
         colour if study.p_values.get(job, 1) < statistics.LEVEL else "white"
         for job, colour in zip(rows, colours, strict=True)
     ]
-    panel.axvline(0, color=canvas.GREY, linewidth=0.8)
+    panel.axvline(0, color=plotting.GREY, linewidth=0.8)
     panel.hlines(y, gains - ci95, gains + ci95, colors=colours, linewidth=1.2)
     panel.scatter(gains, y, 13, facecolors=fills, edgecolors=colours, linewidths=0.9, zorder=3)
     panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -128,12 +128,12 @@ def _draw_ranks(panel: Axes, scores: dict[str, np.ndarray], rows: int, margin: f
     for index, (name, mean, x) in enumerate(zip(names, means, places, strict=True)):
         left = index < count / 2
         y, edge = 1.7 + (index if left else count - 1 - index), -0.04 if left else 1.04
-        panel.plot([x, x, edge], [0, y, y], color=canvas.GREY, linewidth=0.6)
+        panel.plot([x, x, edge], [0, y, y], color=plotting.GREY, linewidth=0.6)
         text = f"{name}  {mean:.2f} " if left else f" {mean:.2f}  {name}"
         panel.text(edge, y, text, ha="right" if left else "left", va="center", size=7.5)
     for index, (first, last) in enumerate(joined):
         y = 0.3 + 1.1 * index / max(len(joined), 3)
-        panel.plot(places[[first, last]], [y, y], "o-", color=canvas.COLOURS[1], lw=1.6, ms=2.4)
+        panel.plot(places[[first, last]], [y, y], "o-", color=plotting.COLOURS[1], lw=1.6, ms=2.4)
     p_text = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
     length = difference / (high - low)
     panel.plot([0, length], [-1.6, -1.6], color="black", linewidth=0.8, marker="|")

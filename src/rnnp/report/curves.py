@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from rnnp.errors import is_number
-from rnnp.report import canvas
-from rnnp.report.canvas import Drawing, without
+from rnnp.report import plotting
 from rnnp.report.jobs import ORACLE, Job
+from rnnp.report.plotting import Drawing, without
 from rnnp.report.study import Study, short, unique
 
 BANDS = "Bands are 95% intervals over episodes."
@@ -19,7 +19,7 @@ AXIS_LABELS = {"noise": "wrong support labels (%)"}
 
 def protocol_curves(study: Study) -> Iterator[Drawing]:
     """A figure each for noise, shots and ways: a line per method, a panel per other condition."""
-    jobs, held = canvas.hold_settings(study, study.jobs)
+    jobs, held = plotting.hold_settings(study, study.jobs)
     swept = [key for key in ("noise", "shots", "ways") if key in study.protocol_keys]
     for key in swept:
         first = key == "noise" or (key == swept[0] and not study.setting_keys)
@@ -31,14 +31,14 @@ def protocol_curves(study: Study) -> Iterator[Drawing]:
             for own in study.group(jobs, others)
         ]
         panels = [(title, own) for title, own in panels if len(study.group(own, [key])) > 1]
-        for page in canvas.pages(panels):
+        for page in plotting.pages(panels):
             size = (2.2, 1.9) if len(page) > 1 else (3.0, 2.5)
-            figure, axes = canvas.new_grid([title for title, _ in page], size, sharey=True)
+            figure, axes = plotting.new_grid([title for title, _ in page], size, sharey=True)
             legend: dict[str, Any] = {}
             for panel, (_, own) in zip(axes, page, strict=True):
                 legend |= _draw_panel(panel, study, own, key)
             _label_accuracy(axes)
-            canvas.add_legend(figure, legend)
+            plotting.add_legend(figure, legend)
             what = "the share of wrong support labels" if key == "noise" else key
             yield Drawing(f"accuracy_by_{key}", f"Accuracy against {what}. {BANDS}{held}", figure)
 
@@ -51,22 +51,24 @@ def setting_curves(study: Study) -> Iterator[Drawing]:
         panels += [
             (own, key)
             for own in study.group(
-                canvas.hold_settings(study, swept, [key])[0], study.condition_keys
+                plotting.hold_settings(study, swept, [key])[0], study.condition_keys
             )
         ]
     if len(study.setting_keys) > 1:
-        held = canvas.hold_settings(study, study.jobs)[1].replace("Held at", "Other settings are")
+        held = plotting.hold_settings(study, study.jobs)[1].replace("Held at", "Other settings are")
     labels = unique(study.label(job, study.condition_keys) for job in study.jobs)
     panels.sort(key=lambda each: labels.index(study.label(each[0][0], study.condition_keys)))
     columns = len(study.setting_keys) if len(study.setting_keys) in (2, 3, 4) else None
-    for page in canvas.pages(panels):
+    for page in plotting.pages(panels):
         titles = [study.label(own[0], study.condition_keys) for own, _ in page]
-        figure, axes = canvas.new_grid(titles, columns=columns, sharey="row" if columns else False)
+        figure, axes = plotting.new_grid(
+            titles, columns=columns, sharey="row" if columns else False
+        )
         legend: dict[str, Any] = {}
         for panel, (own, key) in zip(axes, page, strict=True):
             legend |= _draw_panel(panel, study, own, key)
         _label_accuracy(axes)
-        canvas.add_legend(figure, legend)
+        plotting.add_legend(figure, legend)
         caption = f"Accuracy against each swept setting. {BANDS}"
         yield Drawing("accuracy_by_setting", caption + held, figure)
 
@@ -81,12 +83,12 @@ def heat_maps(study: Study) -> Iterator[Drawing]:
         across, down = keys[:2]
         jobs = [job for job in study.jobs if job.tester == tester]
         others = without(study.keys, across, down, "tester")
-        for page in canvas.pages(study.group(jobs, others)):
+        for page in plotting.pages(study.group(jobs, others)):
             columns, rows = (_levels(study, jobs, key) for key in (across, down))
             size = (max(2.0, 0.6 + 0.36 * len(columns)), 0.7 + 0.25 * len(rows))
             titles = [study.label(own[0], others) for own in page]
             across_page = 2 if len(page) == 4 else max(1, int(7.3 / size[0]))
-            figure, axes = canvas.new_grid(titles, size, (0.1, 0.1), across_page)
+            figure, axes = plotting.new_grid(titles, size, (0.1, 0.1), across_page)
             for panel, own in zip(axes, page, strict=True):
                 values = np.full((len(rows), len(columns)), np.nan)
                 for job in own:
@@ -130,7 +132,7 @@ def _draw_panel(panel: Axes, study: Study, jobs: list[Job], key: str) -> dict[st
         own.sort(key=places.__getitem__)
         x, y = [places[job] for job in own], np.array([job.result.accuracy for job in own])
         ci95 = np.array([job.result.ci95 or 0 for job in own])
-        style = canvas.tester_style(study, own[0])
+        style = plotting.tester_style(study, own[0])
         dashes = ":" if own[0].tester == ORACLE else "-"
         if "normalize" in method_keys and own[0].settings["normalize"]:
             dashes = "--"
@@ -145,7 +147,7 @@ def _draw_panel(panel: Axes, study: Study, jobs: list[Job], key: str) -> dict[st
     if not any(job.is_baseline for job in jobs):
         baselines = {places[job]: job.result.baseline_accuracy for job in jobs}
         y = np.array([baselines[tick] for tick in ticks])
-        [lines["plain nnp"]] = panel.plot(ticks, y, "-.", color=canvas.GREY, linewidth=1)
+        [lines["plain nnp"]] = panel.plot(ticks, y, "-.", color=plotting.GREY, linewidth=1)
     if not numeric:
         panel.set_xticks(ticks, levels)
         panel.set_xlim(-0.5, len(ticks) - 0.5)
@@ -162,7 +164,7 @@ def _label_accuracy(axes: list[Axes]) -> None:
     for panel in axes:
         panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         panel.grid(axis="y")
-        canvas.label_left(panel, "accuracy (%)")
+        plotting.label_left(panel, "accuracy (%)")
 
 
 def _draw_heat_map(panel: Axes, values: np.ndarray) -> None:

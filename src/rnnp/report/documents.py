@@ -11,7 +11,7 @@ from typing import Any
 
 import jinja2
 
-from rnnp.report.table import Table
+from rnnp.report.cells import Table
 from rnnp.spreadsheet import as_text
 
 LONG_TABLE = 24  # More rows than this may not fit a page.

@@ -6,8 +6,8 @@ from collections import Counter
 import matplotlib.style
 
 from rnnp.report import comparisons, curves, refinement
-from rnnp.report.canvas import STYLE
 from rnnp.report.documents import Picture
+from rnnp.report.plotting import STYLE
 from rnnp.report.study import Study
 
 KINDS = (

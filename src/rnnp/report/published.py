@@ -1,7 +1,7 @@
 """The figures printed in the RNNP paper (Mazumder, Singh and Namboodiri, WACV 2021)."""
 
+from rnnp.report.cells import Number
 from rnnp.report.jobs import Job
-from rnnp.report.table import Number
 
 NOTE = (
     "Published figures are the RNNP paper's (Mazumder et al., WACV 2021), for ResNet-12, each the "

@@ -9,9 +9,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from rnnp import results
-from rnnp.report import canvas
-from rnnp.report.canvas import Drawing
+from rnnp.report import plotting
 from rnnp.report.jobs import BASELINE, ORACLE, Job
+from rnnp.report.plotting import Drawing
 from rnnp.report.study import Study
 
 EPISODES_SHOWN = 4
@@ -22,17 +22,17 @@ def support_labels(study: Study) -> Iterator[Drawing]:
     viewing = [job for job in study.jobs if job.result.support_accuracy is not None]
     jobs, held = _at_most_noise(study, viewing)
     if len(study.group(jobs, study.method_keys)) > MOST_METHODS:
-        testers = {jobs[0].tester, *canvas.OURS}
+        testers = {jobs[0].tester, *plotting.OURS}
         jobs = [job for job in jobs if job.tester in testers]
-    method_keys = canvas.without(study.method_keys, *study.setting_keys)
-    for page in canvas.pages(study.group(jobs, study.condition_keys)):
+    method_keys = plotting.without(study.method_keys, *study.setting_keys)
+    for page in plotting.pages(study.group(jobs, study.condition_keys)):
         titles = [study.label(own[0], study.condition_keys) for own in page]
-        figure, axes = canvas.new_grid(titles, sharey=True)
+        figure, axes = plotting.new_grid(titles, sharey=True)
         legend = {}
         for panel, own in zip(axes, page, strict=True):
             bars = {"as given": (100 * (1 - own[0].episodes["noise"]), "#b5b5b5")}
             for job in own:
-                colour = canvas.tester_style(study, job)["color"]
+                colour = plotting.tester_style(study, job)["color"]
                 if "normalize" in method_keys and job.settings["normalize"]:
                     colour += "88"  # The same colour, paler.
                 name = f"after {study.label(job, method_keys)}"
@@ -46,8 +46,8 @@ def support_labels(study: Study) -> Iterator[Drawing]:
             panel.set(xlabel="episode", ylim=(0, 100))
             panel.yaxis.set_major_locator(MaxNLocator(5))
             panel.grid(axis="y")
-            canvas.label_left(panel, "right support labels (%)")
-        canvas.add_legend(figure, legend)
+            plotting.label_left(panel, "right support labels (%)")
+        plotting.add_legend(figure, legend)
         caption = (
             "Supports with a right label, before and after refinement, at the highest noise "
             f"tested: in the first episodes, and the mean of all.{held}"
@@ -64,11 +64,11 @@ def moving_prototypes(study: Study) -> Iterator[Drawing]:
     example = results.read_arrays(job.folder / results.EXAMPLE)
     given, truth = example["given"], example["truth"]
     support, paths, targets = project(example["support"], truth, example["prototypes"])
-    colours = np.array([canvas.nth_style(index)["color"] for index in range(paths.shape[1])])
+    colours = np.array([plotting.nth_style(index)["color"] for index in range(paths.shape[1])])
     fills = np.where(truth < 0, "white", colours[truth])
 
     titles = ["as given", f"after {len(paths) - 1} iteration{'s' * (len(paths) != 2)}"]
-    figure, axes = canvas.new_grid(titles, (3.3, 2.8), (0.1, 0.1), sharex=True, sharey=True)
+    figure, axes = plotting.new_grid(titles, (3.3, 2.8), (0.1, 0.1), sharex=True, sharey=True)
     for panel, step in zip(axes, (0, -1), strict=True):
         _scatter(panel, support, s=34, c=fills, edgecolors=colours[given], linewidths=1.4)
         _scatter(panel, targets, s=45, c=colours[np.unique(truth[truth >= 0])], marker="x")
@@ -83,13 +83,13 @@ def moving_prototypes(study: Study) -> Iterator[Drawing]:
 
     legend = {
         "support": key("o", 6, colours[0], colours[0]),
-        "wrong label": key("o", 6, colours[0], canvas.COLOURS[1]),
-        "true mean": key("x", 6, canvas.GREY, canvas.GREY),
-        "prototype": key("*", 10, canvas.GREY, "black"),
-        "its path": key(".", 4, canvas.GREY, canvas.GREY, "-"),
+        "wrong label": key("o", 6, colours[0], plotting.COLOURS[1]),
+        "true mean": key("x", 6, plotting.GREY, plotting.GREY),
+        "prototype": key("*", 10, plotting.GREY, "black"),
+        "its path": key(".", 4, plotting.GREY, plotting.GREY, "-"),
     }
     legend["wrong label"].set_markeredgewidth(1.5)
-    canvas.add_legend(figure, legend)
+    plotting.add_legend(figure, legend)
     caption = (
         f"The prototypes of the first episode ({study.label(job, study.keys)}), in the plane that "
         "best spreads its true class means. A support is filled with the colour of its true "
@@ -119,5 +119,5 @@ def _at_most_noise(study: Study, jobs: list[Job]) -> tuple[list[Job], str]:
         job for job in jobs if job.result.noise_realised and job.tester not in (BASELINE, ORACLE)
     ]
     most = max((job.settings["noise"] for job in noisy), default=0)
-    kept, held = canvas.hold_settings(study, [j for j in noisy if j.settings["noise"] == most])
-    return sorted(kept, key=lambda job: canvas.billing(job.tester)), held
+    kept, held = plotting.hold_settings(study, [j for j in noisy if j.settings["noise"] == most])
+    return sorted(kept, key=lambda job: plotting.sort_key(job.tester)), held

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
-from rnnp.report import published, wording
+from rnnp.report import captions, published
+from rnnp.report.cells import Cell, Number, Table
 from rnnp.report.jobs import BASELINE, Failure, Job
 from rnnp.report.statistics import LEVEL
 from rnnp.report.study import Study, short, show, unique
-from rnnp.report.table import Cell, Number, Table
 
 MOST_COLUMNS = 7
 METRICS = (
@@ -25,15 +25,15 @@ def study_tables(study: Study) -> list[Table]:
         return "" if job.result.auroc is None else Number(job.result.auroc, style=".3f")
 
     accuracies = _grid(study, "accuracy", "Accuracy (%)", _accuracy)
-    accuracies.notes = [wording.INTERVAL, *wording.best_settings(study)]
+    accuracies.notes = [captions.INTERVAL, *captions.best_settings(study)]
     gains = _grid(study, "gain", "Paired gain over NNP (points)", gain, mean="+.2f")
-    gains.notes = [wording.GAIN, wording.INTERVAL, *wording.significance_note(study)]
+    gains.notes = [captions.GAIN, captions.INTERVAL, *captions.significance_note(study)]
     detection = _grid(study, "auroc", "Finding the wrong labels (AUROC)", auroc, mean=".3f")
     detection.notes = ["0.5 is chance. Testers with no view of the labels are left out."]
     measured = [accuracies, gains, detection, _beside_published(study), _tests(study)]
     for table in measured:
-        table.heading = wording.heading(study)
-        table.notes += wording.subject_notes(study)
+        table.heading = captions.heading(study)
+        table.notes += captions.subject_notes(study)
     return [table for table in (_failures(study), *measured, _settings(study)) if table.rows]
 
 
@@ -125,7 +125,7 @@ def _tests(study: Study) -> Table:
 
     header = ["gain", "episodes won (%)", "episodes lost (%)", "corrected p"]
     table = _listing(study, "significance", "Significance of the gains", header, cells)
-    table.notes = [wording.GAIN, wording.INTERVAL, *wording.significance_note(study)]
+    table.notes = [captions.GAIN, captions.INTERVAL, *captions.significance_note(study)]
     return table
 
 
@@ -142,7 +142,7 @@ def _beside_published(study: Study) -> Table:
 
     header = ["accuracy (%)", "gain", "published ResNet-12 (%)", "published ResNet-12 gain"]
     table = _listing(study, "published", "Beside the paper's published figures", header, cells)
-    table.notes = [published.NOTE, wording.INTERVAL, *wording.significance_note(study)]
+    table.notes = [published.NOTE, captions.INTERVAL, *captions.significance_note(study)]
     return table
 
 
@@ -161,7 +161,7 @@ def _settings(study: Study) -> Table:
 
 def _failures(study: Study) -> Table:
     rows: list[list[Cell]] = [
-        [failure.name, wording.failure_settings(study, failure), failure.message]
+        [failure.name, captions.failure_settings(study, failure), failure.message]
         for failure in study.failures
     ]
     return Table("failed", "Failed jobs", ["job", "settings", "error"], rows, labels=3)

@@ -9,12 +9,12 @@ from typing import Any
 from rnnp import results
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json, write_bytes, write_json
-from rnnp.report import wording
-from rnnp.report.closing import print_studies
+from rnnp.report import captions
 from rnnp.report.documents import Section, to_csv, to_html, to_latex, to_markdown
 from rnnp.report.jobs import read_jobs
 from rnnp.report.study import Study, split_into_studies
 from rnnp.report.tables import job_records, study_tables
+from rnnp.report.terminal import print_studies
 
 FORMAT = 1
 MANIFEST = ".rnnp-report.json"  # `format`, and the `files` of the report beside it.
@@ -46,7 +46,7 @@ def write_report(folders: Sequence[Path], output: Path) -> Report:
         prefix = f"{number}-{slug}-" if len(studies) > 1 else ""
         title = study.name or ("Other runs" if prefix else "Results")
         pictures = study_pictures(study, prefix)
-        sections.append(Section(title, wording.heading(study), study_tables(study), pictures))
+        sections.append(Section(title, captions.heading(study), study_tables(study), pictures))
         for table in sections[-1].tables:
             name = prefix + table.name
             tables[name] = table.records()

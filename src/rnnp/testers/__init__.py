@@ -5,6 +5,7 @@ from functools import partial
 
 from rnnp.episode import Tester
 from rnnp.testers.assignment import Hard, Labelled
+from rnnp.testers.coteaching import CoTeachingPlus, JoCoR
 from rnnp.testers.hybrids import AcrossClasses, Gaussian
 from rnnp.testers.image_hybrids import CutMix, Mixup
 from rnnp.testers.linear import LinearProbe
@@ -12,7 +13,6 @@ from rnnp.testers.matching import Matching
 from rnnp.testers.median import SpatialMedian
 from rnnp.testers.nearest_k import NearestK
 from rnnp.testers.nnp import NNP
-from rnnp.testers.peers import CoTeachingPlus, JoCoR
 from rnnp.testers.rnnp import RNNP
 from rnnp.testers.sieve import Sieve
 from rnnp.testers.tranfs import TraNFS

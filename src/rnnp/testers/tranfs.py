@@ -57,8 +57,8 @@ class TraNFS(Tester):
     def __init__(self, weights: str = BUNDLED) -> None:
         super().__init__()
         checkpoint = read_weights(weights, "tranfs")
-        self.backbone_fingerprint = checkpoint.card["backbone_fingerprint"]
-        self.network = TranfsNetwork(**checkpoint.card["network"])
+        self.backbone_fingerprint = checkpoint.metadata["backbone_fingerprint"]
+        self.network = TranfsNetwork(**checkpoint.metadata["network"])
         checkpoint.load_into(self.network, PREFIX)
         self.eval().requires_grad_(False)
 

@@ -1,1 +1,0 @@
-"""The scikit-learn estimator, and the work on a user's own photos."""

@@ -1,0 +1,1 @@
+"""The readers of benchmarks, folders, pickles and glyphs, and the downloads."""

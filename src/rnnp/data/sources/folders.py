@@ -1,0 +1,100 @@
+"""The layouts with a folder per class."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from rnnp.data.sources.benchmark import Benchmark
+from rnnp.data.sources.flat import find_table, read_table
+from rnnp.data.sources.source import SPELLINGS, SPLITS, Files, require_disjoint
+from rnnp.errors import InputError
+from rnnp.fingerprint import stamp_files
+from rnnp.photo import files_under, is_photo, subfolders
+
+ClassFolders = Mapping[str, Path]
+
+
+def class_folders(root: Path, depth: int = 1) -> dict[str, Path]:
+    """The folders `depth` levels down, by their path from `root`."""
+    folders = [root]
+    for _ in range(depth):
+        folders = [child for folder in folders for child in subfolders(folder)]
+    # A name that isn't valid text must still be printable.
+    names = (os.fsencode(folder.relative_to(root).as_posix()) for folder in folders)
+    return {n.decode(errors="backslashreplace"): f for n, f in zip(names, folders, strict=True)}
+
+
+def split_folders(root: Path) -> dict[str, Path]:
+    spellings = {spelling: split for split in SPLITS for spelling in SPELLINGS[split]}
+    return {spellings[n]: f for f in subfolders(root) if (n := f.name.lower()) in spellings}
+
+
+def files_of(classes: ClassFolders, where: Path, notes: tuple[str, ...] = ()) -> Files:
+    def entries() -> Iterator[tuple[str, Path]]:
+        return ((name, path) for name, folder in classes.items() for path in _photos(folder))
+
+    return Files(where, entries, list(classes), notes)
+
+
+def find_split_folders(root: Path, split: str, depth: int = 1) -> Files | None:
+    """`{train,val,test}/<class>/*`."""
+    folders = split_folders(root)
+    classes = {name: class_folders(folder, depth) for name, folder in folders.items()}
+    if not classes.get(split):
+        return None
+    require_disjoint(
+        {name: {key.casefold() for key in found} for name, found in classes.items()},
+        root,
+        "few-shot splits have different classes, so keep each class in one of them, "
+        "or point data.path at a single folder of classes",
+    )
+    return files_of(classes[split], folders[split])
+
+
+def find_in_imagenet(root: Path, benchmark: Benchmark, split: str) -> Files | None:
+    """ImageNet's `train/<WordNet id>/*`, cut by the benchmark's class lists."""
+    splits = split_folders(root)
+    pool = splits.get("train", root)
+    held = class_folders(pool)
+    # ImageNet has a `val` folder too, so only the classes tell it from a folder per split.
+    if splits and not held.keys() >= benchmark.all_classes:
+        others = (class_folders(folder) for name, folder in splits.items() if name != "train")
+        if held.keys() <= set(benchmark.classes["train"]) or any(others):
+            return None
+    classes = {name: held[name] for name in benchmark.classes[split] if name in held}
+    if not classes:
+        return None
+    if benchmark.per_class is None:
+        return files_of(classes, pool)
+    return _sample_of(classes, pool, find_table(root, split), benchmark.per_class)
+
+
+def _sample_of(classes: ClassFolders, pool: Path, table: Path | None, per_class: int) -> Files:
+    """mini-ImageNet's images. Its tables name each by its place in the class, counting from 1."""
+    places: dict[str, list[int]] = {name: [] if table else [*range(per_class)] for name in classes}
+    for filename, label in sorted(read_table(table).items()) if table else ():
+        if label in places and (match := re.fullmatch(rf"{label}(\d+)\.\w+", filename)):
+            places[label].append(int(match[1]) - 1)
+
+    def entries() -> Iterator[tuple[str, Path]]:
+        for name, folder in classes.items():
+            # Shorter names first puts n01532829_99.JPEG before n01532829_100.JPEG.
+            photos = sorted(_photos(folder), key=lambda path: len(path.stem))
+            chosen = range(per_class) if len(photos) == per_class else places[name]
+            yield from ((name, photos[place]) for place in chosen if 0 <= place < len(photos))
+
+    if table:
+        return Files(pool, entries, stamp_files([table]))
+    note = (
+        f"These are the first {per_class} images of each class in {pool}. If it has more, they "
+        "aren't the benchmark's choice: put its train.csv, val.csv and test.csv in data.path."
+    )
+    return Files(pool, entries, list(classes), [note])
+
+
+def _photos(folder: Path) -> list[Path]:
+    photos = [path for path in files_under(folder) if is_photo(path)]
+    if not photos:
+        raise InputError(f"The class folder {folder} has 0 images: add some, or remove it.")
+    return photos

@@ -1,0 +1,75 @@
+"""Keeping `best.ckpt` and `last.ckpt`, each whole at every moment."""
+
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.plugins import TorchCheckpointIO
+
+from rnnp.console import say
+from rnnp.errors import InputError
+from rnnp.files import write_bytes
+from rnnp.models.learner import VAL_ACCURACY, Learner
+from rnnp.nets.checkpoint import BEST, FINISHED, LAST
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own write is atomic only if the temporary folder shares the filesystem."""
+
+    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        buffer = io.BytesIO()
+        torch.save(checkpoint, buffer)
+        write_bytes(Path(path), buffer.getbuffer())
+
+
+class KeepBestAndLast(Checkpoint):
+    """After each epoch of a `Learner`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.best_accuracy: float | None = None
+        self._validated = False
+        self._losses: list[torch.Tensor] = []
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        (self.folder / FINISHED).unlink(missing_ok=True)  # A finished run is being extended.
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        self._losses.append(outputs["loss"].detach())
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._validated = True
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        assert isinstance(pl_module, Learner)
+        loss = float(torch.stack(self._losses).mean())
+        self._losses.clear()
+        if not math.isfinite(loss):
+            raise InputError(f"The training loss became {loss}: lower model.optimizer.rate.")
+        line = f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}: loss {loss:.3f}"
+        is_best = self.best_accuracy is None
+        if self._validated:
+            self._validated = False
+            accuracy = float(trainer.callback_metrics[VAL_ACCURACY])
+            line += f", validation accuracy {accuracy:.2f}%"
+            if self.best_accuracy is None or accuracy > self.best_accuracy:
+                self.best_accuracy, is_best = accuracy, True
+        pl_module.metadata["val_accuracy"] = self.best_accuracy
+        # Best goes first: a kill between the two repeats this epoch, and loses nothing.
+        if is_best:
+            trainer.save_checkpoint(self.folder / BEST, weights_only=True)
+        trainer.save_checkpoint(self.folder / LAST, weights_only=False)
+        if trainer.is_global_zero:
+            say(line)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best_accuracy": self.best_accuracy}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best_accuracy = state_dict["best_accuracy"]

@@ -1,0 +1,46 @@
+"""One W&B run per job. Offline unless the user opts in, and never a prompt."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import wandb
+
+from rnnp.engine import Config
+from rnnp.errors import InputError
+from rnnp.process import is_follower
+
+
+@contextmanager
+def tracked(config: Config, folder: Path, job_type: str, name: str) -> Iterator[wandb.Run]:
+    """A run whose files go in `folder`/wandb. It is marked as failed if the block raises."""
+    options = config["wandb"] | ({"mode": "disabled"} if is_follower() else {})
+    if options["mode"] != "online":
+        # W&B's own crash reports would leave the machine even from an offline run.
+        os.environ["WANDB_ERROR_REPORTING"] = "false"
+    elif not wandb.login(prompt=False):
+        raise InputError("wandb.mode=online needs a key: run `wandb login`, or set WANDB_API_KEY.")
+    run = wandb.init(
+        dir=folder,
+        name=name,
+        job_type=job_type,
+        config=dict(config),
+        reinit="create_new",
+        settings=wandb.Settings(
+            silent=True,
+            console="off",
+            disable_git=True,
+            save_code=False,
+            x_disable_meta=True,
+            x_disable_stats=job_type != "train",
+            x_save_requirements=False,
+        ),
+        **options,
+    )
+    exit_code = 1
+    try:
+        yield run
+        exit_code = 0
+    finally:
+        run.finish(exit_code)

@@ -1,0 +1,116 @@
+"""A quiet Lightning Trainer that runs on one device or many."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from tqdm import tqdm
+
+from rnnp.console import progress
+from rnnp.engine import Config
+from rnnp.engine.checkpointing import AtomicCheckpointIO
+from rnnp.errors import InputError
+from rnnp.process import exit_on_sigterm, launched_ranks, reuse_freed_memory
+
+DEFAULTS = {
+    "logger": False,
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+    "enable_progress_bar": False,
+}
+# Advice that doesn't apply here, or that a dependency gives to another.
+NEEDLESS_WARNINGS = (
+    ".*does not have many workers",
+    ".*is smaller than the logging interval",
+    ".*It is recommended to use `self.log",
+    ".*LeafSpec",
+    ".*There is a wandb run already in progress",
+    ".*GPU available but not used",
+    ".*The `srun` command is available",
+)
+
+
+def _prepare_process() -> None:
+    exit_on_sigterm()
+    reuse_freed_memory()
+    for package in "pytorch_lightning", "lightning_fabric":
+        logging.getLogger(package).setLevel(logging.WARNING)
+    for message in NEEDLESS_WARNINGS:
+        warnings.filterwarnings("ignore", message)
+
+
+def build_trainer(
+    settings: Config, title: str, callbacks: Sequence[Callback] = (), **options: Any
+) -> Trainer:
+    """`settings` are the user's `trainer.*`; `options` are the caller's defaults."""
+    _prepare_process()
+    options = {**DEFAULTS, **options, **settings}
+    plugins: list[Any] = [AtomicCheckpointIO()]
+    if launched_ranks() is None:
+        plugins.append(LightningEnvironment())
+        # Plain `ddp` would run the whole command again per rank, sweep and all, and one rank's
+        # exception would hang the others. Spawned ranks live for one job, and fail together.
+        if options.get("strategy", "auto") in ("auto", "ddp"):
+            options["strategy"] = "ddp_spawn" if _device_count(options) > 1 else "auto"
+    try:
+        return Trainer(
+            callbacks=[*callbacks, Progress(title)],
+            plugins=plugins,
+            enable_checkpointing=bool(callbacks),
+            use_distributed_sampler=False,
+            **options,
+        )
+    except (TypeError, ValueError, MisconfigurationException) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"Lightning refuses the trainer.* settings: {cause}") from error
+
+
+def build_tester_trainer(settings: Config, title: str, precision: str = "32-true") -> Trainer:
+    """For a pass with no training of its own. Gradients stay possible: some testers fine-tune."""
+    return build_trainer({**settings, "precision": precision}, title, inference_mode=False)
+
+
+def _device_count(options: Config) -> int:
+    devices = options.get("devices", 1)
+    if devices in ("auto", -1):
+        return 1 if options.get("accelerator") == "cpu" else torch.cuda.device_count()
+    return len(devices) if isinstance(devices, list) else devices
+
+
+class Progress(Callback):
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self._bar: tqdm | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _prepare_process()  # Unpickling is the first thing that a spawned rank does.
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._open(
+            trainer, f"{self.title} {trainer.current_epoch + 1}", trainer.num_training_batches
+        )
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._open(trainer, self.title, trainer.num_test_batches[0])
+
+    def _open(self, trainer: Trainer, title: str, batches: float) -> None:
+        if trainer.is_global_zero:
+            self._bar = progress(title, total=int(batches), unit="batch")
+
+    def _advance(self, *_: Any, **__: Any) -> None:
+        if self._bar is not None:
+            self._bar.update()
+
+    def _close(self, *_: Any, **__: Any) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    on_train_batch_end = on_test_batch_end = _advance
+    on_train_epoch_end = on_test_end = on_exception = _close

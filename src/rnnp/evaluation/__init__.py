@@ -1,0 +1,1 @@
+"""Running a tester over episodes, and scoring it."""

@@ -1,1 +1,0 @@
-"""Training and testing with Lightning, logged to W&B."""

@@ -1,0 +1,1 @@
+"""Planning, checking and running the jobs of a run or a sweep."""

@@ -1,0 +1,1 @@
+"""The LightningModules that train, their optimiser and their augmentation."""

@@ -1,0 +1,64 @@
+"""FEAT (Ye, Hu, Zhan and Sha, CVPR 2020): ProtoNet with attention over the class means."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from rnnp.engine import Config
+from rnnp.episode import Adapter, Episodes
+from rnnp.errors import InputError, require_positive
+from rnnp.models.protonet import ProtoNet
+from rnnp.nets.prototypes import squared_distances
+
+
+class Feat(ProtoNet):
+    def __init__(
+        self,
+        config: Config,
+        optimizer: Config,
+        temperature: float,
+        balance: float,
+        auxiliary_temperature: float,
+        adapter_rate_factor: float,
+    ) -> None:
+        require_positive("model.auxiliary_temperature", auxiliary_temperature)
+        if config["noise"] and config["corruption"] == "flip":
+            raise InputError("FEAT trains on classes of equal size: use another corruption.")
+        super().__init__(config, optimizer, temperature, adapts=True)
+        self.balance = balance
+        self.auxiliary_temperature = auxiliary_temperature
+        self.adapter_rate_factor = adapter_rate_factor
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        assert self.network.adapter is not None
+        adapter_rate = self.optimizer.rate * self.adapter_rate_factor
+        return [
+            {"params": self.network.backbone.parameters()},
+            {"params": self.network.adapter.parameters(), "lr": adapter_rate},
+        ]
+
+    def auxiliary_loss(self, support: Tensor, query: Tensor, episodes: Episodes) -> Tensor:
+        members, labels = (
+            torch.cat([support, query], 1),
+            torch.cat([episodes.given, episodes.target], 1),
+        )
+        by_class = members.take_along_dim(labels.argsort(stable=True).unsqueeze(-1), 1)
+        return self.balance * contrastive_loss(
+            by_class.unflatten(1, (self.spec.ways, -1)),
+            self.network.adapt,
+            self.auxiliary_temperature,
+        )
+
+
+def contrastive_loss(members: Tensor, adapt: Adapter, temperature: float) -> Tensor:
+    """FEAT's auxiliary loss, for `members` of shape [episodes, ways, per class, dim].
+
+    Each class passes through the adapter as one set, and its mean is a centre. The unadapted
+    members are classified against those centres.
+    """
+    episodes, ways, per_class, _ = members.shape
+    logits = -squared_distances(members.flatten(1, 2), adapt(members).mean(2)) / temperature
+    target = torch.arange(ways, device=members.device).repeat_interleave(per_class)
+    return cross_entropy(logits.mT, target.expand(episodes, -1))

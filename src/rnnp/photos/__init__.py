@@ -1,0 +1,1 @@
+"""The work on a user's own photos, and its pages."""

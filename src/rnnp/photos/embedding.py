@@ -1,0 +1,125 @@
+"""Photos to features and previews, a batch at a time, each computed once."""
+
+import hashlib
+import io
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from rnnp.console import progress
+from rnnp.fingerprint import stamp_files
+from rnnp.photo import UnreadablePhotoError, crop_square, is_photo, read_photo
+from rnnp.photos.cache import Cache, open_cache
+from rnnp.photos.encoder import Encoder
+
+BATCH = 16
+MAX_DECODERS = 4  # Each may hold a whole photo in memory.
+PREVIEW_SIZE = 256
+
+
+@dataclass(frozen=True)
+class Embedded:
+    features: np.ndarray  # [dim]
+    # Only with `previews`:
+    preview: bytes  # A small WebP, without the photo's metadata.
+    pixels: bytes  # A hash, shared by copies that differ in their metadata alone.
+
+
+Outcome = Embedded | str
+"""A photo's features, or the reason why it is unreadable."""
+
+
+def embed_files(
+    paths: Sequence[Path], encoder: Encoder, *, previews: bool = False
+) -> Iterator[Outcome]:
+    """One outcome per path, in order."""
+    encoder.use_gpu_if_any()
+    with (
+        open_cache() as cache,
+        ThreadPoolExecutor(min(MAX_DECODERS, torch.get_num_threads())) as pool,
+        progress("Reading photos", total=len(paths), unit="photo") as bar,
+    ):
+        embedder = _Embedder(encoder, cache, pool, previews)
+        for start in range(0, len(paths), BATCH):
+            outcomes = embedder.batch(paths[start : start + BATCH])
+            bar.update(len(outcomes))
+            yield from outcomes
+
+
+@dataclass(frozen=True)
+class _Embedder:
+    encoder: Encoder
+    cache: Cache
+    pool: ThreadPoolExecutor
+    previews: bool
+
+    def batch(self, paths: Sequence[Path]) -> list[Outcome]:
+        digests, problems = {}, {}
+        for path in paths:
+            try:
+                digests[path] = self._digest(path)
+            except (OSError, UnreadablePhotoError) as error:
+                problems[path] = getattr(error, "strerror", None) or str(error)
+        new = [path for path, digest in digests.items() if self._recall(digest) is None]
+        crops = {}
+        for path, decoding in [(path, self.pool.submit(self._decode, path)) for path in new]:
+            try:
+                crops[digests[path]], extras = decoding.result()
+            except UnreadablePhotoError as error:
+                problems[path] = str(error)
+                continue
+            for kind, value in extras.items():
+                self.cache.put(f"{kind}/{digests[path]}", value)
+        if crops:
+            for digest, features in zip(
+                crops, self.encoder(np.stack([*crops.values()])), strict=True
+            ):
+                self.cache.put(f"{self.encoder.fingerprint}/{digest}", features.tobytes())
+        outcomes = [problems.get(path) or self._recall(digests[path]) or "" for path in paths]
+        self.cache.save()
+        return outcomes
+
+    def _digest(self, path: Path) -> str:
+        """A hash of the file, which is read again only if it has changed."""
+        key = f"digest/{stamp_files([path.absolute()])}"
+        if known := self.cache.get(key):
+            return known.decode()
+        if not path.is_file():
+            raise UnreadablePhotoError("not a file")
+        if not is_photo(path):
+            read_photo(path, 1)  # Fails at once for a video, which would be slow to hash.
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        self.cache.put(key, digest.encode())
+        return digest
+
+    def _recall(self, digest: str) -> Embedded | None:
+        features, preview, pixels = (
+            self.cache.get(f"{kind}/{digest}") or b""
+            for kind in (self.encoder.fingerprint, "preview", "pixels")
+        )
+        if not features or (self.previews and not preview):
+            return None
+        return Embedded(np.frombuffer(features, np.float32), preview, pixels)
+
+    def _decode(self, path: Path) -> tuple[np.ndarray, dict[str, bytes]]:
+        """The network's input, and what else the cache should keep."""
+        geometry = self.encoder.network.backbone.preprocessing.geometry
+        photo = read_photo(path, at_least=max(geometry.resize, PREVIEW_SIZE))
+        crop = crop_square(photo, geometry.size, geometry.resize, geometry.interpolation)
+        if not self.previews:
+            return crop, {}
+        pixels = hashlib.sha256(photo.tobytes()).digest()[:16]
+        return crop, {"pixels": pixels, "preview": _preview(photo)}
+
+
+def _preview(photo: Image.Image) -> bytes:
+    photo.thumbnail((PREVIEW_SIZE, PREVIEW_SIZE))
+    file = io.BytesIO()
+    photo.save(file, "WEBP", quality=70, method=2, exif=b"", xmp=b"", icc_profile=b"")
+    return file.getvalue()

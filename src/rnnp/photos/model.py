@@ -1,0 +1,143 @@
+"""A classifier of photos, and the one file that holds it."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from rnnp.defaults import DEFAULT_BACKBONE, DEFAULT_TESTER
+from rnnp.episode import Tester
+from rnnp.errors import InputError
+from rnnp.estimator import FewShotClassifier, build_tester
+from rnnp.files import require_format, write_bytes
+from rnnp.fingerprint import fingerprint
+from rnnp.nets.network import Network, build_backbone
+from rnnp.photos.encoder import Encoder
+from rnnp.photos.examples import Audit, judge
+from rnnp.photos.sources import StrPath, find_labelled, require_writable
+
+FORMAT = 1
+METADATA = "rnnp"
+
+
+@dataclass(frozen=True)
+class PhotoModel:
+    """The features and labels of the examples, a tester, and the backbone for new photos."""
+
+    classifier: FewShotClassifier
+    encoder: Encoder
+    tester: str
+    audit: Audit | None = None  # Of the photos, if the model was just fitted to them.
+
+    @property
+    def classes(self) -> list[str]:
+        return self.classifier.classes_.tolist()
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write a safetensors file. It holds all weights but those that timm can fetch."""
+        require_writable(Path(path), overwrite)
+        fitted, encoder = self.classifier, self.encoder
+        tensors = {"features": torch.tensor(fitted.support_), "labels": torch.tensor(fitted.given_)}
+        tensors |= fitted.tester_.state_dict(prefix="tester.")
+        if not encoder.config["pretrained"]:
+            tensors |= encoder.network.state_dict(prefix="network.")
+        tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
+        metadata = {
+            "format": FORMAT,
+            "classes": self.classes,
+            "tester": self.tester,
+            "backbone_name": encoder.name,
+            "backbone": encoder.config,
+            "backbone_fingerprint": encoder.fingerprint,
+            "adapts": encoder.network.adapter is not None,
+        }
+        header = {METADATA: json.dumps(metadata), "checksum": _checksum(metadata, tensors)}
+        write_bytes(Path(path), safetensors.torch.save(tensors, header))
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        """Read what `save` wrote. Nothing in the file is executed."""
+        metadata, tensors = _read(Path(path))
+        network = Network(build_backbone(metadata["backbone"]), adapts=metadata["adapts"]).eval()
+        if not metadata["backbone"]["pretrained"]:
+            _restore(network, tensors, "network.")
+        encoder = Encoder(metadata["backbone_name"], metadata["backbone"], network)
+        if encoder.fingerprint != metadata["backbone_fingerprint"]:
+            raise InputError(
+                f"The weights or preprocessing of {encoder.name} here differ from those that "
+                f"{path} was fitted with, so its answers would be wrong: fit it again."
+            )
+        tester = partial(_restored_tester, metadata["tester"], tensors)
+        labels = np.array(metadata["classes"], object)[tensors["labels"].numpy()]
+        classifier = encoder.classifier(tester)
+        return cls(classifier.fit(tensors["features"], labels), encoder, metadata["tester"])
+
+
+def fit_photos(
+    photos: StrPath,
+    output: StrPath | None = None,
+    *,
+    backbone: str | Path = DEFAULT_BACKBONE,
+    tester: str = DEFAULT_TESTER,
+    image_size: int | None = None,
+    overwrite: bool = False,
+) -> PhotoModel:
+    """Make a classifier, and save it as `output` if given. The arguments are `audit_photos`'s."""
+    labelled = find_labelled(Path(photos))
+    if output is not None:
+        require_writable(Path(output), overwrite)
+        if Path(output).exists() and Path(output).samefile(photos):
+            raise InputError(f"{output} holds the labels: give the model another name.")
+    audit = judge(labelled, backbone, tester, image_size)
+    model = PhotoModel(audit.classifier, audit.encoder, tester, audit)
+    if output is not None:
+        model.save(output, overwrite=overwrite)
+    return model
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    if not path.is_file():
+        raise InputError(f"There is no model at {path}: give the file that `rnnp fit` wrote.")
+    refusal = InputError(
+        f"{path} is damaged, or is not a model from `rnnp fit`: copy it again, or fit it again."
+    )
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = file.metadata()
+            metadata = json.loads(header[METADATA])
+            version = metadata["format"]
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise refusal from error
+    require_format(path, version, FORMAT)
+    if header.get("checksum") != _checksum(metadata, tensors):
+        raise refusal
+    return metadata, tensors
+
+
+def _checksum(metadata: dict[str, Any], tensors: dict[str, Tensor]) -> str:
+    names = sorted(tensors)
+    return fingerprint(metadata, names, *(tensors[name].numpy() for name in names))
+
+
+def _restored_tester(name: str, tensors: dict[str, Tensor]) -> Tester:
+    """With the weights that it had at `fit`, whichever ones this version of rnnp ships."""
+    tester = build_tester(name)
+    _restore(tester, tensors, "tester.")
+    return tester
+
+
+def _restore(module: nn.Module, tensors: dict[str, Tensor], prefix: str) -> None:
+    weights = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(
+            f"The model's {prefix[:-1]} is not the one in this version of rnnp: fit it again."
+        ) from error

@@ -1,0 +1,103 @@
+"""Finding the user's photos and their labels, and checking where the results will go."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from rnnp.data.sources.source import SPELLINGS, some
+from rnnp.defaults import MAX_EXAMPLES, MAX_PREDICTIONS, require_size
+from rnnp.errors import InputError
+from rnnp.photo import files_under, is_photo
+from rnnp.photos.label_table import absolute, read_labels
+
+# These lie beside photos, and never are photos. Any other file is tried, and listed if it fails.
+SIDECARS = frozenset(
+    {".aae", ".csv", ".html", ".json", ".md", ".safetensors", ".txt", ".xml", ".xmp"}
+)
+
+StrPath = str | os.PathLike[str]
+
+
+class LabelledPhoto(NamedTuple):
+    path: Path  # Absolute.
+    label: str  # Empty if the photo has none.
+
+
+def find_labelled(source: Path) -> list[LabelledPhoto]:
+    """The photos of a folder per class, or of a CSV file of `path,label`."""
+    if not source.exists() or (source.is_file() and is_photo(source)):
+        raise InputError(
+            f"{source} is neither a folder nor a CSV file: give a folder with a folder per class, "
+            "or a CSV file with the columns path and label."
+        )
+    found = _in_class_folders(source.resolve()) if source.is_dir() else read_labels(source)
+    # macOS and a keyboard spell the same accented letter differently.
+    photos = [
+        LabelledPhoto(path, unicodedata.normalize("NFC", label))
+        for path, label in islice(found, MAX_EXAMPLES + 1)
+    ]
+    classes = {photo.label for photo in photos} - {""}
+    require_size(len(photos), len(classes))
+    if len(classes) < 2:
+        has = f"only the class {min(classes)!r}" if classes else "no labelled photos"
+        raise InputError(
+            f"{source} has {has}: give two classes or more, each a folder of photos "
+            "or a label in a CSV file."
+        )
+    if source.is_dir() and {name.lower() for name in classes} <= set().union(*SPELLINGS.values()):
+        raise InputError(f"{source} holds splits ({some(classes)}), not classes: give one of them.")
+    _require_distinct(classes)
+    return list(dict.fromkeys(photos))
+
+
+def _in_class_folders(root: Path) -> Iterator[tuple[Path, str]]:
+    for path in _candidates(root):
+        first, *deeper = path.relative_to(root).parts
+        yield path, first if deeper else ""
+
+
+def _candidates(folder: Path) -> Iterator[Path]:
+    return (path for path in files_under(folder) if path.suffix.lower() not in SIDECARS)
+
+
+def _require_distinct(classes: Iterable[str]) -> None:
+    spellings = defaultdict(list)
+    for name in sorted(classes):
+        spellings[unicodedata.normalize("NFKC", name).strip().casefold()].append(repr(name))
+    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
+        raise InputError(
+            f"Some class names differ only by case or outer spaces ({some(alike)}): "
+            "spell them the same, or give them names of their own."
+        )
+
+
+def find_unlabelled(paths: list[Path]) -> list[Path]:
+    """The files named, and those at any depth in the folders named, each once."""
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"There is nothing at {path}: give photos or folders of photos.")
+    found = (file for path in paths for file in (_candidates(path) if path.is_dir() else [path]))
+    photos = list(islice(found, MAX_PREDICTIONS + 1))
+    if len(photos) > MAX_PREDICTIONS:
+        raise InputError(
+            f"There are more than {MAX_PREDICTIONS:,} photos, which is the limit: "
+            "predict a few folders at a time."
+        )
+    if not photos:
+        raise InputError(f"There are no photos in {some([*map(str, paths)])}: check the path.")
+    return list(dict.fromkeys(photos))
+
+
+def require_writable(output: Path, overwrite: bool) -> None:
+    """Refuse now what would otherwise fail, or destroy something, after all the work."""
+    if output.is_dir() or is_photo(output):
+        raise InputError(f"{output} names a folder or a photo: give the output another name.")
+    if os.path.lexists(output) and not overwrite:
+        raise InputError(f"{output} exists: choose another output, or add --overwrite.")
+    folder = next(filter(Path.exists, absolute(output).parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{folder} is not a folder that you can write to: choose another output.")

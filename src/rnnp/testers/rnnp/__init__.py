@@ -1,0 +1,5 @@
+"""RNNP: k-means over the supports and their hybrids."""
+
+from rnnp.testers.rnnp.tester import RNNP
+
+__all__ = ["RNNP"]

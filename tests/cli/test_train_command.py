@@ -1,0 +1,197 @@
+"""`rnnp train`, as a user types it."""
+
+import errno
+import os
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from PIL import Image
+
+from rnnp.data.datasets import open_images
+from rnnp.engine import embedding
+from rnnp.engine.checkpointing import KeepBestAndLast
+from rnnp.errors import InputError
+from rnnp.nets.checkpoint import read_checkpoint
+from rnnp.nets.conv4 import conv4
+from support import TINY_TRAINING, read_json, read_wandb_run, rnnp, same_weights
+
+pytestmark = pytest.mark.usefixtures("here")
+PRETRAIN = "model=pretrain", "model.batch_size=8", "trainer.limit_train_batches=3"
+
+
+def train(folder, *settings):
+    typed = dict(s.split("=", 1) for s in (*TINY_TRAINING, "wandb.mode=disabled", *settings))
+    return rnnp("train", f"hydra.run.dir={folder}", *(f"{k}={v}" for k, v in typed.items()))
+
+
+def test_validation_chooses_the_best_checkpoint(trained_run):
+    history = read_wandb_run(trained_run)["history"]
+    accuracies = [row["val/accuracy"] for row in history if "val/accuracy" in row]
+    best = torch.load(trained_run / "best.ckpt", weights_only=True)
+    assert len(accuracies) == 2
+    assert best["epoch"] == accuracies.index(max(accuracies))
+    assert read_json(trained_run / "run.json")["val_accuracy"] == pytest.approx(max(accuracies))
+
+
+def test_training_learns_and_says_that_glyphs_is_a_demonstration(capsys):
+    common = "trainer.max_epochs=1", "validation.episodes=30", "queries=4"
+    assert train("untrained", *common, "episodes=1", "model.optimizer.rate=1e-9") == 0
+    assert train("trained", *common, "episodes=80") == 0
+    before, after = (
+        read_json(f"{run}/run.json")["val_accuracy"] for run in ("untrained", "trained")
+    )
+    assert after > before + 10
+    assert "data=mini_imagenet" in capsys.readouterr().err
+
+
+def test_an_episodic_run_starts_from_a_pre_trained_backbone():
+    assert train("first", *PRETRAIN, "trainer.max_epochs=1", "model.early_sizes=[16]") == 0
+    assert train("second", "model=feat", "init=first", "model.optimizer.rate=1e-12") == 0
+    first, second = (read_checkpoint(Path(run)).network() for run in ("first", "second"))
+    for ours, theirs in zip(first.backbone.parameters(), second.backbone.parameters(), strict=True):
+        torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("model", [("model=feat",), PRETRAIN], ids=["feat", "pretrain"])
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(model, monkeypatch):
+    assert train("unbroken", *model, "trainer.max_epochs=3") == 0
+
+    def interrupt(self, trainer, module, batch, index):
+        if trainer.global_step == 4:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(KeepBestAndLast, "on_train_batch_start", interrupt)
+        assert train("broken", *model, "trainer.max_epochs=3") != 0
+    assert not Path("broken/run.json").exists()
+    assert rnnp("train", "resume=broken") == 0
+    assert same_weights("unbroken/last.ckpt", "broken/last.ckpt")
+    assert same_weights("unbroken/best.ckpt", "broken/best.ckpt")
+
+
+def test_a_full_disk_leaves_the_earlier_checkpoint_whole(monkeypatch, capsys):
+    assert train("run", "trainer.max_epochs=1") == 0
+    earlier, sync = Path("run/last.ckpt").read_bytes(), os.fsync
+
+    def full(descriptor):
+        if os.fstat(descriptor).st_size > 100_000:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert rnnp("train", "resume=run", "trainer.max_epochs=2") == 1
+    assert "No space left" in capsys.readouterr().err
+    assert Path("run/last.ckpt").read_bytes() == earlier
+    assert not list(Path("run").glob(".*.partial"))
+
+
+def test_a_bad_resume_leaves_a_finished_run_as_it_was(monkeypatch):
+    assert train("run", "trainer.max_epochs=1") == 0
+    before = [Path("run", name).read_bytes() for name in ("plan.json", "run.json", "last.ckpt")]
+    assert rnnp("train", "resume=run", "trainer.max_epochs=2", "trainer.device=1") == 1
+    assert rnnp("train", "resume=run", "trainer.max_epochs=2", "--cfg") == 0
+    assert [
+        Path("run", name).read_bytes() for name in ("plan.json", "run.json", "last.ckpt")
+    ] == before
+    Path("file").touch()
+    monkeypatch.setenv("RNNP_CACHE", "file")
+    assert rnnp("train", "resume=run", "trainer.max_epochs=2") == 1
+
+
+def test_a_folder_keeps_the_split_that_it_was_trained_with(capsys):
+    for name in range(15):
+        Path(f"photos/{name}").mkdir(parents=True)
+        for shade in range(7):
+            Image.new("L", (16, 16), 15 * name + shade).save(f"photos/{name}/{shade}.png")
+    data = "data=folder", "data.path=photos"
+    assert train("run", *data, "data.seed=3", "backbone.image_size=16", "trainer.max_epochs=1") == 0
+    capsys.readouterr()
+    assert rnnp("test", "checkpoint=run", *data, "--cfg") == 0
+    assert yaml.safe_load(capsys.readouterr().out)["data"]["seed"] == 3
+    assert rnnp("test", "checkpoint=run", *data, "data.seed=0") == 1
+    assert "its training classes" in capsys.readouterr().err
+
+
+def test_launched_ranks_must_match_the_devices_and_the_folder(trained_run, monkeypatch, capsys):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    assert train("run") == 1
+    assert "2 processes were launched" in capsys.readouterr().err
+    assert train(trained_run, "trainer.devices=2") == 1
+    assert "already holds a run" in capsys.readouterr().err
+
+
+def test_resnet12_trains_in_mixed_precision():
+    tiny = "ways=2", "shots=1", "queries=1", "episodes=1", "validation.episodes=1"
+    recipe = "backbone=resnet12", "trainer.precision=bf16-mixed", "trainer.max_epochs=1"
+    assert train("run", "model=feat", "backbone.image_size=16", *tiny, *recipe) == 0
+    assert read_checkpoint(Path("run")).network().backbone.dim == 640
+
+
+@pytest.mark.parametrize("model", ["sieve", "tranfs"])
+def test_a_trained_tester_is_used_by_its_run_folder(model, trained_run):
+    source = f"init={trained_run}" if model == "tranfs" else f"model.backbones=['{trained_run}']"
+    assert train("run", f"model={model}", source, "model.batch_size=2", "trainer.max_epochs=1") == 0
+    tester = f"tester={model}", "tester.weights=run", f"checkpoint={trained_run}"
+    assert rnnp("test", *tester, "episodes=2", "wandb.mode=disabled", "hydra.run.dir=out") == 0
+    assert read_json("out/result.json")["fingerprints"]["tester"]
+
+
+def test_features_are_embedded_once_per_weights_and_preprocessing(monkeypatch):
+    passes, save = [], embedding.save_values
+    monkeypatch.setattr(embedding, "save_values", lambda *given: passes.append(save(*given)))
+    config = {"trainer": {"precision": "32-true"}, "embedding_batch": 50, "workers": 0}
+    backbone = conv4(24).eval()
+    store = open_images({"name": "glyphs"}, "val", backbone.preprocessing.geometry)
+
+    features = embedding.embed_store(store, backbone, config, per_class=2)
+    alone = backbone(store[torch.tensor([1])])
+    torch.testing.assert_close(features.values[1:2], alone, atol=1e-5, rtol=1e-4)
+    embedding.embed_store(store, backbone, config, per_class=2)
+    assert len(passes) == 1
+
+    backbone.body[0][1].running_mean += 0.01
+    embedding.embed_store(store, backbone, config, per_class=2)
+    flipped = conv4(24, "bgr").eval()
+    flipped.load_state_dict(backbone.state_dict())
+    embedding.embed_store(store, flipped, config, per_class=2)
+    other_images = open_images({"name": "glyphs"}, "test", backbone.preprocessing.geometry)
+    embedding.embed_store(other_images, backbone, config, per_class=2)
+    assert len(passes) == 4
+
+
+class RunsCode:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+def test_a_checkpoint_cannot_run_code_or_come_from_the_future(trained_run):
+    content = torch.load(trained_run / "best.ckpt", weights_only=True)
+    torch.save(content | {"extra": RunsCode()}, "code.ckpt")
+    with pytest.raises(InputError, match="more than weights"):
+        read_checkpoint(Path("code.ckpt"))
+    assert not Path("ran").exists()
+    content["rnnp"]["format"] += 1
+    torch.save(content, "newer.ckpt")
+    with pytest.raises(InputError, match="upgrade rnnp"):
+        read_checkpoint(Path("newer.ckpt"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("init=missing", "no checkpoint at"),
+        ("init=bundled backbone=resnet12", "holds conv4"),
+        ("experiment=resnet12_mini_feat", "add init=FOLDER"),
+        ("data=mini_imagenet", "data.download=true"),
+        ("data=features data.path=f.npz", "needs images"),
+        ("model=tranfs", "init=bundled"),
+        ("model.optimizer.name=lion", "choose from"),
+        ("resume=nowhere", "has no plan.json"),
+    ],
+)
+def test_bad_input_is_named(settings, message, capsys):
+    assert rnnp("train", *settings.split()) == 1
+    assert message in capsys.readouterr().err.splitlines()[-1]

@@ -1,0 +1,163 @@
+"""Seeded property tests of the episodes and of each noise model's definition."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import chisquare
+
+from rnnp.data.draws import Draws
+from rnnp.data.sampler import EpisodeSampler, EpisodeSpec
+from rnnp.errors import InputError
+
+NOISE_MODELS = ("permute", "symmetric", "paired", "outlier", "flip")
+RNG = np.random.default_rng(0)
+LABELS = RNG.permutation(np.repeat(np.arange(12), RNG.integers(60, 90, 12)))
+GIVEN = np.where(RNG.random(len(LABELS)) < 0.3, RNG.integers(12, size=len(LABELS)), LABELS)
+CLASSES = [f"class {number}" for number in range(12)]
+SHAPES = [(5, 5, 0.4), (3, 10, 0.35), (8, 3, 0.2), (2, 4, 0.25)]
+
+
+def sample(indices=range(100), **settings):
+    return EpisodeSampler(EpisodeSpec(**settings), CLASSES, LABELS, GIVEN).sample(indices)
+
+
+def wrong_sources(episodes, ways):
+    """For each episode, and each label in it, the true classes of its wrong supports."""
+    for given, truth in zip(episodes.given.tolist(), episodes.truth.tolist(), strict=True):
+        pairs = list(zip(given, truth, strict=True))
+        yield [[t for g, t in pairs if g == way != t] for way in range(ways)]
+
+
+@pytest.mark.parametrize(("ways", "shots", "noise"), SHAPES)
+@pytest.mark.parametrize("corruption", [*NOISE_MODELS, "given"])
+def test_episodes_are_sound(corruption, ways, shots, noise):
+    noise = 0 if corruption == "given" else noise
+    episodes = sample(ways=ways, shots=shots, noise=noise, corruption=corruption, queries=6)
+    for _, support, given, truth, query, target in zip(*(f.numpy() for f in episodes), strict=True):
+        assert len({*support, *query}) == ways * (shots + 6)
+        classes = LABELS[query[target.argsort()]][::6].tolist()
+        assert len(set(classes)) == ways
+        assert LABELS[query].tolist() == [classes[way] for way in target]
+        assert truth.tolist() == [classes.index(c) if c in classes else -1 for c in LABELS[support]]
+        if corruption == "given":
+            assert GIVEN[support].tolist() == [classes[way] for way in given]
+        else:
+            assert set(given[given == truth]) == set(range(ways))
+        if corruption != "flip":
+            assert np.bincount(given).tolist() == [shots] * ways
+
+
+@pytest.mark.parametrize("corruption", [*NOISE_MODELS, "given"])
+def test_an_episode_does_not_depend_on_its_batch(corruption):
+    settings = {"noise": 0 if corruption == "given" else 0.3, "corruption": corruption}
+    batch = sample(range(20), **settings)
+    for index in 0, 7, 19:
+        for alone, together in zip(sample([index], **settings), batch, strict=True):
+            assert torch.equal(alone[0], together[index])
+
+
+def test_a_seed_always_gives_the_same_episodes():
+    episode = EpisodeSampler(EpisodeSpec(2, 2, 1), "abc", np.arange(30) // 10).sample([5])
+    assert (episode.support.tolist(), episode.query.sort().values.tolist()) == (
+        [[14, 10, 5, 3]],
+        [[8, 18]],
+    )
+    assert not torch.equal(sample(seed=1).query, sample(seed=2).query)
+
+
+@pytest.mark.parametrize("corruption", NOISE_MODELS)
+def test_noise_and_shots_leave_the_queries_alone(corruption):
+    assert torch.equal(sample(noise=0.4, shots=10, corruption=corruption).query, sample().query)
+
+
+@pytest.mark.parametrize(("shots", "noise"), [(5, 0.4), (5, 0.3), (3, 0.1), (2, 0.45)])
+@pytest.mark.parametrize("corruption", NOISE_MODELS)
+def test_the_mean_rate_is_the_one_asked_for(corruption, shots, noise):
+    episodes = sample(range(2000), shots=shots, noise=noise, corruption=corruption)
+    assert (episodes.given != episodes.truth).float().mean() == pytest.approx(noise, abs=0.012)
+
+
+@pytest.mark.parametrize("corruption", NOISE_MODELS)
+def test_position_does_not_betray_a_wrong_label(corruption):
+    episodes = sample(range(2000), noise=0.4, corruption=corruption)
+    by_position = (episodes.given != episodes.truth).float().mean(0)
+    assert (by_position - 0.4).abs().max() < 0.06
+
+
+def test_position_does_not_betray_a_querys_class():
+    assert (sample(range(2000)).target.float().mean(0) - 2).abs().max() < 0.15
+
+
+def test_permute_rotates_the_clean_supports():
+    noisy = sample(noise=0.3)
+    assert torch.equal(noisy.support.sort().values, sample().support.sort().values)
+    for sources in wrong_sources(noisy, 5):
+        shifts = [sorted((t - way) % 5 for t in own) for way, own in enumerate(sources)]
+        assert len(shifts[0]) in (1, 2)
+        assert shifts == [shifts[0]] * 5
+
+
+@pytest.mark.parametrize(("shots", "noise", "cap"), [(5, 0.4, 2), (5, 0.6, 1), (10, 0.6, 3)])
+def test_symmetric_caps_each_wrong_class(shots, noise, cap):
+    episodes = sample(shots=shots, noise=noise, corruption="symmetric")
+    counts = [Counter(own) for sources in wrong_sources(episodes, 5) for own in sources]
+    assert {count.total() for count in counts} == {round(shots * noise)}
+    assert max(max(count.values()) for count in counts) == cap
+    assert episodes.truth.min() == 0
+
+
+def test_paired_draws_every_derangement_evenly():
+    seen = Counter()
+    for sources in wrong_sources(sample(range(900), ways=4, noise=0.4, corruption="paired"), 4):
+        assert all(len(own) == 2 and own[0] == own[1] for own in sources)
+        partners = tuple(own[0] for own in sources)
+        assert sorted(partners) == [0, 1, 2, 3]
+        seen[partners] += 1
+    assert len(seen) == 9
+    assert chisquare([*seen.values()]).pvalue > 0.001
+
+
+def test_outliers_come_from_outside_the_episode():
+    for sources in wrong_sources(sample(noise=0.4, corruption="outlier"), 5):
+        assert sources == [[-1, -1]] * 5
+
+
+def test_flip_keeps_the_images_and_unbalances_the_labels():
+    flipped = sample(noise=0.4, corruption="flip")
+    assert torch.equal(flipped.support.sort().values, sample().support.sort().values)
+    assert len({tuple(given.bincount().tolist()) for given in flipped.given}) > 20
+
+
+def test_distinct_draws_are_uniform_over_orderings():
+    picks = Draws(0, np.arange(6000)).distinct("test", np.full((6000, 1), 4), 3)[:, 0]
+    counts = Counter(map(tuple, picks))
+    assert len(counts) == 24
+    assert chisquare([*counts.values()]).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"noise": 20}, "0.2 for 20%"),
+        ({"noise": "high"}, "noise=high"),
+        ({"shots": 1, "noise": 0.2}, "none of its 1 labels right"),
+        ({"noise": 0.9}, "noise=0.8 or less"),
+        ({"ways": 2, "noise": 0.6, "corruption": "symmetric"}, "lower noise or raise ways"),
+        ({"noise": 0.2, "corruption": "given"}, "leave noise out"),
+        ({"ways": 13}, "needs 13 classes, and the data has 12"),
+        ({"ways": 12, "noise": 0.2, "corruption": "outlier"}, "with outliers needs 13"),
+        ({"queries": 60}, r"Class 'class \d+' has 6\d images, and an episode needs 65"),
+        ({"ways": 2.5}, "whole number"),
+    ],
+)
+def test_impossible_settings_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        sample(**settings)
+
+
+def test_given_needs_given_labels():
+    with pytest.raises(InputError, match="given_labels"):
+        EpisodeSampler(replace(EpisodeSpec(), corruption="given"), CLASSES, LABELS)

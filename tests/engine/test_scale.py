@@ -1,0 +1,116 @@
+"""Several processes: DDP, the launchers, a shared cache, and signals."""
+
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from rnnp.data.batches import Batches
+from rnnp.engine.datamodule import FewShotData
+from rnnp.files import build_once, write_text
+from support import TINY_TRAINING, read_json, read_wandb_run, rnnp
+
+ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.usefixtures("here")
+
+
+class Numbers(Batches):
+    def __len__(self):
+        return 5
+
+    def __getitem__(self, number):
+        return number
+
+
+def dealt(loader, rank, step):
+    data = FewShotData(Numbers(), test=Numbers())
+    strategy = SimpleNamespace(root_device=SimpleNamespace(type="cpu"))
+    data.trainer = SimpleNamespace(
+        world_size=2,
+        global_rank=rank,
+        global_step=step,
+        accumulate_grad_batches=1,
+        strategy=strategy,
+    )
+    return list(loader(data))
+
+
+def test_ranks_and_epochs_train_on_different_batches():
+    numbers = [
+        n
+        for step in (0, 3)
+        for rank in (0, 1)
+        for n in dealt(FewShotData.train_dataloader, rank, step)
+    ]
+    assert sorted(numbers) == list(range(12))
+
+
+def test_ranks_test_on_every_batch_between_them():
+    shares = [dealt(FewShotData.test_dataloader, rank, 9) for rank in (0, 1)]
+    assert shares == [[0, 2, 4], [1, 3, 0]]
+
+
+def test_two_ranks_train():
+    assert rnnp("train", *TINY_TRAINING, "trainer.devices=2", "hydra.run.dir=run") == 0
+    history = read_wandb_run("run")["history"]
+    assert sum("train/loss" in row for row in history) == 4
+    assert read_json("run/run.json")["val_accuracy"] > 20
+
+
+def test_one_and_two_devices_agree_episode_by_episode(trained_run, monkeypatch):
+    settings = f"checkpoint={trained_run}", "tester=rnnp", "noise=0.4", "episodes=150"
+    assert rnnp("test", *settings, "hydra.run.dir=one") == 0
+    monkeypatch.setenv("RNNP_CACHE", "empty cache")
+    assert rnnp("test", *settings, "trainer.devices=2", "hydra.sweep.dir=two", "-m") == 0
+    one, two = np.load("one/episodes.npz"), np.load("two/0/episodes.npz")
+    for name in "accuracy", "baseline_accuracy", "noise":
+        np.testing.assert_array_equal(one[name], two[name])
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [("hydra/launcher=joblib", "hydra.launcher.n_jobs=2"), ("hydra/launcher=submitit_local",)],
+)
+def test_a_launcher_gives_the_same_results_and_survives_a_failure(
+    launcher, features_file, tested_sweep
+):
+    data = "data=features", f"data.path={features_file}", "episodes=40", "hydra.sweep.dir=sweep"
+    assert rnnp("test", *data, "tester=rnnp", "noise=0.4", "ways=50,5", *launcher, "-m") == 1
+    assert "50 classes" in read_json("sweep/0/error.json")["message"]
+    expected = read_json(tested_sweep / "3/result.json")["accuracy"]
+    assert read_json("sweep/1/result.json")["accuracy"] == expected
+
+
+def test_jobs_that_share_a_cache_build_it_once(here):
+    entry, builds = here / "entry.txt", []
+
+    def build():
+        builds.append(time.sleep(0.1))
+        write_text(entry, "whole")
+
+    def ask(_):
+        build_once(entry, build)
+        return entry.read_text()
+
+    (here / ".entry.txt.0123.partial").write_text("left by a kill")
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(ask, range(4))) == ["whole"] * 4
+    assert len(builds) == 1
+    assert not list(here.glob(".*.partial"))
+
+
+def test_sigterm_exits_non_zero_and_leaves_a_run_to_resume():
+    command = [sys.executable, ROOT / "train.py", *TINY_TRAINING, "hydra.run.dir=run"]
+    with subprocess.Popen([*command, "trainer.max_epochs=100000"]) as training:
+        while training.poll() is None and not Path("run/last.ckpt").exists():
+            time.sleep(0.05)
+        training.terminate()
+    assert training.returncode == 128 + signal.SIGTERM
+    assert not Path("run/run.json").exists()
+    assert rnnp("train", "resume=run", "trainer.max_epochs=20") == 0

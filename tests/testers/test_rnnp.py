@@ -1,0 +1,180 @@
+"""RNNP and its variants against a naive float64 loop over the paper's equations."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from rnnp.episode import Pixels, identity
+from rnnp.nets.adapter import SetAttention
+from rnnp.testers import NNP, RNNP, TESTERS, mixture
+from rnnp.testers.hybrids import AcrossClasses, Gaussian, Hybrids
+from rnnp.testers.image_hybrids import CutMix, Mixup
+from rnnp.testers.rnnp import spaces
+from rnnp.testers.rnnp import tester as rnnp
+from support import random_task
+
+pytestmark = pytest.mark.usefixtures("no_gradients")
+
+
+def feat_adapter(dim):
+    torch.manual_seed(0)
+    adapter = SetAttention(dim).double().eval()
+    torch.nn.init.xavier_normal_(adapter.output.weight)
+    return adapter
+
+
+def naive_rnnp(support, given, queries, adapt, tester, hard=False):
+    """One episode: the logits of the queries, and those of the supports."""
+    ways = range(given.max() + 1)
+    means = [support[given == way].mean(0) for way in ways]
+    temperature = tester.temperature
+    if temperature == "auto":
+        distances = [((z - means[way]) ** 2).sum() for z, way in zip(support, given, strict=True)]
+        temperature = rnnp.AUTO_TEMPERATURE * np.mean(distances)
+
+    unlabelled = list(support)
+    for i, z in enumerate(support):
+        following = [j % len(support) for j in range(i + 1, i + len(support))]
+        for j in [j for j in following if given[j] == given[i]][: tester.beta]:
+            unlabelled.append(tester.alpha * z + (1 - tester.alpha) * support[j])
+
+    def adapted(centres):
+        return adapt(torch.tensor(np.array(centres))).numpy()
+
+    def logits(point, centres):
+        return np.array([-((point - centre) ** 2).sum() / temperature for centre in centres])
+
+    def refine(points):
+        centres = adapted(means)
+        for _ in range(tester.iterations):
+            scores = np.array([logits(point, centres) for point in points])
+            weights = np.exp(scores - scores.max(1, keepdims=True))
+            weights = weights == 1 if hard else weights / weights.sum(1, keepdims=True)
+            centres = adapted([np.average(points, 0, weights[:, way]) for way in ways])
+        return centres
+
+    answers = [logits(q, refine(unlabelled + [q] * tester.include_query)) for q in queries]
+    without_query = refine(unlabelled)
+    return np.array(answers), np.array([logits(z, without_query) for z in support])
+
+
+def assert_matches_the_loop(tester, task, hard=False):
+    prediction = tester(task)
+    for episode in range(len(task.support)):
+        arrays = task.support[episode], task.labels[episode].argmax(-1), task.query[episode]
+        queries, supports = naive_rnnp(*(a.numpy() for a in arrays), task.adapt, tester, hard)
+        np.testing.assert_allclose(prediction.logits[episode], queries, rtol=1e-8)
+        np.testing.assert_allclose(prediction.support_logits[episode], supports, 1e-8, 1e-8)
+
+
+@pytest.mark.parametrize("with_feat", [False, True])
+@pytest.mark.parametrize("dim", [6, 32], ids=["explicit centres", "inner products"])
+@pytest.mark.parametrize("sizes", [(5, 5, 5), (1, 3, 6, 2)])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"alpha": 0.6, "beta": 2, "iterations": 1},
+        {"temperature": 7.0, "include_query": False},
+        {"beta": 0, "iterations": 0},
+    ],
+)
+def test_equals_the_naive_loop(settings, sizes, dim, with_feat):
+    task = random_task(sizes, dim=dim, adapt=feat_adapter(dim) if with_feat else identity)
+    assert_matches_the_loop(RNNP(**settings), task)
+
+
+def test_padding_the_queries_for_speed_changes_nothing():
+    assert_matches_the_loop(RNNP(), random_task((2, 3), episodes=1, queries=spaces.LANES + 3))
+
+
+def test_hard_k_means_equals_the_naive_loop():
+    assert_matches_the_loop(TESTERS["rnnp_hard"](), random_task(), hard=True)
+
+
+def test_large_episodes_take_a_sparse_path_in_turns_to_the_same_answer(monkeypatch):
+    monkeypatch.setattr(mixture, "LARGEST_DENSE", 0)
+    monkeypatch.setattr(rnnp, "LARGEST_ARRAY", 1)
+    assert_matches_the_loop(RNNP(), random_task((4, 2, 5)))
+
+
+def test_float32_stays_accurate_far_from_the_origin():
+    task = random_task()
+    far = replace(
+        task,
+        support=(task.support + 1000).float(),
+        labels=task.labels.float(),
+        query=(task.query + 1000).float(),
+    )
+    np.testing.assert_allclose(RNNP()(far).logits, RNNP()(task).logits, rtol=2e-3)
+
+
+@pytest.mark.parametrize("sizes", [(5, 5, 5), (1, 1, 1)])
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_automatic_temperature_is_free_of_scale(scale, sizes):
+    task = random_task(sizes)
+    scaled = replace(task, support=task.support * scale, query=task.query * scale)
+    torch.testing.assert_close(RNNP()(scaled).logits, RNNP()(task).logits)
+
+
+def test_an_emptied_cluster_keeps_its_mean():
+    task = random_task((2, 2, 2), episodes=1, dim=1)
+    support = torch.tensor([[[-10.0], [-10], [-9], [9], [10], [10]]]).double()
+    labels = torch.eye(3).double().repeat_interleave(2, 0)[None]
+    steps = TESTERS["rnnp_hard"](beta=0).trajectory(replace(task, support=support, labels=labels))
+    assert steps[0, -1, :, 0].tolist() == pytest.approx([-29 / 3, 0, 29 / 3])
+
+
+@pytest.mark.parametrize("with_feat", [False, True])
+def test_labelled_hybrids_equal_nnp(with_feat):
+    task = random_task((3, 5, 2), adapt=feat_adapter(32) if with_feat else identity)
+    labelled = TESTERS["rnnp_labelled"](temperature=1)
+    torch.testing.assert_close(labelled(task).logits, NNP()(task).logits)
+
+
+@pytest.mark.parametrize(("part", "within"), [(Hybrids(), True), (AcrossClasses(), False)])
+@pytest.mark.parametrize("beta", [None, 2])
+def test_each_support_gets_distinct_partners_from_the_right_classes(part, within, beta):
+    task = random_task((1, 4, 6, 3), episodes=1)
+    given = task.labels[0].argmax(-1)
+    first, second, valid = (side[0] for side in part.pairs(task, beta))
+    for support, label in enumerate(given):
+        partners = second[valid & (first == support)].tolist()
+        classmates = int((given == label).sum()) - 1
+        assert len(set(partners) - {support}) == len(partners) == min(classmates, beta or 99)
+        assert all((given[partner] == label) == within for partner in partners)
+
+
+def test_gaussian_points_have_the_supports_mean_and_the_scaled_deviation():
+    task = random_task((30, 30), episodes=1, dim=4)
+    points = Gaussian(scale=2)(task, 0.8, None).basis[0, 60:]
+    torch.testing.assert_close(points.mean(0), task.support[0].mean(0), atol=0.3, rtol=0)
+    torch.testing.assert_close(points.std(0), 2 * task.support[0].std(0), atol=0, rtol=0.1)
+
+
+def with_flat_pixels(task, size):
+    """The task, with images whose features are their own pixels."""
+    images = (part.unflatten(-1, (3, size, size)).float() for part in (task.support, task.query))
+    return replace(task, pixels=Pixels(*images, torch.nn.Flatten()))
+
+
+def test_mixup_through_a_linear_backbone_equals_hybrids():
+    task = with_flat_pixels(random_task(dim=48), size=4)
+    mixed = RNNP(hybrids=Mixup())(task).logits
+    torch.testing.assert_close(mixed, RNNP()(task).logits, rtol=1e-4, atol=0)
+
+
+def test_cutmix_pastes_a_square_of_the_partner():
+    task = with_flat_pixels(random_task((2, 2), episodes=1, dim=192), size=8)
+    pairs = CutMix().pairs(task, None)
+    images = task.pixels.support[0]
+    for mixed, first, second in zip(
+        CutMix().features(task, pairs, alpha=0.75)[0], pairs.first[0], pairs.second[0], strict=True
+    ):
+        mixed = mixed.view(3, 8, 8).float()
+        pasted = (mixed == images[second]).all(0)
+        assert pasted.sum() == 16
+        assert pasted.any(0).sum() == pasted.any(1).sum() == 4
+        assert (mixed == images[first]).all(0).sum() == 48
