@@ -1,7 +1,8 @@
 """The central types: what a tester sees, what it answers, and the truth it is scored on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
@@ -33,6 +34,7 @@ class Task:
     query: Tensor  # [episodes, queries, dim]
     adapt: Adapter = identity
     pixels: Pixels | None = None
+    checked: Tensor | None = None  # [episodes, supports], true where a person confirmed the label
 
     @property
     def present(self) -> Tensor:
@@ -58,10 +60,19 @@ class Prediction:
         return (self.support_logits.softmax(-1) * labels).sum(-1)
 
 
+class Head(NamedTuple):
+    """What a tester makes of the supports, before it sees a query. See `Prediction`."""
+
+    logits: Callable[[Tensor], Tensor]  # Of queries, [episodes, queries, dim].
+    support_logits: Tensor | None = None
+    support_quality: Tensor | None = None
+
+
 class Tester(nn.Module):
     """A way of classifying queries from noisy supports. It keeps no state between calls."""
 
     __test__: ClassVar[bool] = False  # Keeps pytest from collecting it by its name.
+    reads_checked: ClassVar[bool] = False  # Whether it acts on `task.checked`.
 
     @property
     def needs_pixels(self) -> bool:
@@ -76,6 +87,25 @@ class Tester(nn.Module):
 
     def forward(self, task: Task) -> Prediction:
         raise NotImplementedError
+
+    def fit_head(self, task: Task) -> Head:
+        """For queries that come later. Unless overridden, each call redoes the supports' work."""
+        answer = self(task)
+        return Head(partial(self._logits_anew, task), answer.support_logits, answer.support_quality)
+
+    def _logits_anew(self, task: Task, query: Tensor) -> Tensor:
+        return self(replace(task, query=query)).logits
+
+
+class HeadTester(Tester):
+    """A tester that finishes with the supports before it looks at a query."""
+
+    def fit_head(self, task: Task) -> Head:
+        raise NotImplementedError
+
+    def forward(self, task: Task) -> Prediction:
+        head = self.fit_head(task)
+        return Prediction(head.logits(task.query), head.support_logits, head.support_quality)
 
 
 class Episodes(NamedTuple):
