@@ -47,7 +47,7 @@ class Composer:
     def options(self, group: str) -> list[str]:
         return self.loader.get_group_options(group)
 
-    def group_file(self, group: str, choice: str) -> dict[str, Any]:
+    def file(self, group: str, choice: str) -> dict[str, Any]:
         """The defaults in one file, such as `data/glyphs.yaml`."""
         require_choice(group, choice, self.options(group))
         found = self.loader.repository.load_config(f"{group}/{choice}.yaml")

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any, Protocol
 
 from rnnp.cli.arguments import Axes, is_hydra_key, parse_axes
 from rnnp.cli.composer import Composer, Settings, parse_value
@@ -9,6 +10,14 @@ from rnnp.errors import InputError
 from rnnp.pretrained import BUNDLED
 
 MOST_JOBS = 10_000
+
+
+class Groups(Protocol):
+    """The folders of YAML files, built-in or the user's."""
+
+    def options(self, group: str) -> list[str]: ...
+
+    def file(self, group: str, choice: str) -> dict[str, Any]: ...
 
 
 def list_jobs(typed: Axes, composer: Composer) -> list[Settings]:

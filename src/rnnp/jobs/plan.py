@@ -48,7 +48,7 @@ def complete_configs(settings: Sequence[Settings], composer: Composer) -> list[d
     configs = [composer.config(job) for job in settings]
     from rnnp.jobs.resolve import Resolver  # Imports torch: let mistyped keys fail first.
 
-    resolver = Resolver(composer)
+    resolver = Resolver(composer.command, composer)
     for config, job in zip(configs, settings, strict=True):
         resolver.complete(config, job.keys())
     resolver.require_comparable()

@@ -5,19 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from rnnp import pretrained
-from rnnp.cli.composer import Composer
 from rnnp.data.datasets import default_image_size
 from rnnp.errors import InputError, require_choice, require_count
 from rnnp.jobs.checkpoints import Checkpoints, Metadata, Named
 from rnnp.jobs.checks import Config, check_common, check_test, check_training
+from rnnp.jobs.grid import Groups
 from rnnp.nets.network import SMALLEST_IMAGE
 
 BACKBONE_MODELS = ("pretrain", "protonet", "feat")
 
 
 class Resolver:
-    def __init__(self, composer: Composer) -> None:
-        self._composer = composer
+    def __init__(self, command: str, groups: Groups) -> None:
+        self._command = command
+        self._groups = groups
         self._checkpoints = Checkpoints()
         self._automatic: list[tuple[Named, Config]] = []
         self._defaults: dict[tuple[str, str], Config] = {}
@@ -29,7 +30,7 @@ class Resolver:
         for node, key in (config["data"], "path"), (config.get("tester", {}), "weights"):
             if node.get(key) not in (None, pretrained.BUNDLED):
                 node[key] = str(Path(str(node[key])).expanduser().absolute())
-        if self._composer.command == "train":
+        if self._command == "train":
             self._complete_training(config, typed)
         else:
             self._complete_test(config, typed)
@@ -131,7 +132,7 @@ class Resolver:
         if choice is None:
             return {}
         if (group, choice) not in self._defaults:
-            self._defaults[group, choice] = self._composer.group_file(group, choice)
+            self._defaults[group, choice] = self._groups.file(group, choice)
         return self._defaults[group, choice]
 
 
