@@ -1,4 +1,7 @@
-"""The same as `rnnp train`. See `python train.py --help`."""
+"""The same as `rnnp train`. See `python train.py --help`.
+
+Hydra's tab completion serves only scripts that mention @hydra.main.
+"""
 
 from rnnp.cli import train
 

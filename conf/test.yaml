@@ -24,3 +24,12 @@ data:
   name: null
   path: null
   download: null
+
+hydra:
+  job:
+    name: test
+  help:
+    footer: |-
+      rnnp test +tester=rnnp noise=0.2
+      rnnp test tester=nnp,rnnp noise=0,0.2,0.4 -m
+      rnnp test experiment=table1 -m

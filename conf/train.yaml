@@ -20,3 +20,12 @@ validation:
 trainer:
   max_epochs: 2
   log_every_n_steps: 20
+
+hydra:
+  job:
+    name: train
+  help:
+    footer: |-
+      rnnp train model=feat
+      rnnp train experiment=bundled_pretrain data.path=mini-imagenet/
+      rnnp train resume=outputs/train/2026-01-31_09-00-00

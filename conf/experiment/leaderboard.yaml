@@ -4,16 +4,12 @@ defaults:
   - override /data: mini_imagenet
 
 grids:
-  - &clean
-    model: protonet
+  - model: protonet
     noise: 0
     tester: &testers "nnp,sieve,rnnp,rnnp_official,rnnp_hard,rnnp_across,rnnp_gaussian,\
-      rnnp_labelled,median,weighted_l2,weighted_l1,weighted_cosine,nearest_k,matching,linear,oracle"
-  - &noisy
-    model: protonet
+      rnnp_labelled,median,weighted_l2,weighted_l1,weighted_cosine,nearest_k,matching,linear,\
+      oracle,tranfs" # TraNFS drops out on a network that its weights weren't trained for.
+  - model: protonet
     noise: 0.4
     corruption: permute,symmetric,paired,outlier,flip
     tester: *testers
-  # On its own, because it drops out on a network that its weights weren't trained for.
-  - { <<: *clean, tester: tranfs }
-  - { <<: *noisy, tester: tranfs }

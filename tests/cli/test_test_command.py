@@ -112,11 +112,28 @@ def test_a_resumed_sweep_runs_only_what_is_missing(tested_sweep):
     assert rnnp("test", "hydra.run.dir=sweep") == 1
 
 
-def test_a_stored_plan_cannot_call_a_function(tested_sweep, capsys):
+@pytest.mark.parametrize("target", ["os.abort", "trap.Trap", "rnnp.files.write_text"])
+def test_a_stored_plan_cannot_import_or_call_what_it_likes(target, tested_sweep, capsys):
     plan = (tested_sweep / "plan.json").read_text()
-    Path("plan.json").write_text(plan.replace("rnnp.testers.NNP", "os.abort"))
-    assert rnnp("test", "resume=.", "wandb.mode=disabled") == 1
-    assert "must be a subclass" in read_json("0/error.json")["message"]
+    Path("run/0/.hydra").mkdir(parents=True)
+    Path("run/plan.json").write_text(plan.replace("rnnp.testers.assignment.Soft", target))
+    Path("run/0/.hydra/config.yaml").write_text(f"_target_: {target}")
+    Path("trap.py").write_text("open('imported', 'w')")
+    assert rnnp("test", "resume=run", "--config-dir", ".") == 1
+    assert "no config names" in capsys.readouterr().err
+    assert not Path("imported").exists()
+
+
+def test_a_part_from_outside_resumes_with_its_folder(features_file, capsys):
+    Path("mine/tester").mkdir(parents=True)
+    Path("mine/tester/own.yaml").write_text("name: own\n_target_: rnnp.testers.nnp.NNP\n")
+    own = "--config-dir", "mine", "wandb.mode=disabled"
+    assert rnnp("test", *own, *on(features_file), "tester=own", "hydra.run.dir=run") == 0
+    Path("run/result.json").unlink()
+    assert rnnp("test", "resume=run") == 1
+    assert "--config-dir" in capsys.readouterr().err
+    assert rnnp("test", "resume=run", *own) == 0
+    assert Path("run/result.json").exists()
 
 
 @pytest.mark.parametrize("name", ["a b", "a,b", "lr=0.1", "café (2) [x] & 'y' #1", "${z}", "007"])

@@ -1,26 +1,36 @@
 """Every YAML file composes, and says what the constructors say."""
 
+import contextlib
+import io
+from pathlib import Path
+
 import pytest
+import yaml
 
-from rnnp.cli.arguments import parse_axes
+from rnnp.cli.arguments import parse_arguments
 from rnnp.cli.composer import Composer
-from rnnp.jobs.grid import list_jobs
 from rnnp.jobs.instantiate import build_tester
-from rnnp.jobs.plan import complete_configs
 from rnnp.testers import TESTERS
+from support import rnnp
 
-COMPOSERS = {command: Composer(command) for command in ("train", "test")}
+COMPOSERS = {name: Composer(name, parse_arguments(name, [])) for name in ("train", "test")}
 JOB_COUNTS = {
     **{"table1": 24, "table2": 24, "table3": 4, "table4": 4, "table5": 8, "table6": 6},
     **{"figure2": 10, "figure3": 13, "figure4": 10, "figure5": 1, "figure6": 4},
-    **{"labelled_hybrids": 6, "leaderboard": 102},
+    **{"labelled_hybrids": 6},
 }
-RECIPES = sorted(set(COMPOSERS["train"].options("experiment")) - JOB_COUNTS.keys())
+RECIPES = sorted(set(COMPOSERS["train"].options("experiment")) - {*JOB_COUNTS, "leaderboard"})
 
 
 def configs(command, *overrides):
-    composer = COMPOSERS[command]
-    return complete_configs(list_jobs(parse_axes(overrides, composer.loader), composer), composer)
+    """Every job's config, completed and checked."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert rnnp(command, *overrides, "--cfg") == 0
+    return list(yaml.safe_load_all(printed.getvalue()))
+
+
+def composed(command, **overrides):
+    return COMPOSERS[command].draft(overrides, Path()).config
 
 
 def settings(tester):
@@ -33,7 +43,7 @@ def test_each_tester_has_a_file():
 
 @pytest.mark.parametrize("name", TESTERS)
 def test_a_testers_file_holds_its_constructors_defaults(name):
-    config = COMPOSERS["test"].config({"tester": name})["tester"]
+    config = composed("test", tester=name)["tester"]
     assert config["name"] == name
     assert settings(build_tester(config)) == settings(TESTERS[name]())
 
@@ -43,14 +53,26 @@ def test_an_experiment_lists_only_valid_jobs(name, count, here):
     jobs = configs("test", f"experiment={name}", "checkpoint=bundled", "data=glyphs")
     assert len(jobs) == count
     assert {job["experiment"] for job in jobs} == {name}
-    data = COMPOSERS["test"].config({"experiment": name})["data"]["name"]
+    data = composed("test", experiment=name)["data"]["name"]
     assert data == ("tiered_imagenet" if name == "table2" else "mini_imagenet")
+
+
+def test_the_leaderboard_tries_every_noise_model(here):
+    jobs = configs("test", "experiment=leaderboard", "tester=tranfs")
+    assert [job["noise"] for job in jobs] == [0] + [0.4] * 5
+    assert len({str(job["corruption"]) for job in jobs}) == 5
 
 
 def test_the_leaderboard_has_every_tester_that_works_on_features(here):
     on_features = {name for name, build in TESTERS.items() if not build().needs_pixels}
-    listed = {job["tester"]["name"] for job in configs("test", "experiment=leaderboard")}
-    assert listed == on_features | {"oracle"}
+    jobs = configs("test", "experiment=leaderboard", "noise=0")
+    assert {job["tester"]["name"] for job in jobs} == on_features | {"oracle"}
+
+
+def test_an_experiment_drops_a_tester_whose_weights_fit_other_features(features_file):
+    own = "data=features", f"data.path={features_file}"
+    jobs = configs("test", "experiment=leaderboard", "noise=0", *own)
+    assert {job["tester"]["name"] for job in jobs} & {"sieve", "tranfs"} == {"sieve"}
 
 
 def test_an_experiment_takes_its_model_from_a_named_checkpoint(trained_run):
@@ -67,7 +89,7 @@ def test_a_typed_value_narrows_or_replaces_an_experiments_axis(here):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_trains_what_its_name_says(name):
-    config = COMPOSERS["train"].config({"experiment": name, "init": "bundled"})
+    config = composed("train", experiment=name, init="bundled")
     assert config["model"]["name"] == name.rpartition("_")[2]
     assert config["data"]["name"] == ("tiered_imagenet" if "tiered" in name else "mini_imagenet")
     assert config["backbone"]["family"] == ("resnet12" if "resnet12" in name else "conv4")
@@ -78,7 +100,7 @@ def test_a_recipe_trains_what_its_name_says(name):
     [("resnet12_mini_feat", (2e-4, 64, 32)), ("resnet12_tiered_feat", (2e-4, 32, 64))],
 )
 def test_feats_recipes_have_the_published_settings(name, expected):
-    model = COMPOSERS["train"].config({"experiment": name, "init": "bundled"})["model"]
+    model = composed("train", experiment=name, init="bundled")["model"]
     assert (
         model["optimizer"]["rate"],
         model["temperature"],

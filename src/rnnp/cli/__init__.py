@@ -4,6 +4,8 @@ Heavy libraries are imported where they are first needed, so that help and mista
 """
 
 import gc
+import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +18,7 @@ HYDRA_COMMANDS = ("train", "test")
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """The `rnnp` command."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    arguments = _completing(sys.argv[1:] if arguments is None else arguments)
     gc.set_threshold(100_000)  # Or it scans PyTorch's million objects again and again.
     with _one_line_errors():
         if arguments and arguments[0] in HYDRA_COMMANDS:
@@ -35,6 +37,24 @@ def train() -> None:
 
 def test() -> None:
     main(["test", *sys.argv[1:]])
+
+
+def _completing(arguments: Sequence[str]) -> Sequence[str]:
+    """For `rnnp test te<TAB>`, the shell runs `rnnp -sc query=bash`, with the line in COMP_LINE.
+
+    Hydra wants that line with no subcommand, and with no `+` on the settings before the last.
+    """
+    if "-sc" not in arguments[:2]:
+        return arguments
+    line = re.sub(r" \+(?=\w\S* )", " ", os.environ.get("COMP_LINE", ""))
+    if arguments[0] == "-sc":
+        typed = re.match(r"(\S+) +(train|test)( .*)", line)
+        if line and not typed:
+            sys.exit(0)
+        arguments = [typed[2] if typed else "test", *arguments]
+        line = typed[1] + typed[3] if typed else line
+    os.environ["COMP_LINE"] = line
+    return arguments
 
 
 @contextmanager

@@ -1,129 +1,121 @@
-"""Reading the command line of `train` and `test`."""
+"""Reading the command line of `train` and `test` into overrides that Hydra accepts."""
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, ClassVar
 
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 
 from rnnp.errors import InputError
+from rnnp.jobs.grid import bare, path_exists, split_paths
 
-INPUT_PATHS = frozenset({"checkpoint", "init", "resume", "data.path", "tester.weights"})
-OUTPUT_PATHS = frozenset({"hydra.run.dir", "hydra.sweep.dir"})
-
-Axes = dict[str, list[str]]
-"""Each key's values, in Hydra's override syntax. More than one value is a sweep."""
-
-EXAMPLES = {
-    "train": """\
-  rnnp train model=feat
-  rnnp train experiment=bundled_pretrain data.path=mini-imagenet/
-  rnnp train resume=outputs/train/2026-01-31_09-00-00""",
-    "test": """\
-  rnnp test +tester=rnnp noise=0.2
-  rnnp test tester=nnp,rnnp noise=0,0.2,0.4 -m
-  rnnp test experiment=table1 -m""",
-}
+CONF = "rnnp.conf"
+INPUT_PATHS = (
+    *("checkpoint", "init", "resume", "data.path", "data.val_path"),
+    *("tester.weights", "backbone.weights", "model.crowd"),
+)
+OUTPUT_PATHS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Arguments:
-    overrides: list[str]
-    multirun: bool
+    config_name: str
+    config_path: Path | None
     config_dir: Path | None
-    cfg: bool
+    multirun: bool
+    cfg: bool  # A bare `--cfg`, which lists the jobs' configs.
+    flags: list[str] = field(default_factory=list)  # For Hydra, such as `--info`.
+    task: dict[str, str] = field(default_factory=dict)
+    hydra: dict[str, str] = field(default_factory=dict)
 
 
-def parse_arguments(command: str, arguments: Sequence[str], choices: str) -> Arguments:
-    parser = argparse.ArgumentParser(
-        prog=f"rnnp {command}",
-        epilog=f"choices:\n{choices}\n\nexamples:\n{EXAMPLES[command]}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="--cfg lists the keys")
-    parser.add_argument("-m", "--multirun", action="store_true", help="sweep each key=a,b,c")
-    parser.add_argument("-cd", "--config-dir", type=Path, help="a folder with your own configs")
-    parser.add_argument("-c", "--cfg", action="store_true", help="print the config, and stop")
-    parsed = parser.parse_intermixed_args(arguments)
-    if parsed.cfg and "job" in parsed.overrides:  # Hydra spells it `--cfg job`.
-        parsed.overrides.remove("job")
-    return Arguments(**vars(parsed))
+class UserFolders(SearchPathPlugin):
+    """Puts `--config-path` before the built-in configs, and `--config-dir` after them."""
+
+    given: ClassVar[tuple[Path | None, Path | None]] = None, None
+
+    @classmethod
+    def use(cls, arguments: Arguments) -> None:
+        cls.given = arguments.config_path, arguments.config_dir
+        Plugins.instance().register(cls)
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        first, last = self.given
+        if first:
+            search_path.prepend("command-line", str(first.absolute()), SearchPathQuery("main"))
+        if last:
+            search_path.append("command-line", str(last.absolute()))
 
 
-def parse_axes(overrides: Sequence[str], loader: ConfigLoader) -> Axes:
-    """A leading `+` is dropped, except on Hydra's own keys: no other key can be made up."""
-    axes: Axes = {}
-    for override in overrides:
-        typed_key, equals, value = override.partition("=")
-        key = typed_key if is_hydra_key(typed_key) else typed_key.lstrip("+")
-        if not (key and equals and value):
-            raise InputError(f"'{override}' is not a setting: write key=value, as in noise=0.2.")
-        if key in axes:
+def parse_arguments(command: str, words: Sequence[str]) -> Arguments:
+    parser = argparse.ArgumentParser(f"rnnp {command}", add_help=False)
+    parser.add_argument("-cn", "--config-name", default=command)
+    parser.add_argument("-cp", "--config-path", type=Path)
+    parser.add_argument("-cd", "--config-dir", type=Path)
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-r", "--run", action="store_false", dest="multirun", default=False)
+    parser.add_argument("-c", "--cfg", action="store_true")
+    parser.add_argument("--experimental-rerun")
+    split = (word.split("=") if word.startswith("--cfg=") else [word] for word in words)
+    known, rest = parser.parse_known_args([part for parts in split for part in parts])
+    if vars(known).pop("experimental_rerun"):  # It would unpickle a file.
+        raise InputError("--experimental-rerun is not offered: use resume=FOLDER.")
+    arguments = Arguments(**vars(known))
+    is_completion = "-sc" in rest or "--shell-completion" in rest
+    for word in rest:
+        key, _, value = word.partition("=")
+        if arguments.cfg and word in ("job", "hydra", "all"):
+            arguments.flags.append(f"--cfg={word}")
+        elif word.startswith("-") or (arguments.flags and word == bare(key)) or is_completion:
+            arguments.flags.append(word)
+        elif not (bare(key) and (value or key.startswith("~"))):
+            raise InputError(f"'{word}' is not a setting: write key=value, as in noise=0.2.")
+        elif bare(key) in map(bare, arguments.task | arguments.hydra):
             raise InputError(f"{key} is given twice: to try both, write {key}=a,b and add -m.")
-        if key in ("model.name", "data.name", "backbone.family"):
-            raise InputError(
-                f"{key} follows from the choice of file: write {key.split('.')[0]}=..."
-            )
-        axes[key] = _values(key, value, loader)
-    return axes
+        elif bare(key).startswith(("hydra.", "hydra/")):
+            is_path = key in OUTPUT_PATHS and not _is_quoted(value)
+            arguments.hydra[key] = quote(value) if is_path else value
+        else:
+            arguments.task |= as_overrides({key: value})
+    if arguments.cfg and arguments.flags == ["--resolve"]:  # The jobs' configs always are.
+        arguments.flags.clear()
+    return arguments
 
 
-def is_hydra_key(key: str) -> bool:
-    return key.lstrip("+").startswith(("hydra.", "hydra/"))
+def as_overrides(typed: Mapping[str, Any]) -> dict[str, str]:
+    """One `+` is dropped, so that `+tester=rnnp` works and `+alpha=0.5` is refused as a typo."""
+    return {
+        key if key.startswith("++") else key.lstrip("+"): _value(bare(key), str(value))
+        for key, value in typed.items()
+    }
 
 
-def _values(key: str, value: str, loader: ConfigLoader) -> list[str]:
-    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    if key in OUTPUT_PATHS and not is_quoted:
-        return [_quote(value)]
-    if key in INPUT_PATHS and value != "null":
-        if _exists(value):
-            return [_quote(escape(value))]
-        if not is_quoted:
-            return [_quote(escape(path)) for path in _split_paths(value)]
-    try:
-        override = OverridesParser.create(loader).parse_override(f"key={value}")
-        if key in _GROUPS and value.startswith("glob("):
-            override.key_or_group = key
-        if override.is_sweep_override():
-            return list(override.sweep_string_iterator())
-    except HydraException as error:
-        raise InputError(
-            f"Cannot read the value of {key}={value}: list values as a,b,c with no spaces, "
-            f"or quote text as \"{key}='text'\"."
-        ) from error
-    return [value]
-
-
-_GROUPS = ("model", "backbone", "data", "tester")
-
-
-def _split_paths(value: str) -> list[str]:
-    """Split at commas, except those inside a path that exists."""
-    parts, paths = value.split(","), []
-    while parts:
-        lengths = range(len(parts), 0, -1)
-        length = next((n for n in lengths if _exists(",".join(parts[:n]))), 1)
-        paths.append(",".join(parts[:length]))
-        del parts[:length]
-    return paths
-
-
-def _exists(path: str) -> bool:
-    try:
-        return Path(path).expanduser().exists()
-    except (OSError, RuntimeError):  # Too long to be one path, or no such user.
-        return False
-
-
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def escape(text: str) -> str:
+def escape(value: Any) -> Any:
     """Keep OmegaConf from reading `${` as an interpolation."""
-    return text.replace("${", r"\${")
+    if isinstance(value, dict):
+        return {key: escape(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(escape, value))
+    return value.replace("${", r"\${") if isinstance(value, str) else value
+
+
+def _value(key: str, value: str) -> str:
+    is_syntax = value in ("", "null") or (
+        (_is_quoted(value) or value.startswith("${")) and not path_exists(value)
+    )
+    if key not in INPUT_PATHS or is_syntax:
+        return value
+    return ",".join(quote(escape(path)) for path in split_paths(value))
+
+
+def _is_quoted(value: str) -> bool:
+    return len(value) > 1 and value[0] == value[-1] and value[0] in "'\""

@@ -1,77 +1,91 @@
-"""`rnnp train` and `rnnp test`: plan the jobs, launch them, and say how they went."""
+"""`rnnp train` and `rnnp test`: plan the jobs, and have them carried out."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import yaml
+from hydra.types import RunMode
 
-from rnnp.cli.arguments import Axes, is_hydra_key, parse_arguments, parse_axes
-from rnnp.cli.composer import GROUPS, Composer
-from rnnp.cli.launch import add_import_paths, launch
+from rnnp.cli.arguments import Arguments, as_overrides, parse_arguments
+from rnnp.cli.composer import Composer, one_line, plain
 from rnnp.errors import InputError
-from rnnp.jobs.grid import list_jobs
-from rnnp.jobs.plan import Plan, complete_configs, new_plan, resumed_plan
-from rnnp.process import is_follower
+from rnnp.jobs import keys
+from rnnp.jobs.grid import bare, list_jobs, require_multirun, spelled
+from rnnp.jobs.plan import CHANGEABLE, claim, new_plan, require_free, resumed_plan
+from rnnp.jobs.targets import require_declared
 
 
-def run(command: str, command_line: Sequence[str]) -> None:
-    arguments = parse_arguments(command, command_line, _choices(command))
-    import_paths = [str(path.absolute()) for path in (arguments.config_dir, Path()) if path]
-    add_import_paths(import_paths)
-    composer = Composer(command, arguments.config_dir)
-    typed = parse_axes(arguments.overrides, composer.loader)
-    if typed.get("resume", ["null"]) != ["null"]:
-        plan = resumed_plan(command, typed)
-        if arguments.cfg:
-            _print_configs(plan.jobs.values())
-            return
+def run(command: str, words: Sequence[str]) -> None:
+    arguments = parse_arguments(command, words)
+    keys.require_own_names(arguments.config_path, arguments.config_dir)
+    folders = filter(None, (arguments.config_path, arguments.config_dir, Path()))
+    sys.path += [str(folder.absolute()) for folder in folders]  # Last, so they shadow nothing.
+    composer = Composer(command, arguments)
+    if arguments.flags:  # Help, `--info`, `--cfg job` and tab completion are Hydra's own.
+        composer.compose(arguments.task)  # For the one-line errors.
+        with one_line(ValueError):
+            composer.main(print, arguments.task, *arguments.flags)
+    elif arguments.task.get("resume", "null") != "null":
+        _resume(arguments, composer)
     else:
-        _require_multirun(typed, arguments.multirun)
-        settings = list_jobs(typed, composer)
+        _start(arguments, composer)
+
+
+def _start(arguments: Arguments, composer: Composer) -> None:
+    node, grids = composer.shared.hydra, keys.grids_of(plain(composer.shared))
+    is_multirun = arguments.multirun or node.mode == RunMode.MULTIRUN
+    if composer.is_search and (grids or not is_multirun):
+        raise InputError("A sweeper needs -m, and can't take an experiment that has grids.")
+    typed = composer.axes(arguments.task)
+    require_multirun(typed, is_multirun)
+    grids = grids or [node.sweeper.get("params") or {}]
+    jobs = list_jobs(typed, [composer.axes(as_overrides(grid)) for grid in grids])
+
+    is_sweep = is_multirun or len(jobs) > 1
+    named = [kind for kind in ("run", "sweep") if f"hydra.{kind}.dir" in arguments.hydra]
+    kind = named[0] if len(named) == 1 else "sweep" if is_sweep else "run"
+    with composer.resolving(first := composer.compose(jobs[0])):
+        place = Path(first.hydra[kind].dir).expanduser().absolute()
+    claimed = nullcontext(place) if arguments.cfg else claim(place, composer.command, bool(named))
+    with claimed as folder:
+        drafts = [composer.draft(j, folder, n if is_sweep else None) for n, j in enumerate(jobs)]
+        from rnnp.cli import launch, summary  # These import torch: let mistyped keys fail first.
+        from rnnp.jobs import resolve, search
+
+        resolver = resolve.Resolver(composer.command, composer)
+        plan = new_plan(composer.command, folder, typed, drafts, resolver)
         if arguments.cfg:
-            _print_configs(complete_configs(settings, composer))
+            summary.print_configs(plan)
             return
-        plan = new_plan(typed, settings, composer, arguments.multirun or len(settings) > 1)
-    _carry_out(plan, typed, composer, import_paths)
+        require_free(plan)
+        if composer.is_search:
+            trials = search.Search(composer.command, folder, resolver)
+            summary.carry_out_search(plan, trials, partial(launch.sweep, composer, arguments.task))
+        else:
+            summary.carry_out(plan, partial(launch.launch, composer, jobs[0]))
 
 
-def _carry_out(plan: Plan, typed: Axes, composer: Composer, import_paths: Sequence[str]) -> None:
-    from rnnp.cli import outcome  # Imports torch.
+def _resume(arguments: Arguments, composer: Composer) -> None:
+    typed = composer.axes(arguments.task)
+    require_multirun(typed, True)
+    resume = {"resume": typed.pop("resume")[0]}
+    changed = {k: v[0] for k, v in typed.items() if k.lstrip("+").startswith(CHANGEABLE)}
+    with composer.resolving(config := composer.compose(resume | changed)):
+        values = plain(config, resolve=True)
+    changes = {bare(key): keys.lookup(values, bare(key)) for key in changed if not typed[key][1:]}
+    folder = Path(values["resume"]).expanduser().absolute()
+    plan = resumed_plan(composer.command, folder, typed, changes)
+    folders = [Path(s.path) for s in config.hydra.runtime.config_sources if s.schema == "file"]
+    require_declared(plan.jobs.values(), folders, spelled(arguments.task))
+    from rnnp.cli import launch, summary
 
-    pending = outcome.pending_jobs(plan, extended="trainer.max_epochs" in typed)
-    if not is_follower():
-        plan.save()
-        outcome.announce(plan, pending)
-    hydra_settings = {key: values[0] for key, values in typed.items() if is_hydra_key(key)}
-    if pending:
-        launch(plan, pending, composer, hydra_settings | _experiment(plan, composer), import_paths)
-    if not is_follower():
-        outcome.conclude(plan)
-
-
-def _print_configs(configs: Iterable[dict[str, Any]]) -> None:
-    yaml.safe_dump_all(configs, sys.stdout, sort_keys=False, allow_unicode=True)
-
-
-def _require_multirun(typed: Axes, multirun: bool) -> None:
-    for key, values in typed.items():
-        if len(values) > 1 and not multirun:
-            raise InputError(
-                f"{key} has several values ({', '.join(values)}): add -m to sweep them. "
-                "A path with a comma counts as one value only if it exists."
-            )
-
-
-def _experiment(plan: Plan, composer: Composer) -> dict[str, str]:
-    """A named experiment may choose the launcher."""
     name = next(iter(plan.jobs.values()))["experiment"]
-    return {"experiment": name} if name in composer.options("experiment") else {}
-
-
-def _choices(command: str) -> str:
-    composer = Composer(command)
-    return "\n".join(
-        f"  {group}: {', '.join(composer.options(group))}" for group in GROUPS[command]
-    )
+    if name in composer.options("experiment"):  # It may choose the launcher.
+        resume["experiment"] = name
+    if arguments.cfg:
+        summary.print_configs(plan)
+    else:
+        extend = "trainer.max_epochs" in changes
+        summary.carry_out(plan, partial(launch.launch, composer, resume), extend)

@@ -1,171 +1,174 @@
-"""Turning a job's settings into its config, through Hydra."""
+"""Composing configs with Hydra, and refusing in one line what it can't take or would ignore."""
 
-import copy
-import difflib
-from collections.abc import Iterator, Mapping
-from functools import cache
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.utils import setup_globals
+from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import Container, DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from rnnp.cli.arguments import is_hydra_key
-from rnnp.errors import InputError, is_number, require_choice, require_flag
+from rnnp.cli.arguments import CONF, Arguments, UserFolders, escape
+from rnnp.console import silenced
+from rnnp.errors import InputError, require_choice
+from rnnp.jobs import keys
+from rnnp.jobs.grid import MOST_JOBS, Axes, Overrides, bare, spelled
+from rnnp.jobs.plan import SINGLE, Draft
 
-GROUPS = {
-    "train": ("model", "backbone", "data", "experiment"),
-    "test": ("model", "backbone", "data", "tester", "experiment"),
-}
-
-Settings = Mapping[str, str]
-"""One job's overrides: each key's value, in Hydra's override syntax."""
+JOB_FAILED = "Error executing job with overrides"  # Ours names the cause, in one line.
 
 
 class Composer:
-    """Hydra composes each choice of config groups once; plain values are then set on a copy.
+    """A command has one. It remembers what it has composed, since each takes about 50 ms."""
 
-    That keeps planning a large sweep quick, and lets an unknown key be refused by name.
-    """
+    def __init__(self, command: str, arguments: Arguments) -> None:
+        UserFolders.use(arguments)
+        with hydra.initialize_config_module(CONF, version_base="1.3"):
+            self.loader = GlobalHydra.instance().config_loader()
+        self.command, self.name, self.hydra = command, arguments.config_name, arguments.hydra
+        self._searched = [word for word in spelled(self.hydra) if "hydra.searchpath=" in word]
+        self._listed = self._load(self.name, *self._searched).hydra.runtime.choices
+        self._unswept = {
+            key: value
+            for key, value in arguments.task.items()
+            if self._is_group(key) and not self.parse(key, value).is_sweep_override()
+        }
+        self.shared = self.compose(self._unswept)  # What all jobs share, such as the sweeper.
+        self.is_search = self.shared.hydra.runtime.choices["hydra/sweeper"] != "basic"
 
-    def __init__(self, command: str, config_dir: Path | None = None) -> None:
-        setup_globals()
-        self.command = command
-        self.loader = _loader(config_dir)
-        self._composed: dict[tuple[str, ...], DictConfig] = {}
-        if config_dir:
-            _require_new_names(config_dir)
+    def main(self, task: Callable[[DictConfig], Any], overrides: Overrides, *flags: str) -> None:
+        """Hand over to `@hydra.main`, with the command line that it accepts."""
+        typed, sys.argv = sys.argv, [sys.argv[0], *self._words(overrides), *flags]
+        try:
+            with env_override({"HYDRA_FULL_ERROR": "1"}), one_line(), silenced(JOB_FAILED):
+                hydra.main(f"pkg://{CONF}", self.name, "1.3")(task)()
+        finally:
+            sys.argv = typed
 
+    @lru_cache(64)  # noqa: B019
     def options(self, group: str) -> list[str]:
-        return self.loader.get_group_options(group)
+        """The files in a group, or for "" the groups."""
+        kind = ObjectType.CONFIG if group else ObjectType.GROUP
+        with one_line(ValueError, OSError):
+            return self.loader.get_group_options(group, kind, self.name, self._searched)
 
     def file(self, group: str, choice: str) -> dict[str, Any]:
-        """The defaults in one file, such as `data/glyphs.yaml`."""
+        """The settings in one file, such as `data/glyphs.yaml`."""
         require_choice(group, choice, self.options(group))
-        found = self.loader.repository.load_config(f"{group}/{choice}.yaml")
-        return _plain(found.config)  # type: ignore[union-attr]
+        return plain(self._load(f"{group}/{choice}", *self._searched)).get(group, {})
 
-    def config(self, settings: Settings) -> dict[str, Any]:
-        """The job's config, resolved to plain values."""
-        composed = self._compose(settings)
-        config = _plain(composed)
-        del config["hydra"], config["grids"]
-        for key, value in settings.items():
-            if key not in GROUPS[self.command] and not is_hydra_key(key):
-                set_value(config, key, parse_value(value))
+    def parse(self, key: str, value: str) -> Any:
         try:
-            resolved = _plain(OmegaConf.create(config), resolve=True)
-        except OmegaConfBaseException as error:
-            raise InputError(f"Cannot resolve the config: {_first_line(error)}") from error
-        return resolved | {"experiment": composed.hydra.runtime.choices.get("experiment")}
+            return OverridesParser.create(self.loader).parse_overrides(spelled({key: value}))[0]
+        except HydraException as error:
+            raise InputError(
+                f"Cannot read the value of {key}={value}: list values as a,b,c with no spaces, "
+                f"or quote text as \"{key}='text'\"."
+            ) from error
 
-    def hydra_config(self, settings: Settings) -> DictConfig:
-        """The whole config with its `hydra` node, which describes the launcher and the folders."""
-        return copy.deepcopy(self._compose(settings))
+    def axes(self, overrides: Overrides) -> Axes:
+        """Each key's values. A search gets one of each: that makes a job to check beforehand."""
+        axes = {}
+        for key, value in overrides.items():
+            parsed, values = self.parse(key, value), iter([value])
+            if parsed.is_interval_sweep():
+                if not self.is_search:
+                    raise InputError(f"{key}={value} needs a search: add hydra/sweeper=optuna.")
+                low, high = parsed.value().start, parsed.value().end
+                values = iter([str(type(low)((low + high) / 2))])
+            elif parsed.is_sweep_override():
+                values = parsed.sweep_string_iterator()
+            axes[key] = list(itertools.islice(values, 1 if self.is_search else MOST_JOBS + 1))
+        return axes
 
-    def _compose(self, settings: Settings) -> DictConfig:
-        chosen = {k: v for k, v in settings.items() if k in GROUPS[self.command] or is_hydra_key(k)}
-        overrides = tuple(f"{key}={value}" for key, value in chosen.items())
-        if overrides not in self._composed:
-            for key, value in chosen.items():
-                if not is_hydra_key(key):
-                    require_choice(key, parse_value(value), self.options(key))
-            try:
-                self._composed[overrides] = self.loader.load_configuration(
-                    self.command, list(overrides), RunMode.RUN
-                )
-            except (HydraException, OmegaConfBaseException, YAMLError) as error:
-                raise InputError(f"Cannot compose the config: {_first_line(error)}") from error
-        return self._composed[overrides]
+    def compose(self, overrides: Overrides) -> DictConfig:
+        """The whole config, with its `hydra` node."""
+        chosen = self._unswept | {k: v for k, v in overrides.items() if self._is_group(k)}
+        for key, text in (chosen | self.hydra | overrides).items():
+            if (parsed := self.parse(key, text)).is_sweep_override():
+                raise InputError(f"{key} can't be swept here: give it one value.")
+            value, group = parsed.value(), bare(key).partition(".")[0]
+            if key in chosen:
+                for choice in value if isinstance(value, list) else [value] if text else []:
+                    require_choice(bare(key), choice, self.options(parsed.key_or_group))
+            elif key not in self.hydra:
+                own = self._unswept | {k: v for k, v in chosen.items() if bare(k) == group}
+                keys.check_override(key, value, plain(self._load(self.name, *self._words(own))))
+        return self._load(self.name, *self._words(overrides))
 
+    def draft(self, overrides: Overrides, folder: Path, number: int | None = None) -> Draft:
+        """A job of the run in `folder`. In a sweep it has a `number`."""
+        config = self.compose(overrides)
+        node = config.hydra
+        node.run.dir = node.sweep.dir = escape(str(folder))
+        node.job.num = node.job.id = number or 0
+        with self.resolving(config):
+            key = SINGLE if number is None else str(node.sweep.subdir)
+        node.runtime.output_dir = escape(str(folder / key))
+        with self.resolving(config):
+            values = plain(config, resolve=True)
+        built_in = plain(self._load(self.command))
+        keys.check_config(plain(config), built_in, self.options(""), overrides)
+        return Draft(key, overrides, values, dict(node.runtime.choices))
 
-@cache
-def parse_value(text: str) -> Any:
-    return OverridesParser.create().parse_override(f"key={text}").value()
+    @contextmanager
+    def resolving(self, config: DictConfig) -> Iterator[None]:
+        """Let `${hydra:...}` read from `config`, and `${now:...}` be the same in all jobs."""
+        HydraConfig.instance().set_config(config)
+        OmegaConf.set_readonly(config.hydra, False)
+        OmegaConf.copy_cache(self.shared, config)
+        with one_line():
+            yield
+        OmegaConf.copy_cache(config, self.shared)
 
+    def _words(self, overrides: Overrides) -> list[str]:
+        """With Hydra's own settings, and with a `+` just where Hydra wants one."""
 
-def set_value(config: dict[str, Any], key: str, value: Any) -> None:
-    """Set a dotted key that exists. Only `trainer` takes new ones, which Lightning then checks."""
-    *parents, last = key.split(".")
-    node: Any = config
-    for parent in parents:
-        node = node.get(parent) if isinstance(node, dict) else None
-    if not isinstance(node, dict) or (last not in node and parents != ["trainer"]):
-        raise InputError(_unknown_key(config, key))
-    if not isinstance(node.get(last), dict):
-        _require_same_kind(key, node.get(last), value)
-        node[last] = copy.deepcopy(value)
-    elif isinstance(value, dict):
-        for inner, inner_value in value.items():
-            set_value(config, f"{key}.{inner}", inner_value)
-    else:
-        raise InputError(
-            f"{key} holds several settings: set one, as in {key}.{min(node[last])}=..."
-        )
+        def prefixed(key: str) -> str:
+            if self._is_group(key) and not key.startswith("~"):
+                return bare(key) if bare(key) in self._listed else f"+{bare(key)}"
+            return f"++{key}" if key.startswith("trainer.") else key  # Lightning's own are checked.
 
+        return spelled(self.hydra | {prefixed(key): value for key, value in overrides.items()})
 
-def _require_same_kind(key: str, default: Any, value: Any) -> None:
-    if isinstance(default, bool):
-        require_flag(key, value)
-    elif isinstance(default, list) and not isinstance(value, list):
-        raise InputError(f"{key}={value} is invalid: use a list, as in '{key}=[a,b]'.")
-    elif is_number(default) and isinstance(value, str) and value != "auto" and "${" not in value:
-        raise InputError(f"{key}={value} is invalid: use a number.")
+    def _is_group(self, key: str) -> bool:
+        name = bare(key).replace("@", "/").partition("/")[0]
+        return name != "hydra" and name in self.options("")
 
-
-def _unknown_key(config: dict[str, Any], key: str) -> str:
-    keys = [known for known in _dotted_keys(config) if not known.endswith("_target_")]
-    if key.startswith("tester.") and "tester" in config:
-        settings = [k for k in keys if k.startswith("tester.") and k != "tester.name"]
-        offer = f"its settings are {', '.join(settings)}" if settings else "it has none"
-        return (
-            f"tester={config['tester']['name']} has no setting {key} ({offer}): "
-            "choose a tester that has it, or sweep the testers in separate commands."
-        )
-    alike = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys, 1)
-    remedy = f"did you mean {alike[0]}?" if alike else "add --cfg to list the keys."
-    return f"Unknown key '{key}': {remedy}"
-
-
-def _dotted_keys(config: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from (f"{key}.{inner}" for inner in _dotted_keys(value))
-        else:
-            yield key
-
-
-def _plain(config: Container, resolve: bool = False) -> dict[str, Any]:
-    return cast(
-        dict[str, Any], OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
-    )
+    @lru_cache(64)  # noqa: B019
+    def _load(self, name: str, *words: str) -> DictConfig:
+        with one_line(ValueError, OSError):  # Such as a file that is not text, or not a mapping.
+            return self.loader.load_configuration(name, list(words), RunMode.RUN)
 
 
-def _loader(config_dir: Path | None) -> ConfigLoaderImpl:
-    search_path = create_config_search_path("pkg://rnnp.conf")
-    if config_dir:
-        last = SearchPathQuery(provider="schema")
-        search_path.prepend("command-line", f"file://{config_dir.absolute()}", anchor=last)
-    return ConfigLoaderImpl(search_path)
+def plain(config: DictConfig, resolve: bool = False) -> dict[str, Any]:
+    """Plain values, without the `hydra` node."""
+    return {
+        str(key): OmegaConf.to_container(value, resolve=resolve, throw_on_missing=resolve)
+        if OmegaConf.is_config(value)
+        else value
+        for key, value in config.items_ex(resolve)
+        if key != "hydra"
+    }
 
 
-def _require_new_names(config_dir: Path) -> None:
-    """Hydra would silently prefer a built-in config to the user's of the same name."""
-    if not config_dir.is_dir():
-        raise InputError(f"There is no folder at {config_dir}: check --config-dir.")
-    built_in = _loader(None)
-    for path in sorted(config_dir.glob("*/*.yaml")):
-        if path.stem in built_in.get_group_options(path.parent.name):
-            raise InputError(f"{path} has the name of a built-in config: rename it.")
-
-
-def _first_line(error: Exception) -> str:
-    return " ".join(str(error).split("\n\n")[0].split())
+@contextmanager
+def one_line(*also: type[Exception]) -> Iterator[None]:
+    kinds: tuple[type[Exception], ...] = HydraException, OmegaConfBaseException, YAMLError, *also
+    try:
+        yield
+    except kinds as error:
+        cause = (str(error) or str(error.__cause__)).split("\n\n")[0]
+        raise InputError(f"Cannot compose the config: {' '.join(cause.split())}") from error

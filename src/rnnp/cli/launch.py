@@ -1,118 +1,96 @@
-"""Running a plan's jobs through a Hydra launcher: here, with joblib, or with submitit."""
+"""Running jobs through Hydra's launchers and sweepers, with the user's callbacks around them."""
 
 import sys
-import traceback
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf, open_dict
+from hydra.plugins.launcher import Launcher
+from omegaconf import DictConfig, OmegaConf
 
-from rnnp.cli.arguments import escape
-from rnnp.cli.composer import Composer, Settings
+from hydra_plugins.rnnp_sweeper import PlannedSweeper
+from rnnp.cli.arguments import as_overrides, escape, quote
+from rnnp.cli.composer import Composer, plain
 from rnnp.console import progress, say
-from rnnp.errors import InputError, describe
-from rnnp.files import write_text
-from rnnp.jobs.plan import Plan
-from rnnp.process import is_follower
-from rnnp.results import ERROR, write_error
-
-TRACEBACK = "traceback.txt"
+from rnnp.errors import describe
+from rnnp.jobs.grid import Overrides
+from rnnp.jobs.outcome import JobError, run_job
+from rnnp.jobs.plan import SINGLE, Draft, Plan
+from rnnp.jobs.search import Search
 
 
-def launch(
-    plan: Plan, keys: Sequence[str], composer: Composer, settings: Settings, paths: Sequence[str]
-) -> None:
-    """Run the jobs in `keys`. Each leaves its outcome on disk, whichever process runs it."""
-    master = composer.hydra_config(settings)
-    master.hydra.sweep.dir = escape(str(plan.folder))
-    master.hydra.job.name = plan.command
-    with open_dict(master.hydra):  # Each job would copy and save these, for nothing.
-        del master.hydra.help, master.hydra.hydra_help, master.hydra.runtime.config_sources
-    launcher = Plugins.instance().instantiate_launcher(
-        HydraContext(_PlannedConfigs(plan, composer), Callbacks(master)),
-        _Task(plan, uuid.uuid4().hex, paths),
-        master,
-    )
-    overrides = [[f"hydra.sweep.subdir={key}"] for key in keys]
-    if master.hydra.launcher._target_.endswith("BasicLauncher"):
-        shown = progress("Jobs", overrides, unit="job") if len(keys) > 1 else overrides
-        for number, job in enumerate(shown):
-            launcher.launch([job], initial_job_idx=number)
-        return
-    try:
-        launcher.launch(overrides, initial_job_idx=0)
-    except Exception as error:  # Such as a killed worker. The jobs that finished still count.
-        say(f"The launcher stopped: {describe(error)[:300]}")
+def launch(composer: Composer, first: Overrides, plan: Plan, keys: Sequence[str]) -> None:
+    """Run the jobs in `keys`. The job `first` gives the launcher and the callbacks."""
+    is_local = composer.compose(first).hydra.runtime.choices["hydra/launcher"] == "basic"
+    settings = _placed(plan.folder)
+    if is_local and not plan.is_sweep and "resume" not in first:
+        settings["hydra.mode"] = "RUN"
+    else:
+        Plugins.instance().register(PlannedSweeper)  # Hydra's scan misses an editable install.
+        settings["hydra.sweeper._target_"] = f"{PlannedSweeper.__module__}.PlannedSweeper"
+    with suppress(JobError):  # Its folder says why.
+        composer.main(Jobs(plan, keys, is_local), first | settings)
 
 
-class _PlannedConfigs(ConfigLoaderImpl):
-    """Gives a launcher each job's planned config, which it would otherwise compose again."""
+def sweep(composer: Composer, typed: Overrides, search: Search) -> None:
+    """Let the sweeper choose the jobs."""
+    paths = sys.path
+    if "direction" in composer.shared.hydra.sweeper:  # Optuna would minimise the accuracy.
+        composer.hydra.setdefault("hydra.sweeper.direction", "maximize")
+    swept = {key for key, value in typed.items() if composer.parse(key, value).is_sweep_override()}
+    # Hydra first composes with no swept group, and would refuse a plain setting of one.
+    held = {
+        k: f"choice({v})" for k, v in typed.items() if k not in swept and k.split(".")[0] in swept
+    }
 
-    def __init__(self, plan: Plan, composer: Composer) -> None:
-        super().__init__(composer.loader.get_search_path())
-        self.plan = plan
+    def run_trial(config: DictConfig) -> float | None:
+        sys.path += [path for path in paths if path not in sys.path]
+        node, values = HydraConfig.get(), plain(config, resolve=True)
+        key, choices = str(node.sweep.subdir), dict(node.runtime.choices)
+        overrides = as_overrides(dict(word.partition("=")[::2] for word in node.overrides.task))
+        return search.run(Draft(key, overrides, values, choices))
 
-    def load_sweep_config(
-        self, master_config: DictConfig, sweep_overrides: list[str]
-    ) -> DictConfig:
-        key = sweep_overrides[0].partition("=")[2]
-        config = OmegaConf.create(_escaped(self.plan.jobs[key]))
-        config.hydra = master_config.hydra  # Assigning copies it.
-        config.hydra.sweep.subdir = key
-        config.hydra.overrides.task = self.plan.overrides[key]
-        return config
-
-
-def _escaped(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _escaped(inner) for key, inner in value.items()}
-    return escape(value) if isinstance(value, str) else value
+    composer.main(run_trial, typed | held | _placed(search.folder))
 
 
-@dataclass(frozen=True)
-class _Task:
-    plan: Plan
-    command_id: str
-    import_paths: Sequence[str]
+def _placed(folder: Path) -> Overrides:
+    place = quote(escape(str(folder)))
+    return {"hydra.run.dir": place, "hydra.sweep.dir": place, "hydra.mode": "MULTIRUN"}
 
-    def __call__(self, _: DictConfig) -> None:
-        key = str(HydraConfig.get().sweep.subdir)
-        folder = self.plan.folder / key
-        add_import_paths(self.import_paths)
-        for stale in folder / ERROR, folder / TRACEBACK:
-            stale.unlink(missing_ok=True)
+
+class Jobs:
+    """A plan's task function, and its config loader, so that no job is composed twice."""
+
+    def __init__(self, plan: Plan, keys: Sequence[str], is_local: bool) -> None:
+        self.plan, self.keys, self.is_local = plan, keys, is_local
+        self.command_id, self.paths = uuid.uuid4().hex, sys.path
+
+    def __call__(self, config: DictConfig) -> float | None:
+        sys.path += [path for path in self.paths if path not in sys.path]  # In a new process.
+        key = str(HydraConfig.get().sweep.subdir) if self.plan.is_sweep else SINGLE
+        return run_job(self.plan, key, self.command_id)
+
+    def launch(self, launcher: Launcher) -> None:
+        jobs = [[key] for key in self.keys]
+        if self.is_local:  # One by one, for the bar.
+            for number, job in enumerate(progress("Jobs", jobs, unit="job") if jobs[1:] else jobs):
+                launcher.launch([job], number)
+            return
         try:
-            self._run(key, folder)
-        except Exception as error:
-            message = describe(error)
-            if is_follower():
-                sys.exit(f"Error: {message}")
-            if not isinstance(error, InputError | OSError):
-                write_text(folder / TRACEBACK, traceback.format_exc())
-                message = f"{message[-300:]} (see {folder / TRACEBACK})"
-            write_error(folder, message)
+            launcher.launch(jobs, 0)
+        except Exception as error:  # Such as a killed worker. The jobs that finished still count.
+            say(f"The launcher stopped: {describe(error)[:300]}")
 
-    def _run(self, key: str, folder: Path) -> None:
-        config, name = self.plan.jobs[key], self.plan.name(key)
-        if self.plan.command == "train":
-            from rnnp.jobs.training import train
-
-            train(config, folder, name)
-        else:
-            from rnnp.jobs.instantiate import build_tester
-            from rnnp.jobs.testing import run_test
-
-            run_test(config, build_tester(config["tester"]), folder, self.command_id, name)
-
-
-def add_import_paths(paths: Sequence[str]) -> None:
-    """Let a user's own tester be imported. They go last, so that they shadow nothing."""
-    sys.path.extend(path for path in paths if path not in sys.path)
+    def load_sweep_config(self, master: DictConfig, job: Sequence[str]) -> DictConfig:
+        (key,) = job
+        config = OmegaConf.create(escape(self.plan.jobs[key]))
+        config.hydra = master.hydra  # Assigning copies it.
+        config.hydra.sweep.subdir = escape(key)
+        config.hydra.overrides.task = self.plan.overrides[key]
+        for name, _, value in (word.partition("=") for word in self.plan.overrides[key]):
+            if name in config.hydra.runtime.choices:
+                config.hydra.runtime.choices[name] = value
+        return config

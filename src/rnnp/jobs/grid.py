@@ -1,15 +1,20 @@
 """Listing a command's jobs: the typed sweeps, crossed with a named experiment's."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
-from rnnp.cli.arguments import Axes, is_hydra_key, parse_axes
-from rnnp.cli.composer import Composer, Settings, parse_value
 from rnnp.errors import InputError
 from rnnp.pretrained import BUNDLED
 
 MOST_JOBS = 10_000
+
+Axes = dict[str, list[str]]
+"""Each key's values, as they are typed. More than one value is a sweep."""
+
+Overrides = dict[str, str]
+"""A value for each key, as it is typed. A key may start with `++` or `~`."""
 
 
 class Groups(Protocol):
@@ -20,12 +25,47 @@ class Groups(Protocol):
     def file(self, group: str, choice: str) -> dict[str, Any]: ...
 
 
-def list_jobs(typed: Axes, composer: Composer) -> list[Settings]:
+def bare(key: str) -> str:
+    return key.lstrip("+~")
+
+
+def spelled(overrides: Overrides) -> list[str]:
+    return [f"{key}={value}" if value else key for key, value in overrides.items()]
+
+
+def split_paths(value: str) -> list[str]:
+    """Split at commas, except those inside a path that exists."""
+    parts, paths = value.split(","), []
+    while parts:
+        lengths = range(len(parts), 0, -1)
+        length = next((n for n in lengths if path_exists(",".join(parts[:n]))), 1)
+        paths.append(",".join(parts[:length]))
+        del parts[:length]
+    return paths
+
+
+def path_exists(path: str) -> bool:
+    try:
+        return Path(path).expanduser().exists()
+    except (OSError, RuntimeError):  # Too long to be one path, or no such user.
+        return False
+
+
+def require_multirun(typed: Axes, multirun: bool) -> None:
     for key, values in typed.items():
-        if len(values) > 1 and (key in ("experiment", "resume") or is_hydra_key(key)):
+        if len(values) > 1 and bare(key) in ("experiment", "resume"):
             raise InputError(f"{key} can't be swept: give it one value per command.")
-    grids = _experiment_grids(typed, composer)
-    jobs: dict[frozenset[tuple[str, str]], Settings] = {}
+        if len(values) > 1 and not multirun:
+            raise InputError(
+                f"{key} has several values ({', '.join(values[:9])}): add -m to sweep them. "
+                "A path with a comma counts as one value only if it exists."
+            )
+
+
+def list_jobs(typed: Axes, grids: Sequence[Axes]) -> list[Overrides]:
+    if brings_own_network(typed):  # What was brought decides the model.
+        grids = [{key: values for key, values in grid.items() if key != "model"} for grid in grids]
+    jobs: dict[frozenset[tuple[str, str]], Overrides] = {}
     for grid in grids:
         for job in _combinations(_with_typed(grid, typed, grids)):
             jobs[frozenset(job.items())] = job
@@ -38,40 +78,26 @@ def list_jobs(typed: Axes, composer: Composer) -> list[Settings]:
     return list(jobs.values())
 
 
-def _experiment_grids(typed: Axes, composer: Composer) -> list[Axes]:
-    """Its `grids`, each a mapping from keys to sweeps, or else Hydra's `sweeper.params`."""
-    chosen = {k: values[0] for k, values in typed.items() if k == "experiment" or is_hydra_key(k)}
-    config = composer.hydra_config(chosen)
-    grids = [
-        parse_axes([f"{key}={value}" for key, value in grid.items()], composer.loader)
-        for grid in config.grids or [config.hydra.sweeper.params or {}]
-    ]
-    if composer.command == "test" and _brings_own_network(typed):
-        # What was brought decides the model, and no tester trained for ours fits it.
-        grids = [
-            grid for grid in grids if grid.get("tester") != ["tranfs"] or "tester.weights" in typed
-        ]
-        grids = [{key: values for key, values in grid.items() if key != "model"} for grid in grids]
-    return grids
+def brings_own_network(typed: Axes) -> bool:
+    """Whether the command names the features to test on, rather than leave them to the model."""
 
-
-def _brings_own_network(typed: Axes) -> bool:
     def values(key: str) -> set[str]:
-        return {parse_value(value) for value in typed.get(key, [])}
+        return {value.strip("'\"") for value in typed.get(key, [])}
 
-    has_checkpoint = bool(values("checkpoint") - {"auto", BUNDLED})
-    return has_checkpoint or "features" in values("data") or "timm" in values("backbone")
+    has_weights = bool(values("checkpoint") - {"auto", BUNDLED} or values("backbone.weights"))
+    return has_weights or "features" in values("data") or "timm" in values("backbone")
 
 
-def _with_typed(grid: Axes, typed: Axes, grids: list[Axes]) -> Axes:
+def _with_typed(grid: Axes, typed: Axes, grids: Sequence[Axes]) -> Axes:
     """A typed value that some grids list selects those grids; any other applies to them all."""
-    merged = dict(grid)
+    spelling = {bare(key): key for key in typed}
+    merged = {spelling.get(key, key): values for key, values in grid.items()}
     for key, values in typed.items():
-        listed = {value for other in grids for value in other.get(key, [])}
-        merged[key] = [v for v in values if v not in listed or v in grid.get(key, [v])]
+        listed = {value for other in grids for value in other.get(bare(key), [])}
+        merged[key] = [v for v in values if v not in listed or v in grid.get(bare(key), [v])]
     return merged
 
 
-def _combinations(axes: Axes) -> Iterator[Settings]:
+def _combinations(axes: Axes) -> Iterator[Overrides]:
     for values in itertools.product(*axes.values()):
         yield dict(zip(axes, values, strict=True))

@@ -1,10 +1,9 @@
 """Building the tester that a config describes."""
 
 import inspect
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
-
-from hydra._internal.utils import _locate
 
 from rnnp.episode import Tester
 from rnnp.errors import InputError
@@ -22,7 +21,7 @@ def _build(config: Mapping[str, Any], bases: tuple[type, ...]) -> Any:
     settings = dict(config)
     target = settings.pop("_target_", None)
     try:
-        kind = _locate(target)
+        kind = pkgutil.resolve_name(str(target))
     except (ImportError, ValueError, AttributeError) as error:
         raise InputError(
             f"Cannot import the tester's _target_, {target} ({error.__cause__ or error}): "

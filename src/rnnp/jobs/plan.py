@@ -1,23 +1,35 @@
 """A command's jobs, settled before the first one starts and kept in `plan.json`."""
 
 import itertools
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rnnp.cli.arguments import Axes, is_hydra_key
-from rnnp.cli.composer import Composer, Settings, parse_value, set_value
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json, write_json
 from rnnp.fingerprint import fingerprint
+from rnnp.jobs.grid import Axes, Overrides, bare, brings_own_network, spelled
+from rnnp.pretrained import BUNDLED
 from rnnp.process import launched_ranks
 from rnnp.results import ERROR, FORMAT, PLAN
+
+if TYPE_CHECKING:
+    from rnnp.jobs.resolve import Resolver
 
 SINGLE = "."  # The one job of a run that is not a sweep has the run's own folder.
 # These decide where and how long a job runs, so they may change when it is resumed.
 CHANGEABLE = ("trainer.", "wandb.", "workers", "embedding_batch")
+
+
+class Draft(NamedTuple):
+    """A job whose config is composed, and not yet completed or checked."""
+
+    key: str  # Its folder, within the run's.
+    overrides: Overrides
+    config: dict[str, Any]
+    choices: dict[str, Any]  # Each group's file.
 
 
 @dataclass(frozen=True)
@@ -44,54 +56,44 @@ class Plan:
         write_json(self.folder / PLAN, {"format": FORMAT} | content)
 
 
-def complete_configs(settings: Sequence[Settings], composer: Composer) -> list[dict[str, Any]]:
-    configs = [composer.config(job) for job in settings]
-    from rnnp.jobs.resolve import Resolver  # Imports torch: let mistyped keys fail first.
-
-    resolver = Resolver(composer.command, composer)
-    for config, job in zip(configs, settings, strict=True):
-        resolver.complete(config, job.keys())
+def new_plan(
+    command: str, folder: Path, typed: Axes, drafts: Sequence[Draft], resolver: "Resolver"
+) -> Plan:
+    """Complete and check every job. Jobs that come out the same count once."""
+    if brings_own_network(typed) and "tester" not in typed:
+        drafts = [job for job in drafts if not _needs_bundled_backbone(job.config)] or drafts
+    distinct: dict[str, Draft] = {}
+    for job in drafts:
+        _complete(job, resolver)
+        job.config["wandb"]["group"] = str(job.config["wandb"]["group"] or folder.name)
+        distinct.setdefault(fingerprint(job.config), job)
     resolver.require_comparable()
-    return configs
+    jobs = {job.key: job.config for job in distinct.values()}
+    if len(jobs) < len(distinct) or not all(map(_is_inside, jobs)):
+        raise InputError("hydra.sweep.subdir must give each job a name of its own, with no slash.")
+    overrides = {job.key: spelled(job.overrides) for job in distinct.values()}
+    return Plan(command, folder, typed, jobs, overrides)
 
 
-def new_plan(typed: Axes, settings: Sequence[Settings], composer: Composer, sweep: bool) -> Plan:
-    folder, is_named = _folder(typed, settings[0], composer, sweep)
-    distinct = {
-        fingerprint(config): (config, job)
-        for config, job in zip(complete_configs(settings, composer), settings, strict=True)
-    }
-    if not is_named:
-        folder = _make_new(folder)
-    jobs, overrides = {}, {}
-    for number, (config, job) in enumerate(distinct.values()):
-        key = str(number) if sweep else SINGLE
-        config["wandb"]["group"] = str(config["wandb"]["group"] or folder.name)
-        jobs[key] = config
-        overrides[key] = [
-            f"{name}={value}" for name, value in job.items() if not is_hydra_key(name)
-        ]
-    plan = Plan(composer.command, folder, _job_axes(typed), jobs, overrides)
-    _require_free(plan)
-    return plan
-
-
-def resumed_plan(command: str, typed: Axes) -> Plan:
-    """The stored plan, so that a new default or a newer checkpoint can't change what is resumed."""
-    folder = Path(parse_value(typed["resume"][0])).expanduser().absolute()
+def read_plan(folder: Path) -> Plan:
     if not (folder / PLAN).is_file():
         raise InputError(f"{folder} has no {PLAN}: set resume to the folder of a run or a sweep.")
     stored = read_versioned_json(folder / PLAN, FORMAT)
-    if stored["command"] != command:
-        raise InputError(f"{folder} is a {stored['command']} run: resume it with that command.")
-    plan = Plan(command, folder, stored["arguments"], stored["jobs"], stored["overrides"])
-    if not all(key == SINGLE or key.isdecimal() for key in plan.jobs):
+    if not all(map(_is_inside, stored["jobs"])):
         raise InputError(f"{folder / PLAN} is damaged: start a new run.")
-    for key, values in _job_axes(typed).items():
-        if len(values) == 1 and key.startswith(CHANGEABLE):
-            for config in plan.jobs.values():
-                set_value(config, key, parse_value(values[0]))
-        elif values != plan.arguments.get(key):
+    return Plan(stored["command"], folder, stored["arguments"], stored["jobs"], stored["overrides"])
+
+
+def resumed_plan(command: str, folder: Path, typed: Axes, changes: dict[str, Any]) -> Plan:
+    """The stored plan, so that a new default or a newer checkpoint can't change what is resumed.
+
+    `changes` has the new values of those `typed` keys that may change.
+    """
+    plan = read_plan(folder)
+    if plan.command != command:
+        raise InputError(f"{folder} is a {plan.command} run: resume it with that command.")
+    for key, values in typed.items():
+        if bare(key) not in changes and values != plan.arguments.get(key):
             raise InputError(
                 f"{key} differs from the command that started {folder}: leave it out, or start a "
                 "new run. Only trainer.*, wandb.*, workers and embedding_batch may change."
@@ -99,51 +101,73 @@ def resumed_plan(command: str, typed: Axes) -> Plan:
     from rnnp.jobs.checks import check_common
 
     for config in plan.jobs.values():
+        for key, value in changes.items():
+            section, _, name = key.rpartition(".")
+            (config[section] if section else config)[name] = value
         check_common(config)
     return plan
 
 
-def _job_axes(typed: Axes) -> Axes:
-    return {
-        key: values for key, values in typed.items() if key != "resume" and not is_hydra_key(key)
-    }
-
-
-def _folder(typed: Axes, settings: Settings, composer: Composer, sweep: bool) -> tuple[Path, bool]:
-    """Where Hydra's config puts the run, and whether the user named the place."""
-    named = [kind for kind in ("run", "sweep") if f"hydra.{kind}.dir" in typed]
-    if launched_ranks() and (not named or composer.command == "test"):
+@contextmanager
+def claim(folder: Path, command: str, is_named: bool) -> Iterator[Path]:
+    """Commands that start in the same second get different folders. One left empty goes."""
+    if launched_ranks() and (not is_named or command == "test"):
         raise InputError(
             "Under srun or torchrun, only training runs, and its ranks need one folder: add "
             "hydra.run.dir=FOLDER. To test, use one task and trainer.devices."
         )
-    kind = named[0] if len(named) == 1 else "sweep" if sweep else "run"
-    return Path(composer.hydra_config(settings).hydra[kind].dir).expanduser().absolute(), bool(
-        named
-    )
-
-
-def _make_new(folder: Path) -> Path:
-    """Commands that start in the same second get different folders."""
+    if is_named:
+        yield folder
+        return
     candidate = folder
     for attempt in itertools.count(2):
         with suppress(FileExistsError):
             candidate.mkdir(parents=True)
             break
         candidate = folder.with_name(f"{folder.name}-{attempt}")
-    return candidate
+    try:
+        yield candidate
+    finally:
+        with suppress(OSError):
+            candidate.rmdir()
 
 
-def _require_free(plan: Plan) -> None:
+def require_free(plan: Plan) -> None:
     """Refuse a folder that holds another run, unless that one failed and left nothing."""
     folder = plan.folder
     if not (folder / PLAN).exists():
+        if any((folder / key / PLAN).exists() for key in plan.jobs):  # A search that was killed.
+            raise InputError(f"{folder} already holds runs: use another folder.")
         return
-    jobs = read_versioned_json(folder / PLAN, FORMAT)["jobs"]
+    jobs = read_plan(folder).jobs
     if launched_ranks() and jobs == plan.jobs:  # Another rank's plan, or a requeued job's.
         return
     if all((folder / key / ERROR).exists() for key in jobs) and not any(folder.rglob("*.ckpt")):
-        for error in [*folder.glob(ERROR), *folder.glob(f"*/{ERROR}")]:
-            error.unlink()
+        for key in jobs:
+            (folder / key / ERROR).unlink()
         return
     raise InputError(f"{folder} already holds a run: use resume={folder}, or another folder.")
+
+
+def _complete(job: Draft, resolver: "Resolver") -> None:
+    del job.config["grids"]
+    job.config["experiment"] = job.choices.get("experiment")
+    try:
+        resolver.complete(job.config, [bare(key) for key in job.overrides])
+    except KeyError as error:
+        if deleted := [key for key in job.overrides if key.startswith("~")]:
+            raise InputError(f"The job needs {error}: leave out {' '.join(deleted)}.") from error
+        raise
+
+
+def _needs_bundled_backbone(config: dict[str, Any]) -> bool:
+    """Whether the tester's weights are bundled ones that fit one backbone only."""
+    from rnnp.jobs.instantiate import build_tester
+
+    tester = config.get("tester", {})
+    is_bundled = tester.get("weights") == BUNDLED
+    return is_bundled and getattr(build_tester(tester), "backbone_fingerprint", None) is not None
+
+
+def _is_inside(key: str) -> bool:
+    return key == SINGLE or (key not in ("", "..") and Path(key).name == key)

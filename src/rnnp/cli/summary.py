@@ -1,16 +1,20 @@
-"""What a command says before and after its jobs. Outcomes are read from disk."""
+"""Carrying a plan out, and what the command says before and after."""
 
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+import yaml
 
 from rnnp.console import say
 from rnnp.errors import InputError
-from rnnp.files import read_versioned_json
+from rnnp.jobs.outcome import JobError, attempt, failure, metric, unfinished
 from rnnp.jobs.plan import Plan
-from rnnp.nets.checkpoint import BEST, FINISHED
-from rnnp.results import ERROR, FORMAT, RESULT
+from rnnp.jobs.search import Search
+from rnnp.nets.checkpoint import BEST
+from rnnp.process import is_follower
+from rnnp.results import RESULT
 
 DEMONSTRATION = (
     "Training on glyphs, as a quick demonstration. To train on mini-ImageNet (docs/training.md):\n"
@@ -18,18 +22,38 @@ DEMONSTRATION = (
 )
 
 
-def pending_jobs(plan: Plan, extended: bool = False) -> list[str]:
-    """The unfinished jobs. With `extended`, a finished training may have more epochs to do."""
-    if extended and plan.command == "train":
-        return list(plan.jobs)
-    marker = FINISHED if plan.command == "train" else RESULT
-    folders = {key: plan.folder / key for key in plan.jobs}
-    return [
-        k for k, job in folders.items() if (job / ERROR).exists() or not (job / marker).exists()
-    ]
+def print_configs(plan: Plan) -> None:
+    yaml.safe_dump_all(plan.jobs.values(), sys.stdout, sort_keys=False, allow_unicode=True)
 
 
-def announce(plan: Plan, pending: Sequence[str]) -> None:
+def carry_out(plan: Plan, launch: Callable[[Plan, list[str]], None], extend: bool = False) -> None:
+    """Launch the unfinished jobs. With `extend`, a finished training may have more epochs to do."""
+    pending = list(plan.jobs) if extend and plan.command == "train" else unfinished(plan)
+    if is_follower():
+        if pending:
+            launch(plan, pending)
+        return
+    with attempt(plan):
+        _announce(plan, pending)
+        if pending:
+            launch(plan, pending)
+        _conclude(plan)
+
+
+def carry_out_search(example: Plan, search: Search, sweep: Callable[[Search], None]) -> None:
+    if any(config.get("split") == "test" for config in example.jobs.values()):
+        say("This searches on test classes, which flatters its best result: add split=val.")
+    try:
+        sweep(search)
+    except JobError:
+        say("The sweeper stopped at a failed job.")
+    finally:
+        if (plan := search.gather()).jobs:
+            plan.save()
+    _conclude(plan)
+
+
+def _announce(plan: Plan, pending: Sequence[str]) -> None:
     if len(pending) < len(plan.jobs):
         say(f"{len(plan.jobs) - len(pending)} of {len(plan.jobs)} jobs had already finished.")
     if plan.command == "train" and pending:
@@ -38,9 +62,9 @@ def announce(plan: Plan, pending: Sequence[str]) -> None:
         say(f"If this stops, continue it with resume={_typed(plan.folder)}")
 
 
-def conclude(plan: Plan) -> None:
+def _conclude(plan: Plan) -> None:
     """Print the results, and exit non-zero if any job lacks one."""
-    failures = {key: _failure(plan.folder / key) for key in pending_jobs(plan)}
+    failures = {key: failure(plan.folder / key) for key in unfinished(plan)}
     if len(failures) == len(plan.jobs) and len(set(failures.values())) == 1:
         if plan.command == "test" and plan.is_sweep:
             from rnnp.report import write_report
@@ -70,9 +94,10 @@ def _conclude_training(plan: Plan, failures: dict[str, str]) -> None:
         if key in failures:
             print(f"{name}: failed. {failures[key]}")
             continue
-        accuracy = read_versioned_json(folder / FINISHED, FORMAT)["val_accuracy"]
+        accuracy = metric(plan, key)
         score = "not validated" if accuracy is None else f"validation accuracy {accuracy:.2f}%"
-        print(f"{name}: {score}, saved as {_typed(folder / BEST)}")
+        saved = f", saved as {_typed(folder / BEST)}" if (folder / BEST).exists() else ""
+        print(f"{name}: {score}{saved}")
 
 
 def _conclude_test(plan: Plan) -> None:
@@ -88,14 +113,6 @@ def _conclude_test(plan: Plan) -> None:
     report.print()
     log_report(report.tables, report.figures, next(iter(plan.jobs.values())), plan.folder)
     say(f"Report: {_typed(plan.folder / 'report.html')}, with results.csv beside it")
-
-
-def _failure(folder: Path) -> str:
-    if not (folder / ERROR).exists():
-        return (
-            f"The job in {folder} stopped with no result: check the disk's free space, and resume."
-        )
-    return str(read_versioned_json(folder / ERROR, FORMAT)["message"])
 
 
 def _typed(path: Path) -> str:

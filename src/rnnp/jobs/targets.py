@@ -1,0 +1,43 @@
+"""Keeping a stored plan from importing or calling what it likes."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from rnnp.errors import InputError
+from rnnp.results import PLAN
+
+TARGET = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.]+)""")
+
+
+def require_declared(configs: Iterable[Any], folders: Iterable[Path], typed: list[str]) -> None:
+    """A stored plan may build only what a YAML file, or the command line, names as a `_target_`."""
+    built_in = Path(str(resources.files("rnnp.conf")))
+    files = (path for folder in (built_in, *folders) for path in _config_files(folder))
+    texts = [*typed, *(path.read_text("utf-8", "replace") for path in files)]
+    declared = {name for text in texts for name in TARGET.findall(text)}
+    for target in _targets(list(configs)):
+        if not (isinstance(target, str) and target in declared):
+            raise InputError(
+                f"The plan has _target_={target!r}, which no config names: give the --config-dir "
+                "and the _target_ settings that the run started with."
+            )
+
+
+def _config_files(folder: Path) -> Iterator[Path]:
+    """Not the copies that Hydra leaves in a run, which come with the plan."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [] if PLAN in files else [name for name in folders if name[0] != "."]
+        if PLAN not in files:
+            yield from (Path(parent, name) for name in files if name.endswith(".yaml"))
+
+
+def _targets(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict) and "_target_" in value:
+        yield value["_target_"]
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _targets(inner)
