@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import softmax
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from torch.nn.functional import cross_entropy, kl_div
 
@@ -37,6 +38,31 @@ def test_nnp():
 def test_nnp_adapts_the_prototypes():
     doubled = NNP()(replace(TASK, adapt=lambda prototypes: 2 * prototypes)).logits[0]
     np.testing.assert_allclose(doubled, nearest([2 * own.mean(0) for own in CLASSES]))
+
+
+def normalised(points):
+    unit = points / np.linalg.norm(points, axis=1, keepdims=True)
+    unit = unit - (SUPPORT / np.linalg.norm(SUPPORT, axis=1, keepdims=True)).mean(0)
+    return unit / np.linalg.norm(unit, axis=1, keepdims=True)
+
+
+def test_lda():
+    support, (count, dim) = normalised(SUPPORT), SUPPORT.shape
+    means = np.array([support[way == GIVEN].mean(0) for way in range(3)])
+    offsets, prior = support - means[GIVEN], 0.5 * (count + dim)
+    scatter = offsets.T @ offsets + prior * (offsets**2).mean() * np.eye(dim)
+    precision = np.linalg.inv(scatter / (count + prior))
+    expected = [[(q - m / 2) @ precision @ m for m in means] for q in normalised(QUERY)]
+    np.testing.assert_allclose(logits_of(TESTERS["lda"](shrinkage=0.5)), expected)
+
+
+def test_ridge():
+    support, sizes = normalised(SUPPORT), np.bincount(GIVEN)
+    reference = KernelRidge(alpha=0.3, kernel=lambda a, b: np.exp(a @ b - 1))
+    reference.fit(support, np.eye(3)[GIVEN] - 1 / 3, sample_weight=sizes.mean() / sizes[GIVEN])
+    np.testing.assert_allclose(
+        logits_of(TESTERS["ridge"]()), 10 * reference.predict(normalised(QUERY))
+    )
 
 
 def test_spatial_median():

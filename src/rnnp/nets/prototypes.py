@@ -22,6 +22,14 @@ def squared_distances(points: Tensor, centres: Tensor) -> Tensor:
     return torch.sub(lengths, centres @ points.mT, alpha=2).clamp_min(0).mT
 
 
+def held_out_distances(points: Tensor, weights: Tensor) -> Tensor:
+    """[..., points, ways]: squared, to each weighted mean of the *other* points, or infinite."""
+    total = weights.sum(-2, keepdim=True)
+    distances = squared_distances(points, weighted_means(points, weights))
+    # Taking a point out moves a mean straight away from it.
+    return torch.where(total > weights, distances * (total / (total - weights)).square(), torch.inf)
+
+
 def squared_norms(points: Tensor) -> Tensor:
     """[..., dim] to [...]."""
     return torch.linalg.vector_norm(points, dim=-1).square()

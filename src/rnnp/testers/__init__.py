@@ -8,11 +8,13 @@ from rnnp.testers.assignment import Hard, Labelled
 from rnnp.testers.coteaching import CoTeachingPlus, JoCoR
 from rnnp.testers.hybrids import AcrossClasses, Gaussian
 from rnnp.testers.image_hybrids import CutMix, Mixup
+from rnnp.testers.lda import LDA
 from rnnp.testers.linear import LinearProbe
 from rnnp.testers.matching import Matching
 from rnnp.testers.median import SpatialMedian
 from rnnp.testers.nearest_k import NearestK
 from rnnp.testers.nnp import NNP
+from rnnp.testers.ridge import Ridge
 from rnnp.testers.rnnp import RNNP
 from rnnp.testers.sieve import Sieve
 from rnnp.testers.tranfs import TraNFS
@@ -39,6 +41,8 @@ TESTERS: dict[str, Callable[..., Tester]] = {
     "nearest_k": NearestK,
     "matching": Matching,
     "linear": LinearProbe,
+    "lda": LDA,
+    "ridge": Ridge,
     "tranfs": TraNFS,
     "sieve": Sieve,
 }

@@ -1,0 +1,3 @@
+name: ridge
+_target_: rnnp.testers.Ridge
+penalty: 0.3

@@ -1,0 +1,53 @@
+"""Putting an episode's points where the supports' mean is zero and their size is one."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from rnnp.nets.prototypes import squared_norms, weighted_means
+
+
+class Centred(NamedTuple):
+    """`(x - the supports' mean) / their root mean squared distance from it`."""
+
+    # The mean is the sum of these two, [episodes, 1, dim] each. Under a large offset, float32
+    # rounds the first by more than the classes differ, and the second takes that error back.
+    mean: Tensor
+    remainder: Tensor
+    unit: Tensor  # [episodes, 1, 1]
+
+    @classmethod
+    def fit(cls, support: Tensor, present: Tensor) -> tuple[Self, Tensor]:
+        """The frame, and the supports in it."""
+        mean = weighted_means(support, present)
+        support = support - mean
+        remainder = weighted_means(support, present)
+        support = support - remainder
+        size = weighted_means(squared_norms(support).unsqueeze(-1), present)
+        unit = torch.where(size > 0, size, 1).sqrt()
+        return cls(mean, remainder, unit), support / unit
+
+    def __call__(self, points: Tensor) -> Tensor:
+        return (points - self.mean).sub_(self.remainder).div_(self.unit)
+
+
+class Normalised(NamedTuple):
+    """L2-normalise, subtract the supports' mean, and L2-normalise again."""
+
+    centred: Centred
+
+    @classmethod
+    def fit(cls, support: Tensor, present: Tensor) -> tuple[Self, Tensor]:
+        """The frame, and the supports in it."""
+        centred, support = Centred.fit(directions(support), present)
+        return cls(centred), directions(support)
+
+    def __call__(self, points: Tensor) -> Tensor:
+        return directions(self.centred(directions(points)))
+
+
+def directions(points: Tensor) -> Tensor:
+    """[..., dim], each of length 1 at any scale. Zero stays zero."""
+    lengths = torch.linalg.vector_norm(points, dim=-1, keepdim=True)
+    return points / torch.where(lengths > 0, lengths, 1)

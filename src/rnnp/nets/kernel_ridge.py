@@ -1,0 +1,44 @@
+"""Kernel ridge regression, whose leave-one-out scores cost no more than its fit."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+
+class KernelRidge(NamedTuple):
+    """`A = inverse(K + diag(penalty))`. It holds no targets, so it serves any."""
+
+    inverse: Tensor  # [..., supports, supports]
+
+    @classmethod
+    def fit(cls, kernel: Tensor, penalty: Tensor, present: Tensor) -> Self:
+        """`kernel` is overwritten. The others are [..., supports, 1]; padding takes no part."""
+        kernel.mul_(present).mul_(present.mT)
+        kernel.diagonal(dim1=-2, dim2=-1).add_((penalty * present + 1 - present).squeeze(-1))
+        return cls(torch.cholesky_inverse(torch.linalg.cholesky_ex(kernel).L))
+
+    @property
+    def precision(self) -> Tensor:
+        """[..., supports, 1]: `diag(A)`, one over a support's variance given all the others."""
+        return self.inverse.diagonal(dim1=-2, dim2=-1).unsqueeze(-1)
+
+    def dual(self, targets: Tensor) -> Tensor:
+        """`A @ targets`, [..., supports, ways]. A query's scores are its row of `K` times this."""
+        return self.inverse @ targets
+
+    def held_out(self, targets: Tensor) -> Tensor:
+        """`targets - A @ targets / diag(A)`: each support's scores from a fit to all the others."""
+        return targets - self.dual(targets) / self.precision
+
+
+def cosine_kernel(cosines: Tensor) -> Tensor:
+    """`exp(cosine - 1)`."""
+    return (cosines - 1).exp_()
+
+
+def balanced(penalty: float, labels: Tensor) -> Tensor:
+    """[episodes, supports, 1]: `penalty * class size / mean size`, so all classes pull alike."""
+    sizes = labels.sum(1, keepdim=True)
+    relative = labels @ (sizes / sizes.mean(-1, keepdim=True)).mT
+    return penalty * relative.clamp_min(0.05)  # Any less, and float32 can't invert.

@@ -1,0 +1,46 @@
+"""Linear discriminant analysis, with the covariance shrunk towards a sphere."""
+
+from dataclasses import replace
+from functools import partial
+
+from torch import Tensor
+
+from rnnp.episode import Head, HeadTester, Task
+from rnnp.errors import require_positive
+from rnnp.nets.frame import Normalised
+from rnnp.nets.kernel_ridge import KernelRidge
+from rnnp.nets.prototypes import weighted_means
+from rnnp.testers.scale import spread
+
+
+class LDA(HeadTester):
+    """The logits are `(x - m_c / 2) . inverse(C) m_c`, on `Normalised` features.
+
+    With `W` the n supports' offsets from their class means `m_c`, and `v` their variance per
+    dimension, `C = (W'W + k v I) / (n + k)`, where `k = shrinkage * (n + dim)`.
+    """
+
+    def __init__(self, shrinkage: float = 1.0) -> None:
+        super().__init__()
+        require_positive("tester.shrinkage", shrinkage)
+        self.shrinkage = shrinkage
+
+    def fit_head(self, task: Task) -> Head:
+        present, dim = task.present, task.support.shape[-1]
+        frame, support = Normalised.fit(task.support, present)
+        means = weighted_means(support, task.labels)
+        offsets = (support - task.labels @ means) * present
+        count = present.sum(1, keepdim=True)
+        prior = self.shrinkage * (count + dim)
+        penalty = prior * spread(replace(task, support=support)) / dim
+
+        # Woodbury's identity: the matrix to invert has a row per support, not per dimension.
+        ridge = KernelRidge.fit(offsets @ offsets.mT / penalty, present, present)
+        explained = offsets.mT @ ridge.dual(offsets @ means.mT / penalty)
+        weights = (means.mT - explained) * (count + prior) / penalty
+        logits = partial(_logits, frame, weights, -(means.mT * weights).sum(1, keepdim=True) / 2)
+        return Head(logits, logits(task.support))
+
+
+def _logits(frame: Normalised, weights: Tensor, bias: Tensor, query: Tensor) -> Tensor:
+    return frame(query) @ weights + bias
