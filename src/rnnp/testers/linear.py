@@ -1,13 +1,16 @@
 """A linear probe: logistic regression on each episode's supports."""
 
+from functools import partial
+
 import torch
+from torch import Tensor
 
-from rnnp.episode import Prediction, Task, Tester
+from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_count, require_positive
-from rnnp.nets.prototypes import squared_norms, weighted_means
+from rnnp.nets.frame import Centred
 
 
-class LinearProbe(Tester):
+class LinearProbe(HeadTester):
     """Minimise `sum of cross-entropies + penalty / 2 * |weights|^2` by Nesterov's method.
 
     Features are centred and scaled to a mean squared norm of 1. A constant feature of 1 serves
@@ -20,12 +23,10 @@ class LinearProbe(Tester):
         require_count("tester.steps", steps)
         self.penalty, self.steps = penalty, steps
 
-    def forward(self, task: Task) -> Prediction:
+    def fit_head(self, task: Task) -> Head:
         present = task.present
-        origin = weighted_means(task.support, present)
-        support = task.support - origin
-        scale = weighted_means(squared_norms(support).unsqueeze(-1), present).clamp_min(1e-30)
-        gram = (support @ support.mT / scale + 1) * present * present.mT
+        frame, support = Centred.fit(task.support, present)
+        gram = (support @ support.mT + 1) * present * present.mT
 
         # The softmax's curvature is at most 1/2, and the Frobenius norm bounds the Gram matrix's.
         curvature = torch.linalg.matrix_norm(gram, keepdim=True) / 2 + self.penalty
@@ -36,5 +37,9 @@ class LinearProbe(Tester):
             gradient = (gram @ ahead).softmax(-1) * present - task.labels + self.penalty * ahead
             weights, last = ahead - gradient / curvature, weights
             ahead = weights + momentum * (weights - last)
-        logits = ((task.query - origin) @ support.mT / scale + 1) @ weights
-        return Prediction(logits, gram @ weights)
+        logits = partial(_logits, frame, support.mT @ weights, weights.sum(1, keepdim=True))
+        return Head(logits, gram @ weights)
+
+
+def _logits(frame: Centred, weights: Tensor, bias: Tensor, query: Tensor) -> Tensor:
+    return frame(query) @ weights + bias

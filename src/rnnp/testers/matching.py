@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
-from rnnp.episode import Prediction, Task, Tester
+from rnnp.episode import Task
 from rnnp.errors import require_positive
 from rnnp.nets.prototypes import cosines
+from rnnp.testers.voting import VotingTester
 
 
-class Matching(Tester):
+class Matching(VotingTester):
     """A softmax of `cosine / temperature` over the supports, summed per label."""
 
     def __init__(self, temperature: float = 0.3) -> None:
@@ -16,14 +17,6 @@ class Matching(Tester):
         require_positive("tester.temperature", temperature)
         self.temperature = temperature
 
-    def forward(self, task: Task) -> Prediction:
-        padding = task.present.mT == 0
-        itself = torch.eye(padding.shape[-1], dtype=torch.bool, device=padding.device)
-        return Prediction(
-            self._attend(task, task.query, padding),
-            self._attend(task, task.support, padding | itself),
-        )
-
-    def _attend(self, task: Task, points: Tensor, barred: Tensor) -> Tensor:
+    def vote(self, task: Task, points: Tensor, barred: Tensor) -> Tensor:
         scores = (cosines(points, task.support) / self.temperature).masked_fill(barred, -torch.inf)
         return (scores.softmax(-1) @ task.labels).clamp_min(1e-30).log()

@@ -1,13 +1,13 @@
 """Spatial-median prototypes (Liang et al., CVPR 2022)."""
 
-from rnnp.episode import Prediction, Task, Tester
+from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_count, require_positive
 from rnnp.nets.prototypes import squared_distances, weighted_means
 from rnnp.testers.nnp import nearest_prototype
 from rnnp.testers.scale import spread
 
 
-class SpatialMedian(Tester):
+class SpatialMedian(HeadTester):
     """From the class mean, re-weigh the supports by `1 / sqrt(distance^2 + smoothing^2)`.
 
     `smoothing` is in units of the supports' typical distance from their class mean.
@@ -19,7 +19,7 @@ class SpatialMedian(Tester):
         require_positive("tester.smoothing", smoothing)
         self.iterations, self.smoothing = iterations, smoothing
 
-    def forward(self, task: Task) -> Prediction:
+    def fit_head(self, task: Task) -> Head:
         scale = spread(task)
         medians = weighted_means(task.support, task.labels)
         for _ in range(self.iterations):

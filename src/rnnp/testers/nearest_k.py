@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor
 
-from rnnp.episode import Prediction, Task, Tester
+from rnnp.episode import Task
 from rnnp.errors import require_count
 from rnnp.nets.prototypes import squared_distances
+from rnnp.testers.voting import VotingTester
 
 PRIOR_VOTES = 0.1  # For every class, so that none has probability zero.
 
 
-class NearestK(Tester):
+class NearestK(VotingTester):
     """The `k` nearest supports vote. Of tied classes, the one with the nearest support wins."""
 
     def __init__(self, k: int = 5) -> None:
@@ -18,14 +19,7 @@ class NearestK(Tester):
         require_count("tester.k", k)
         self.k = k
 
-    def forward(self, task: Task) -> Prediction:
-        padding = task.present.mT == 0
-        itself = torch.eye(padding.shape[-1], dtype=torch.bool, device=padding.device)
-        return Prediction(
-            self._vote(task, task.query, padding), self._vote(task, task.support, padding | itself)
-        )
-
-    def _vote(self, task: Task, points: Tensor, barred: Tensor) -> Tensor:
+    def vote(self, task: Task, points: Tensor, barred: Tensor) -> Tensor:
         distances = squared_distances(points, task.support).masked_fill(barred, torch.inf)
         nearest = distances.topk(min(self.k, distances.shape[-1]), largest=False)
         rank = torch.arange(nearest.indices.shape[-1], device=points.device)

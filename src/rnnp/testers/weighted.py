@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rnnp.episode import Prediction, Task, Tester
+from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_choice, require_positive
 from rnnp.nets.prototypes import TINY, cosines, squared_distances
 from rnnp.testers.nnp import nearest_prototype
@@ -15,7 +15,7 @@ DISSIMILARITIES = {
 }
 
 
-class SimilarityWeighted(Tester):
+class SimilarityWeighted(HeadTester):
     """Weigh each support by `softmax(mean similarity to its classmates / temperature)`.
 
     `temperature` is in units of the mean dissimilarity between classmates in the episode.
@@ -27,7 +27,7 @@ class SimilarityWeighted(Tester):
         require_positive("tester.temperature", temperature)
         self.similarity, self.temperature = similarity, temperature
 
-    def forward(self, task: Task) -> Prediction:
+    def fit_head(self, task: Task) -> Head:
         classmates = task.labels @ task.labels.mT
         classmates.diagonal(dim1=1, dim2=2).zero_()
         apart = DISSIMILARITIES[self.similarity](task.support) * classmates

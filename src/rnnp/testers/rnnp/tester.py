@@ -73,30 +73,25 @@ class RNNP(Tester):
         mixture = self.hybrids(task, self.alpha, self.beta)
         per_query = task.labels.shape[-1] * max(mixture.points, task.query.shape[-1])
         turns = task.query.split(max(1, LARGEST_ARRAY // per_query), 1)
-        frame = self._frame(task)
+        origin, unit = self._frame(task)
         kind = Space.fastest(mixture.basis, task.adapt)
 
-        logits, shared = [], None
+        logits = []
         for query in turns:
-            space = kind(mixture.basis, query, *frame, task.adapt)
-            if shared is None:
-                *_, shared = self._cluster(task, mixture, space, with_query=False)
-                supports = task.support.shape[1]
-                support_logits = space.closeness(shared).of_basis[:, :supports, :, 0]
-                support_logits -= squared_norms(space.basis[:, :supports]).unsqueeze(-1)
-            means = shared
-            if self.include_query:
-                *_, means = self._cluster(task, mixture, space, with_query=True)
-            answers = space.closeness(means).of_query - space.query_norms
-            logits.append(answers[:, 0, :, : query.shape[1]].mT)
-        return Prediction(torch.cat(logits, 1), support_logits)
+            space = kind(mixture.basis, torch.cat([origin, query], 1), origin, unit, task.adapt)
+            *_, means = self._cluster(task, mixture, space)
+            of_basis, of_query = space.closeness(means)
+            logits.append((of_query - space.query_norms)[:, 0, :, 1 : 1 + query.shape[1]].mT)
+        supports = task.support.shape[1]
+        lengths = squared_norms(space.basis[:, :supports]).unsqueeze(-1)
+        return Prediction(torch.cat(logits, 1), of_basis[:, :supports, :, 0] - lengths)
 
     def trajectory(self, task: Task) -> Tensor:
         """[episodes, iterations + 1, ways, dim]: the unadapted means, with no query (Figure 1)."""
         mixture = self.hybrids(task, self.alpha, self.beta)
         kind = Space.fastest(mixture.basis, task.adapt)
         space = kind(mixture.basis, task.query[:, :1], *self._frame(task), task.adapt)
-        steps = self._cluster(task, mixture, space, with_query=False)
+        steps = self._cluster(task, mixture, space)
         return torch.stack([means.on_basis[..., 0].mT @ mixture.basis for means in steps], 1)
 
     def _frame(self, task: Task) -> tuple[Tensor, Tensor]:
@@ -106,10 +101,11 @@ class RNNP(Tester):
             return origin, (AUTO_TEMPERATURE * spread(task)).sqrt()
         return origin, origin.new_full((1, 1, 1), self.temperature**0.5)
 
-    def _cluster(
-        self, task: Task, mixture: Mixture, space: Space, with_query: bool
-    ) -> Iterator[Means]:
-        """Yield the class means (Eq. 2), then the clusters' means after each iteration."""
+    def _cluster(self, task: Task, mixture: Mixture, space: Space) -> Iterator[Means]:
+        """Yield the class means (Eq. 2), then the clusters' means after each iteration.
+
+        The space's first query has no weight, so its clusters are those of the supports alone.
+        """
         extra_vectors = mixture.basis.shape[1] - task.labels.shape[1]
         labels = pad(task.labels, (0, 0, 0, extra_vectors)).unsqueeze(-1)
         means = Means(labels / labels.sum(1, keepdim=True).clamp_min(TINY))
@@ -118,8 +114,9 @@ class RNNP(Tester):
             closeness = space.closeness(means)
             on_basis = mixture.assign(self.assignment, closeness.of_basis, labels)
             on_query = None
-            if with_query:
+            if self.include_query:
                 on_query = self.assignment(closeness.of_query, torch.zeros_like(closeness.of_query))
+                on_query = pad(on_query[..., 1:], (1, 0))
             means = _normalise(Means(on_basis, on_query), last=means)
             yield means
 

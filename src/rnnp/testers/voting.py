@@ -1,0 +1,21 @@
+"""What the testers share in which single supports vote."""
+
+import torch
+from torch import Tensor
+
+from rnnp.episode import Prediction, Task, Tester
+
+
+class VotingTester(Tester):
+    """Queries and supports are judged alike, except that no support votes for itself."""
+
+    def forward(self, task: Task) -> Prediction:
+        padding = task.present.mT == 0
+        itself = torch.eye(padding.shape[-1], dtype=torch.bool, device=padding.device)
+        return Prediction(
+            self.vote(task, task.query, padding), self.vote(task, task.support, padding | itself)
+        )
+
+    def vote(self, task: Task, points: Tensor, barred: Tensor) -> Tensor:
+        """Logits of [episodes, points, dim]. `barred` marks the supports that have no say."""
+        raise NotImplementedError
