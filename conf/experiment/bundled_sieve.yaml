@@ -8,5 +8,5 @@ episodes: 32000
 validation:
   episodes: 6400
 trainer:
-  max_epochs: 10
+  max_epochs: 16
   gradient_clip_val: 1.0

@@ -1,17 +1,19 @@
 name: sieve
-# Checkpoints, or timm models. DINOv2 is left out on purpose: it shows whether Sieve transfers.
+# Checkpoints, or timm models. ResNet-50 is left out on purpose: it shows whether Sieve transfers.
 backbones:
   - bundled
+  - { name: vit_small_patch14_dinov2.lvd142m, image_size: 84 }
   - { name: resnet18.a1_in1k, image_size: 84 }
   - { name: mobilenetv3_large_100.ra_in1k, image_size: 84 }
   - { name: vit_small_patch16_224.augreg_in21k_ft_in1k, image_size: 96 }
-images_per_class: 120
+images_per_class: 160
+crowd: null # a feature file with people's labels in given_labels; else their mistakes are imitated
 rounds: 6
 width: 40
 batch_size: 32 # in 5-way 5-shot episodes; larger ones come fewer at a time
 support_weight: 0.5
 optimizer:
-  name: adamw
+  name: soap
   rate: 3e-3
   weight_decay: 0.01
   schedule: one_cycle

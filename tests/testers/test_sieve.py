@@ -1,21 +1,23 @@
-"""What the shipped Sieve does, and the pieces that it trains on."""
+"""What the shipped Sieve does, and its parts against naive loops."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import one_hot
+from torch.nn.functional import normalize, one_hot
 
 from rnnp import pretrained
 from rnnp.data.features import Features, read_features
-from rnnp.data.noisy_mix import NoisyMix, Pool, human_like_labels
+from rnnp.data.mix.batches import NoisyMix
 from rnnp.data.sampler import EpisodeSampler, EpisodeSpec
 from rnnp.episode import Task
 from rnnp.evaluation.metrics import auroc, calibration_gaps
-from rnnp.nets.prototypes import normalised
 from rnnp.testers import NNP, RNNP, Sieve
-from rnnp.testers.sieve.geometry import measure
+from rnnp.testers.sieve.inputs import CellInputs, Labels
+from rnnp.testers.sieve.loss import sieve_loss
+from rnnp.testers.sieve.network import SieveNetwork
+from rnnp.testers.sieve.similarities import measure
 from support import blobs, random_task
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -44,18 +46,50 @@ def validation():
 def test_both_views_equal_products_of_explicit_features():
     task = random_task(episodes=1)
     mean = task.support.mean(1, keepdim=True)
+    support, query = (normalize(points, dim=-1) for points in (task.support, task.query))
     views = (
         (task.support - mean, task.query - mean),
-        normalised(task.support, task.present, task.query),
+        [normalize(points - support.mean(1), dim=-1) for points in (support, query)],
     )
-    geometry, different = measure(task), ~torch.eye(15, dtype=torch.bool)
+    measured, different = measure(task, torch.float64), ~torch.eye(15, dtype=torch.bool)
+    to_queries = measured.anchors.compare(task.query).between
     for view, (support, query) in enumerate(views):
         between = (support @ support.mT)[0] * different
-        unit = between.norm() / geometry.between[0, view].norm()
-        torch.testing.assert_close(geometry.between[0, view] * unit, between, atol=1e-4, rtol=1e-4)
-        torch.testing.assert_close(
-            geometry.query[:, view] * unit, query @ support.mT, atol=1e-4, rtol=1e-4
-        )
+        unit = between.norm() / measured.between[0, view].norm()
+        torch.testing.assert_close(measured.between[0, view] * unit, between)
+        torch.testing.assert_close(to_queries[:, view] * unit, query @ support.mT)
+
+
+def test_a_cells_inputs_follow_their_formulas():
+    task = random_task((4, 2, 3), episodes=1)
+    measured = measure(task, torch.float64)
+    labels, rng = Labels.of(task, measured), torch.Generator().manual_seed(0)
+    belief, voice = (torch.rand(1, 9, n, generator=rng).double() for n in (3, 1))
+    inputs = CellInputs.of(measured, labels, belief, voice)
+    s, y, b, w = measured.between[0, 1], task.labels[0], belief[0], (belief * voice)[0]
+    points, contrast = measured.anchors.views[0, 0], measured.anchors.contrast[0, 0].item()
+    for i in range(9):
+        others, label = [j for j in range(9) if j != i], y[i].argmax()
+        distances = []
+        for c in range(3):
+            m, n = sum(w[j, c] for j in others), y[:, c].sum()
+            ties = sum(w[j, c] * s[j, k] * w[k, c] for j in others for k in others)
+            expected = {
+                "similarity": sum(s[i, j] * w[j, c] for j in others) / (m + 0.5),
+                "coherence": ties / (m**2 + 1),
+                "excess": (m + 1 - n) / (n + 1).sqrt(),
+                "outflow": sum(y[j, label] * b[j, c] for j in others) / y[:, label].sum(),
+                "inflow": sum(y[j, c] * b[j, label] for j in others) / n,
+                "kept": (y[:, c] * b[:, c]).sum() / n,
+                "usual_vote": sum(w[j, c] * inputs.vote[0, -1, j, c] for j in others) / (m + 0.5),
+            }
+            for name, value in expected.items():
+                torch.testing.assert_close(getattr(inputs, name)[0, -1, i, c], value, msg=name)
+            mean = sum(w[j, c] * points[j] for j in others) / (m + 0.05)
+            distances.append((points[i] - mean).square().sum() + measured.anchors.spacing.item())
+        distances = torch.stack(distances)
+        closeness = -(distances / distances.min()).log() / (2 * contrast)
+        torch.testing.assert_close(inputs.closeness[0, 0, i], closeness.clamp_min(-8))
 
 
 def test_it_sees_only_similarities():
@@ -90,24 +124,26 @@ def test_it_finds_wrong_labels_at_any_shape(ways, shots):
     assert auroc(Sieve()(task).support_quality, drawn.given == drawn.truth).mean() > 0.97
 
 
-def test_human_like_noise_sends_hard_images_to_look_alikes(validation):
-    affinity, labels = Pool.of(validation).affinity, validation.labels
-    given = human_like_labels(np.random.default_rng(0), affinity, labels, 0.25)
-    wrong, rows = given != labels, np.arange(len(labels))
-    assert wrong.mean() == pytest.approx(0.25, abs=0.001)
-    assert affinity[rows, labels][wrong].mean() < affinity[rows, labels][~wrong].mean()
-    assert affinity[rows, given][wrong].mean() > affinity[wrong].mean() + 0.3
+def test_training_learns_to_find_wrong_labels():
+    torch.manual_seed(0)
+    network, features = SieveNetwork(rounds=2, width=8), blob_features(classes=12, dim=32)
+    mix, optimiser = (
+        NoisyMix([features], None, 1, 8, seed=0),
+        torch.optim.Adam(network.parameters(), 0.02),
+    )
+    task, drawn = episodes_of(blob_features(dim=32, seed=1), 50, noise=0.4)
 
+    def mistakes():
+        return (network(task).beliefs[-1].argmax(-1) != drawn.truth).float().mean()
 
-def test_the_training_mix_is_wide_and_repeatable():
-    mix = NoisyMix([blob_features(classes=60, per_class=90)], 150, size=4, seed=0, distort=True)
-    batches = [mix[number] for number in range(len(mix))]
-    sizes = [batch.labels.sum(1) for batch in batches]
-    assert min(size.min() for size in sizes) == 1
-    assert max(size.max() for size in sizes) > 35
-    assert {2, 5} < {size.shape[1] for size in sizes}
-    assert max(size.shape[1] for size in sizes) > 35
-    assert any((batch.labels.sum(-1) == 0).any() for batch in batches)
-    assert any((batch.truth == -1).any() for batch in batches)
-    assert any(torch.equal(batch.truth, batch.labels.argmax(-1)) for batch in batches)
-    assert torch.equal(mix[7].support, batches[7].support)
+    before = mistakes()
+    with torch.enable_grad():
+        for number in range(60):
+            batch = mix[number]
+            optimiser.zero_grad()
+            seen = Task(batch.support, batch.labels, batch.query, checked=batch.checked)
+            sieve_loss(network, seen, batch.truth, batch.target, support_weight=0.5)[0].backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+            optimiser.step()
+    assert all(weights.grad.abs().sum() > 0 for weights in network.parameters())
+    assert mistakes() < 0.6 * before

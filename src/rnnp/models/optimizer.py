@@ -8,6 +8,7 @@ from typing import Any
 from torch import optim
 
 from rnnp.errors import require_choice, require_positive, require_share
+from rnnp.models.soap import Soap
 
 WARM_UP_SHARE = 0.25
 
@@ -24,7 +25,7 @@ class Optimizer:
     drop_by: float = 0.5
 
     def __post_init__(self) -> None:
-        require_choice("model.optimizer.name", self.name, ("adam", "adamw", "sgd"))
+        require_choice("model.optimizer.name", self.name, ("adam", "adamw", "sgd", "soap"))
         require_choice("model.optimizer.schedule", self.schedule, ("one_cycle", "drops"))
         require_positive("model.optimizer.rate", self.rate)
         require_share("model.optimizer.drop_by", self.drop_by)
@@ -33,7 +34,7 @@ class Optimizer:
     def build(self, groups: list[dict[str, Any]]) -> optim.Optimizer:
         if self.name == "sgd":
             return optim.SGD(groups, self.rate, 0.9, weight_decay=self.weight_decay, nesterov=True)
-        kind = optim.Adam if self.name == "adam" else optim.AdamW
+        kind = {"adam": optim.Adam, "adamw": optim.AdamW, "soap": Soap}[self.name]
         return kind(groups, self.rate, weight_decay=self.weight_decay)
 
     def rate_factor(self, epoch: int, share_done: float) -> float:

@@ -5,7 +5,7 @@ from torch import Tensor
 from rnnp.data.batches import Batches
 from rnnp.data.datasets import open_images
 from rnnp.data.features import Features
-from rnnp.data.noisy_mix import NoisyBatch
+from rnnp.data.mix.batches import MixBatch
 from rnnp.engine.datamodule import FewShotData
 from rnnp.engine.embedding import embed_store
 from rnnp.models.learner import VAL_ACCURACY, Learner, accuracy
@@ -22,7 +22,7 @@ class TesterLearner(Learner):
     def batches(self, split: str, episodes: int) -> Batches:
         raise NotImplementedError
 
-    def loss_and_logits(self, batch: NoisyBatch) -> tuple[Tensor, Tensor]:
+    def loss_and_logits(self, batch: MixBatch) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
 
     def data(self) -> FewShotData:
@@ -32,15 +32,9 @@ class TesterLearner(Learner):
             workers=self.config["workers"],
         )
 
-    def training_step(self, batch: NoisyBatch) -> Tensor:
+    def training_step(self, batch: MixBatch) -> Tensor:
         return self.log_step(*self.loss_and_logits(batch), batch.target)
 
-    def validation_step(self, batch: NoisyBatch) -> None:
+    def validation_step(self, batch: MixBatch) -> None:
         _, logits = self.loss_and_logits(batch)
         self.log(VAL_ACCURACY, accuracy(logits, batch.target), batch_size=1, sync_dist=True)
-
-
-def mean_over_supports(losses: Tensor, labels: Tensor) -> Tensor:
-    """Of `losses`, [episodes, supports], without the padding."""
-    present = labels.sum(-1)
-    return (losses * present).sum() / present.sum()

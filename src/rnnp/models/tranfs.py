@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from rnnp.data.batches import Batches, EpisodeBatches
 from rnnp.data.features import Features
-from rnnp.data.noisy_mix import NoisyBatch
+from rnnp.data.mix.batches import MixBatch
 from rnnp.data.sampler import EpisodeSpec
 from rnnp.engine import Config
 from rnnp.episode import Task
@@ -55,7 +55,7 @@ class TranfsLearner(TesterLearner):
     def batches(self, split: str, episodes: int) -> Batches:
         return InTurns(self.features[split], self.specs, episodes, self.batch_size)
 
-    def loss_and_logits(self, batch: NoisyBatch) -> tuple[Tensor, Tensor]:
+    def loss_and_logits(self, batch: MixBatch) -> tuple[Tensor, Tensor]:
         task = standardised(Task(batch.support, batch.labels, batch.query), self.dtype)  # type: ignore[arg-type]
         prototypes, wrongness = self.network(task)
         logits = self.network.logits(task.query, prototypes)
@@ -81,7 +81,7 @@ class InTurns(Batches):
     def __len__(self) -> int:
         return self.batches
 
-    def __getitem__(self, number: int) -> NoisyBatch:
+    def __getitem__(self, number: int) -> MixBatch:
         episodes, support, query = self.streams[number % len(self.streams)][number]
         labels = one_hot(episodes.given).float()
-        return NoisyBatch(support, labels, query, episodes.truth, episodes.target)
+        return MixBatch(support, labels, episodes.given < 0, episodes.truth, query, episodes.target)

@@ -21,8 +21,10 @@ from rnnp.nets.network import Network, build_backbone
 from rnnp.photos.encoder import Encoder
 from rnnp.photos.examples import Audit, judge
 from rnnp.photos.sources import StrPath, find_labelled, require_writable
+from rnnp.testers.sieve import Sieve
+from rnnp.testers.sieve.migration import from_format_1
 
-FORMAT = 1
+FORMAT = 2  # Format 1 differs only in Sieve's weights.
 METADATA = "rnnp"
 
 
@@ -73,7 +75,7 @@ class PhotoModel:
                 f"The weights or preprocessing of {encoder.name} here differ from those that "
                 f"{path} was fitted with, so its answers would be wrong: fit it again."
             )
-        tester = partial(_restored_tester, metadata["tester"], tensors)
+        tester = partial(_restored_tester, metadata, tensors)
         labels = np.array(metadata["classes"], object)[tensors["labels"].numpy()]
         classifier = encoder.classifier(tester)
         return cls(classifier.fit(tensors["features"], labels), encoder, metadata["tester"])
@@ -126,9 +128,11 @@ def _checksum(metadata: dict[str, Any], tensors: dict[str, Tensor]) -> str:
     return fingerprint(metadata, names, *(tensors[name].numpy() for name in names))
 
 
-def _restored_tester(name: str, tensors: dict[str, Tensor]) -> Tester:
+def _restored_tester(metadata: dict[str, Any], tensors: dict[str, Tensor]) -> Tester:
     """With the weights that it had at `fit`, whichever ones this version of rnnp ships."""
-    tester = build_tester(name)
+    tester = build_tester(metadata["tester"])
+    if metadata["format"] == 1 and isinstance(tester, Sieve):
+        tensors = from_format_1(tensors, tester.network, "tester.network.")
     _restore(tester, tensors, "tester.")
     return tester
 

@@ -1,27 +1,50 @@
-"""Sieve: a learned tester that sees only similarities, so one set of weights fits any backbone."""
+"""The tester: Sieve's network with trained weights."""
 
-from rnnp.episode import Prediction, Task, Tester
+import copy
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from rnnp.episode import Head, HeadTester, Task
+from rnnp.files import require_format
 from rnnp.pretrained import BUNDLED
 from rnnp.testers.learned import PREFIX, read_weights
+from rnnp.testers.sieve.migration import FORMAT, from_format_1
 from rnnp.testers.sieve.network import SieveNetwork
 
+MOST_IN_FLOAT64 = 4000  # Supports. More are compared in float32, which takes half the memory.
 
-class Sieve(Tester):
+
+class Sieve(HeadTester):
     """It is told neither the noise rate nor its kind, and it doesn't use `task.adapt`.
 
     Args:
         weights: "bundled", or the checkpoint or folder of a run of `train.py model=sieve`.
     """
 
+    reads_checked = True
+
     def __init__(self, weights: str = BUNDLED) -> None:
         super().__init__()
         checkpoint = read_weights(weights, "sieve")
-        self.network = SieveNetwork(**checkpoint.metadata["network"])
+        shape = dict(checkpoint.metadata["network"])
+        version = shape.pop("format", 1)
+        require_format(checkpoint.path, version, FORMAT)
+        self.network = SieveNetwork(**shape)
+        if version == 1:
+            upgraded = from_format_1(checkpoint.weights, self.network, PREFIX)
+            checkpoint = replace(checkpoint, weights=upgraded)
         checkpoint.load_into(self.network, PREFIX)
         self.requires_grad_(False)
 
-    def forward(self, task: Task) -> Prediction:
-        logits, beliefs = self.network(task)
+    def fit_head(self, task: Task) -> Head:
+        network = self.network
+        if task.support.shape[1] > MOST_IN_FLOAT64:
+            network = copy.deepcopy(network).float()
+        beliefs, classes = network(task)
         belief = beliefs[-1].to(task.labels)
         quality = (belief.softmax(-1)[..., :-1] * task.labels).sum(-1)
-        return Prediction(logits.to(task.labels), belief[..., :-1], quality)
+        if task.checked is not None:
+            quality = torch.where(task.checked, 1, quality)
+        return Head(partial(network.answer, classes), belief[..., :-1], quality)

@@ -1,0 +1,124 @@
+"""The mix's batches, each a pure function of its number."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot, pad
+
+from rnnp.data.batches import Batches
+from rnnp.data.features import Features
+from rnnp.data.mix.distortions import distorted
+from rnnp.data.mix.labelling import with_human_labels, with_noise_model
+from rnnp.data.mix.pool import Pool
+from rnnp.data.mix.shapes import Shape, draw_shape
+from rnnp.errors import InputError
+
+PARTS = 6  # Several backbones and noises in each batch make the gradient far steadier.
+QUERIES = 40  # Per episode, about; or half as many as the supports, if that is more.
+CROWD_SHARE = {"standard": 0.0, "any": 0.1, "human": 0.7, "one_shot": 0.1}  # Of episodes.
+CHECKED_SHARE, MOST_CHECKED = 0.1, 0.6  # Of episodes; and of their right labels.
+MOST_JITTER = 0.45  # How far a near-copy strays, as a share of how far other images do.
+FEWEST_CLASSES, FEWEST_IMAGES = 3, 10
+
+
+class MixBatch(NamedTuple):
+    support: Tensor
+    labels: Tensor
+    checked: Tensor
+    truth: Tensor  # [episodes, supports]; -1 is a class outside the episode.
+    query: Tensor
+    target: Tensor
+
+
+class NoisyMix(Batches):
+    """Each batch has its own shape. `size` counts 5-way 5-shot episodes; larger ones are fewer.
+
+    Args:
+        features: Of clean classes, by several backbones.
+        crowd: Features with people's labels beside the true ones. Without them, the `human`
+            episodes all have imitated mistakes.
+    """
+
+    def __init__(
+        self,
+        features: Sequence[Features],
+        crowd: Features | None,
+        batches: int,
+        size: int,
+        seed: int,
+    ) -> None:
+        everything = [*features, *([crowd] if crowd else [])]
+        self.most_ways = min(len(each.classes) for each in everything) - 1  # One gives outliers.
+        smallest = min(np.bincount(each.labels).min() for each in features)
+        if self.most_ways + 1 < FEWEST_CLASSES or smallest < FEWEST_IMAGES:
+            raise InputError(
+                f"Sieve trains on {FEWEST_CLASSES} or more classes of {FEWEST_IMAGES} or more "
+                "images, in each split: use a larger data set."
+            )
+        self.most_shots = int(smallest) // 2  # The rest are queries and wrong supports.
+        rng = np.random.default_rng(seed)
+        self.pools = [Pool.of(each, rng) for each in features]
+        self.crowd = crowd and Pool.of(crowd, rng)
+        self.batches, self.size, self.seed = batches, size, seed
+
+    def __len__(self) -> int:
+        return self.batches
+
+    def __getitem__(self, number: int) -> MixBatch:
+        rng = np.random.default_rng([self.seed, number])
+        shape = draw_shape(rng, self.most_ways, self.most_shots)
+        cells = shape.sizes.sum() * max(shape.ways, 5)
+        episodes = max(1, min(self.size, self.size * 125 // cells))
+        counts = map(len, np.array_split(range(episodes), min(episodes, PARTS)))
+        return _joined([self._part(rng, shape, count) for count in counts])
+
+    def _part(self, rng: np.random.Generator, shape: Shape, episodes: int) -> MixBatch:
+        """Episodes of one pool, with one kind of noise and one distortion."""
+        pool = self.pools[rng.integers(len(self.pools))]
+        if self.crowd and rng.random() < CROWD_SHARE[shape.family]:
+            pool = self.crowd
+        draw = with_human_labels if shape.family == "human" else with_noise_model
+        queries = math.ceil(max(QUERIES, shape.sizes.sum() / 2) / shape.ways)
+        drawn = draw(rng, pool, shape, episodes, queries)
+        points = distorted(rng, pool, shape, np.concatenate([drawn.support, drawn.query], 1))
+        support, query = points.tensor_split([drawn.support.shape[1]], 1)
+
+        given, truth, target = map(torch.from_numpy, (drawn.given, drawn.truth, drawn.target))
+        if shape.copies:
+            support, given, truth = _with_bursts(rng, shape.copies, support, given, truth)
+        checked = torch.zeros_like(given, dtype=torch.bool)
+        if shape.family != "standard" and rng.random() < CHECKED_SHARE:
+            seen = rng.random(given.shape) < rng.uniform(0, MOST_CHECKED)
+            checked = torch.from_numpy(seen) & (given == truth)
+        return MixBatch(support, one_hot(given, shape.ways).float(), checked, truth, query, target)
+
+
+def _with_bursts(
+    rng: np.random.Generator, copies: int, support: Tensor, given: Tensor, truth: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Add near-copies of one to three supports of each episode, right or wrong."""
+    episodes, supports = given.shape
+    originals = rng.integers(supports, size=(episodes, rng.choice([1, 1, 2, 3])))
+    source = torch.from_numpy(originals[:, rng.integers(originals.shape[1], size=copies)])
+    blend = torch.from_numpy(rng.normal(size=(episodes, copies, supports))).float()
+    strays = blend @ (support - support.mean(1, keepdim=True)) / supports**0.5
+    shots = support.take_along_dim(source.unsqueeze(-1), 1) + rng.uniform(0, MOST_JITTER) * strays
+    given, truth = (torch.cat([each, each.gather(1, source)], 1) for each in (given, truth))
+    return torch.cat([support, shots], 1), given, truth
+
+
+def _joined(parts: Sequence[MixBatch]) -> MixBatch:
+    """One batch. Zeros bring the backbones to one width, and change no similarity."""
+    width = max(part.support.shape[-1] for part in parts)
+    widened = [
+        part._replace(
+            support=pad(part.support, (0, width - part.support.shape[-1])),
+            query=pad(part.query, (0, width - part.query.shape[-1])),
+        )
+        for part in parts
+    ]
+    return MixBatch(*map(torch.cat, zip(*widened, strict=True)))

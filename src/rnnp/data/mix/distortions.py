@@ -1,0 +1,74 @@
+"""Making a pool's features look like those of other backbones, and of other kinds of data."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rnnp.data.mix.pool import Pool
+from rnnp.data.mix.shapes import Shape, log_uniform
+
+DISTORTED_SHARE = {"standard": 0.4, "any": 0.8, "human": 0.6, "one_shot": 0.8}
+TIGHTENING = (-0.5, 0.5)  # How far each point moves towards its class's mean.
+# The rest are shares of the distorted episodes, and leave `standard` ones out.
+NUISANCE_SHARE, NUISANCES, NUISANCE_SIZE = 0.5, (1, 16), (0.3, 1.3)
+FEW_DIMENSIONS_SHARE, FEW_DIMENSIONS, FEW_WAYS = 0.22, (1, 16), 12
+# Of those in few dimensions: the classes lie along a line, or in a plane, among idle columns.
+LINE_SHARE, LINE_COLUMNS, LINE_GAP = 0.4, (1, 256), (2, 12)
+
+
+def distorted(rng: np.random.Generator, pool: Pool, shape: Shape, rows: np.ndarray) -> Tensor:
+    """The features of `rows`, [episodes, images]."""
+    index = torch.from_numpy(rows)
+    points = pool.values[index]
+    if rng.random() > DISTORTED_SHARE[shape.family]:
+        return points
+    means = pool.means[torch.from_numpy(pool.labels)[index]]
+    is_standard = shape.family == "standard"
+    if not is_standard and shape.ways <= FEW_WAYS and rng.random() < FEW_DIMENSIONS_SHARE:
+        if rng.random() < LINE_SHARE:
+            return _along_a_line(rng, pool.labels[rows], len(pool.means))
+        return _in_few_dimensions(rng, points, means)
+    points.lerp_(means, rng.uniform(*TIGHTENING))
+    if not is_standard and rng.random() < NUISANCE_SHARE:
+        points += _nuisance(rng, pool, rows.shape)
+    points -= rng.choice([0, 0, rng.uniform(-2, 1)]) * pool.means.mean(0)
+    return points.mul_(_tensor(rng.lognormal(0, rng.uniform(0, 0.5), points.shape[-1])))
+
+
+def _nuisance(rng: np.random.Generator, pool: Pool, shape: tuple[int, ...]) -> Tensor:
+    """Variation that all classes share, such as light or backdrop: gradual, or in a few kinds."""
+    count = log_uniform(rng, *NUISANCES)
+    directions = pool.values[rng.integers(len(pool.values), size=count)] - pool.means.mean(0)
+    if rng.random() < 0.5:
+        amounts = rng.normal(size=(*shape, count)) / count**0.5
+    else:
+        amounts = np.eye(count + 1)[rng.integers(count + 1, size=shape), :count]
+    return _tensor(rng.uniform(*NUISANCE_SIZE) * amounts) @ directions
+
+
+def _in_few_dimensions(rng: np.random.Generator, points: Tensor, means: Tensor) -> Tensor:
+    """A table's columns: few, of unlike scales, and often far from zero."""
+    count = log_uniform(rng, *FEW_DIMENSIONS)
+    origin = means.mean(1, keepdim=True)
+    axes = (means - origin).mT @ _tensor(rng.normal(size=(*means.shape[:2], count)))
+    columns = (points.lerp(means, rng.uniform(-0.5, 0.8)) - origin) @ axes
+    columns /= columns.std((1, 2), keepdim=True) + 1e-12
+    columns += _tensor(rng.choice([0, 3, 10]) * rng.normal(size=count))
+    return columns * _tensor(rng.lognormal(0, rng.uniform(0, 1.2), count))
+
+
+def _along_a_line(rng: np.random.Generator, classes: np.ndarray, count: int) -> Tensor:
+    """Round clouds, each a few of their deviations from the next. `classes` is below `count`."""
+    columns, axes = log_uniform(rng, *LINE_COLUMNS), rng.choice([1, 1, 2])
+    points = rng.normal(size=(*classes.shape, columns))
+    is_used = (classes[..., None] == np.arange(count)).any(1)
+    for axis in range(min(axes, columns)):
+        keys = np.where(is_used, rng.random(is_used.shape), 1)
+        places = keys.argsort().argsort() + rng.uniform(0, 0.3) * rng.normal(size=keys.shape)
+        points[..., axis] += rng.uniform(*LINE_GAP) * np.take_along_axis(places, classes, 1)
+    points -= rng.choice([0, 1]) * points.mean(1, keepdims=True)
+    return _tensor(points + rng.choice([0, 0, 5]) * rng.normal(size=columns))
+
+
+def _tensor(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values).float()

@@ -1,0 +1,71 @@
+"""One backbone's features of one data set, made ready to draw from."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, one_hot
+
+from rnnp.data.features import Features
+from rnnp.nets.prototypes import weighted_means
+
+WIDEST = 512  # Wider features keep only this many principal axes, which saves time.
+IMITATED_RATES = (0.1, 0.2, 0.3, 0.4)
+
+
+class Pool(NamedTuple):
+    values: Tensor  # [images, dim]
+    labels: np.ndarray  # [images]
+    means: Tensor  # [classes, dim]
+    kinship: np.ndarray  # [classes, classes]: the cosine between their directions.
+    mislabelled: list[np.ndarray]  # People's labels of the images, or imitations of them.
+
+    @classmethod
+    def of(cls, features: Features, rng: np.random.Generator) -> Self:
+        values, labels = features.values, features.labels.astype(np.int64)
+        if values.shape[1] > WIDEST:
+            values = values @ torch.linalg.eigh(values.T @ values).eigenvectors[:, -WIDEST:]
+        unit = normalize(values, dim=-1)
+        unit = normalize(unit - unit.mean(0), dim=-1)
+        directions = normalize(_class_means(unit, labels), dim=-1)
+        if features.given_labels is None:
+            affinity = (unit @ directions.T).numpy()
+            affinity /= affinity.std()
+            given = [human_like_labels(rng, affinity, labels, rate) for rate in IMITATED_RATES]
+        else:
+            given = [features.given_labels]
+        kinship = (directions @ directions.T).numpy()
+        return cls(values, labels, _class_means(values, labels), kinship, given)
+
+
+def as_loose_as(seen: Features, novel: Features) -> Features:
+    """Widen the classes that a backbone was trained on, to the spread that it gives new ones."""
+
+    def parts(features: Features) -> tuple[Tensor, Tensor]:
+        means = _class_means(features.values, features.labels)[features.labels]
+        return means, features.values - means
+
+    (means, offsets), (novel_means, novel_offsets) = parts(seen), parts(novel)
+    ours = offsets.var(0).sum() / means.var(0).sum()
+    theirs = novel_offsets.var(0).sum() / novel_means.var(0).sum()
+    return replace(seen, values=means + offsets * (theirs / ours).sqrt().clamp_min(1))
+
+
+def human_like_labels(
+    rng: np.random.Generator, affinity: np.ndarray, labels: np.ndarray, rate: float
+) -> np.ndarray:
+    """Mislabel `rate` of the images, mostly hard ones, and mostly as a class that they resemble."""
+    rows = np.arange(len(labels))
+    own = affinity[rows, labels]
+    rivals = affinity.copy()
+    rivals[rows, labels] = -np.inf
+    margin = own - rivals.max(1)
+    doubt = rng.normal(size=len(labels)) - rng.uniform(0.2, 1.5) * margin / margin.std()
+    mistaken_for = (rng.uniform(0.5, 3) * rivals + rng.gumbel(size=rivals.shape)).argmax(1)
+    return np.where(doubt > np.quantile(doubt, 1 - rate), mistaken_for, labels)
+
+
+def _class_means(values: Tensor, labels: np.ndarray) -> Tensor:
+    return weighted_means(values, one_hot(torch.from_numpy(labels).long()).float())

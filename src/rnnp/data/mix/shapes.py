@@ -1,0 +1,82 @@
+"""What a batch of the mix is to be, decided before any image is drawn.
+
+Each choice is made among those that are possible, so none is ever drawn again, and the shares
+here are the shares that training sees.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+# `standard` is the benchmarks' 5-way 5-shot. `human` has people's mistakes, or an imitation.
+FAMILIES = {"standard": 0.22, "any": 0.46, "human": 0.3, "one_shot": 0.02}
+NOISES = {
+    "clean": 0.3,
+    "permute": 0.11,
+    "symmetric": 0.12,
+    "paired": 0.14,
+    "outlier": 0.11,
+    "flip": 0.22,
+}
+STANDARD_RATES = (0.2, 0.4, 0.4)
+RATES = (0.05, 0.6)
+OUTVOTED_SHARE = 0.15  # Of noisy episodes in which wrong labels may outnumber the right ones.
+WAYS = {"any": (2, 50), "human": (3, 25), "one_shot": (2, 50)}
+SHOTS = {"any": (2, 50), "human": (5, 40), "one_shot": (1, 1)}
+MOST_SUPPORTS = 600
+UNEVEN_SHARE, UNEVENNESS = 0.3, (2, 25)  # The largest class over the smallest.
+BURST_SHARE, BURST_COPIES = 0.12, (2, 20)
+
+
+class Shape(NamedTuple):
+    family: str
+    sizes: np.ndarray  # [ways]: the supports of each class.
+    copies: int  # Supports beyond those, which are near-copies of others.
+
+    @property
+    def ways(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def shots(self) -> int:
+        return int(self.sizes.max())
+
+
+def draw_shape(rng: np.random.Generator, most_ways: int, most_shots: int) -> Shape:
+    """Ways and shots are log-uniform, as far as the data allows."""
+    family = choose(rng, FAMILIES)
+    if family == "standard":
+        return Shape(family, np.full(min(5, most_ways), min(5, most_shots)), 0)
+    ways = min(log_uniform(rng, *WAYS[family]), most_ways)
+    shots, relative = log_uniform(rng, *SHOTS[family]), np.ones(ways)
+    if rng.random() < UNEVEN_SHARE:
+        smallness = rng.beta(0.5, 0.5, ways)
+        relative = float(log_uniform(rng, *UNEVENNESS)) ** (smallness.min() - smallness)
+        shots = min(2 * shots, SHOTS[family][1])
+    shots = min(shots, most_shots, int(MOST_SUPPORTS / relative.sum()))
+    copies = log_uniform(rng, *BURST_COPIES) if rng.random() < BURST_SHARE else 0
+    return Shape(family, np.ceil(shots * relative).astype(int), copies)
+
+
+def draw_noise(rng: np.random.Generator, shape: Shape) -> tuple[str, float]:
+    """A noise model, and a rate that it can reach at this shape."""
+    kind, ways, shots = choose(rng, NOISES), shape.ways, shape.shots
+    if kind == "clean" or shots == 1:
+        return "clean", 0.0
+    rate = rng.choice(STANDARD_RATES) if shape.family == "standard" else rng.uniform(*RATES)
+    most_wrong = max(1, (shots - 1) // 2)
+    # If one other class supplies them all, a wrong majority can't be told from a right one.
+    if kind != "paired" and rng.random() < OUTVOTED_SHARE:
+        most_wrong = max(most_wrong, (ways - 1) * (shots - 1) // ways)
+        rate = max(rate, rng.uniform(*RATES))
+    return kind, min(float(rate), most_wrong / shots)
+
+
+def choose(rng: np.random.Generator, shares: Mapping[str, float]) -> str:
+    return list(shares)[rng.choice(len(shares), p=list(shares.values()))]
+
+
+def log_uniform(rng: np.random.Generator, low: int, high: int) -> int:
+    return int(math.exp(rng.uniform(math.log(low), math.log(high + 1))))

@@ -1,0 +1,183 @@
+"""The inputs of Sieve's rounds, each with its name and formula.
+
+For supports i and j and a class c: `s_ij` is their similarity, `y_ic` the given label, `b_ic` the
+belief, and `w_ic` the belief times the support's voice. `n_c` counts the supports labelled c, and
+`m_ic = sum over j != i of w_jc`. Offsets and factors only bring an input near the range -2 to 2.
+"""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from rnnp.episode import Task
+from rnnp.testers.sieve.similarities import RIDGES, VIEWS, Anchors, Lengths, Similarities
+
+LARGEST_TRAINED = 50  # Ways and shots. Counts above this look like it to the network.
+RIDGE_SCALE = 4  # A ridge's scores lie between 0 and 1.
+SHRINKAGE = 0.5  # Members of similarity zero that every class has, so that an empty one has a mean.
+FARTHEST = -8  # The floor of `closeness`.
+
+
+class Labels(NamedTuple):
+    """The given labels, with what every round needs of them."""
+
+    given: Tensor  # [episodes, supports, ways]
+    present: Tensor  # [episodes, supports, 1]
+    checked: Tensor  # [episodes, supports, 1]
+    sizes: Tensor  # [episodes, 1, ways]
+    held_out: Tensor  # [episodes, ridges, supports, ways]: the ridges' scores from these labels.
+
+    @classmethod
+    def of(cls, task: Task, similarities: Similarities) -> Self:
+        given = task.labels.to(similarities.between)
+        present = given.sum(-1, keepdim=True)
+        checked = present * (0 if task.checked is None else task.checked.unsqueeze(-1))
+        sizes = given.sum(1, keepdim=True)
+        return cls(given, present, checked, sizes, similarities.held_out(given))
+
+    def class_mean(self, per_support: Tensor) -> Tensor:
+        """[episodes, supports, ...] to [episodes, ways, ...], over each label's supports."""
+        return (self.given / self.sizes.clamp_min(1)).mT @ per_support
+
+    def episode_mean(self, per_support: Tensor) -> Tensor:
+        return (self.present / self.present.sum(1, keepdim=True)).mT @ per_support
+
+
+class SupportInputs(NamedTuple):
+    """What a support's state starts from. Each is [episodes, supports or 1, channels]."""
+
+    lengths: Tensor  # 2: `log_lengths`.
+    contrast: Tensor  # Per view: log(the episode's contrast).
+    ways: Tensor  # log(1 + the number of classes).
+    shots: Tensor  # log(1 + the mean of n_c).
+    unevenness: Tensor  # The deviation of n_c over its mean, at most 1.
+    spacing: Tensor  # log(the episode's spacing).
+    isolation: Tensor  # log(the squared distance to the nearest other support / spacing).
+    copies: Tensor  # log(1 + its near-copies).
+    novelty: Tensor  # Per ridge: -log(A_ii), the variance that the other supports leave it.
+    classmates: Tensor  # log(1 + n_c) of its label.
+    checked: Tensor  # 1 if a person confirmed its label.
+
+    @classmethod
+    def of(cls, similarities: Similarities, labels: Labels) -> Self:
+        anchors, shots = similarities.anchors, labels.sizes.mean(-1, keepdim=True)
+        return cls(
+            lengths=log_lengths(anchors.lengths),
+            contrast=anchors.contrast.clamp_min(0.03).log().flatten(2).mT + 2,
+            ways=log_count(torch.full_like(shots, labels.sizes.shape[-1])),
+            shots=log_count(shots),
+            unevenness=(labels.sizes.std(-1, keepdim=True, correction=0) / shots).clamp_max(1),
+            spacing=anchors.spacing.log() / 2,
+            isolation=(similarities.nearest / anchors.spacing + 0.05).log(),
+            copies=similarities.copies.clamp_max(LARGEST_TRAINED).log1p(),
+            novelty=-torch.cat([ridge.precision for ridge in similarities.ridges], -1).log(),
+            classmates=log_count(labels.given @ labels.sizes.mT),
+            checked=labels.checked,
+        )
+
+    def joined(self) -> Tensor:
+        """[episodes, supports, SUPPORT_INPUTS]."""
+        return torch.cat([part.expand(-1, self.lengths.shape[1], -1) for part in self], -1)
+
+
+class CellInputs(NamedTuple):
+    """What a round knows of a support and a class. Each is [episodes, channels, supports, ways]."""
+
+    given: Tensor  # y_ic
+    similarity: Tensor  # Per view: sum_j s_ij w_jc / (m_ic + SHRINKAGE).
+    coherence: Tensor  # Per view: sum over j, k != i of w_jc s_jk w_kc / (m_ic^2 + 1).
+    lead: Tensor  # Per view: `similarity` minus that of the most similar class.
+    belief: Tensor  # b_ic
+    members: Tensor  # log(1 + m_ic)
+    excess: Tensor  # (m_ic + 1 - n_c) / sqrt(n_c + 1): more believed members than labelled ones.
+    outflow: Tensor  # The share of the others with i's label that are believed to be of c.
+    inflow: Tensor  # The share of the others labelled c that are believed to be of i's label.
+    kept: Tensor  # The share of those labelled c that are believed to be of c.
+    closeness: Tensor  # `closeness` to the mean of the others, weighted by w_jc.
+    vote: Tensor  # Per ridge: i's held-out score for c, with the beliefs as targets.
+    vote_lead: Tensor  # Per ridge: `vote` minus that of the best class.
+    usual_vote: Tensor  # Per ridge: the mean `vote` for c of its other members, by w_jc.
+    label_vote: Tensor  # Per ridge: as `vote`, with the given labels as targets.
+
+    @classmethod
+    def of(cls, similarities: Similarities, labels: Labels, belief: Tensor, voice: Tensor) -> Self:
+        """`belief` is [episodes, supports, ways], and `voice` [episodes, supports, 1]."""
+        given, sizes = labels.given.unsqueeze(1), labels.sizes.unsqueeze(1)
+        vote = RIDGE_SCALE * similarities.held_out(belief)
+        belief, weights = belief.unsqueeze(1), (belief * voice).unsqueeze(1)
+        others = _over_others(weights).clamp_min(0)
+
+        pull = similarities.between @ weights
+        similarity = pull / (others + SHRINKAGE)
+        ties = (weights * pull).sum(2, keepdim=True) - 2 * weights * pull
+        own, mass = similarities.own[:, :1], others + 0.05
+        mean_length = (ties[:, :1] + _over_others(weights.square() * own)) / mass
+        distances = own + (mean_length - 2 * pull[:, :1]) / mass
+
+        flows = given.mT @ belief  # From each label to each class.
+        shares = sizes.clamp_min(1)
+        return cls(
+            given=given,
+            similarity=similarity,
+            coherence=ties / (others.square() + 1),
+            lead=similarity - similarity.amax(-1, keepdim=True),
+            belief=belief,
+            members=log_count(others),
+            excess=(others + 1 - sizes) / (sizes + 1).sqrt(),
+            outflow=(given @ flows - belief) / (given @ sizes.mT).clamp_min(1),
+            inflow=(given @ flows.mT - given * belief) / shares,
+            kept=(flows.diagonal(dim1=2, dim2=3).unsqueeze(2) / shares).expand_as(belief),
+            closeness=closeness(distances, similarities.anchors),
+            vote=vote,
+            vote_lead=vote - vote.amax(-1, keepdim=True),
+            usual_vote=_over_others(weights * vote) / (others + SHRINKAGE),
+            label_vote=RIDGE_SCALE * labels.held_out,
+        )
+
+    def joined(self) -> Tensor:
+        """[episodes, supports, ways, CELL_INPUTS]. In memory channels go first, for speed."""
+        return torch.cat([part.transpose(0, 1) for part in self]).movedim(0, -1)
+
+
+def channels(inputs: type[NamedTuple], **widths: int) -> list[str]:
+    """The name of each channel of the joined `inputs`. A field has one, unless `widths` differs."""
+    return [name for name in inputs._fields for _ in range(widths.get(name, 1))]
+
+
+SUPPORT_INPUTS = channels(SupportInputs, lengths=2, contrast=VIEWS, novelty=RIDGES)
+CELL_INPUTS = channels(
+    CellInputs,
+    **dict.fromkeys(("similarity", "coherence", "lead"), VIEWS),
+    **dict.fromkeys(("vote", "vote_lead", "usual_vote", "label_vote"), RIDGES),
+)
+
+
+def by_name(names: list[str], **values: float) -> Tensor:
+    """A value for each of the channels in `names`: zero, unless it is named."""
+    return torch.tensor([float(values.get(name, 0)) for name in names])
+
+
+def closeness(distances: Tensor, anchors: Anchors) -> Tensor:
+    """`-log((d + spacing) / (the least d + spacing)) / (2 contrast)`, over the last axis.
+
+    `distances` are the squared ones d to each class mean, [episodes, 1, points, ways], in units of
+    the centred view's contrast. The logarithm keeps the nearest mean ahead by a useful margin
+    however tight the classes are, which inner products don't in few dimensions.
+    """
+    contrast = anchors.contrast[:, :1]
+    logs = (distances.clamp_min(0) + anchors.spacing.unsqueeze(1) / contrast).log()
+    return ((logs.amin(-1, keepdim=True) - logs) / (2 * contrast)).clamp_min(FARTHEST)
+
+
+def log_lengths(lengths: Lengths) -> Tensor:
+    """[episodes, points, 2]: log(squared length + 0.05) from zero and from the mean, at most 3."""
+    return (torch.cat(lengths, -1) + 0.05).log().clamp_max(3)
+
+
+def log_count(count: Tensor) -> Tensor:
+    return count.clamp_max(LARGEST_TRAINED).log1p() - 1.5
+
+
+def _over_others(per_support: Tensor) -> Tensor:
+    return per_support.sum(2, keepdim=True) - per_support

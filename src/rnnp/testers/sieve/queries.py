@@ -1,0 +1,148 @@
+"""Scoring each query, on its own, against the classes that the rounds arrived at.
+
+`p_c` is class c's prototype: the mean of the supports, weighted by trust. `q` is a query.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, relu
+
+from rnnp.testers.sieve.inputs import (
+    RIDGE_SCALE,
+    Labels,
+    by_name,
+    channels,
+    closeness,
+    log_count,
+    log_lengths,
+)
+from rnnp.testers.sieve.similarities import (
+    RIDGES,
+    VIEWS,
+    Anchors,
+    QuerySimilarities,
+    Similarities,
+)
+
+# The most and the least that a support counts for its label, however it is doubted.
+LABEL_WEIGHT, LEAST_WEIGHT = 0.2, 1e-4
+SHARPNESS = 0.2, 3.2  # The range of the factor on a query's logits.
+
+
+class Classes(NamedTuple):
+    """All that queries need of the supports. Nothing in it grows with their square."""
+
+    anchors: Anchors
+    weights: Tensor  # [episodes, 1, supports, ways]: each support's share of p_c.
+    length: Tensor  # [episodes, views, 1, ways]: p_c . p_c
+    duals: Tensor  # [episodes, ridges, supports, ways]
+    gains: Tensor  # [episodes, QUERY_SCORES + 1, 1, ways]: on each score, and a bias.
+    episode: Tensor  # [episodes, 1, width]: the supports' mean state.
+
+
+class ClassInputs(NamedTuple):
+    """With the supports' states, these set a class's gains. Each is [episodes, channels, ways]."""
+
+    coherence: Tensor  # Per view: p_c . p_c, without any support's product with itself.
+    length: Tensor  # Per view: log(1 + p_c . p_c)
+    members: Tensor  # log(1 + the supports' total weight)
+    usual_vote: Tensor  # Per ridge: the members' mean held-out score for the class.
+    margin: Tensor  # Per ridge: their mean held-out lead over the best other class.
+
+
+class QueryScores(NamedTuple):
+    """A logit is the sum of these, each times its gain. [episodes, channels, queries, ways]."""
+
+    dot: Tensor  # Per view: q . p_c
+    nearness: Tensor  # Per view: q . p_c - p_c . p_c / 2, which ranks as distance does.
+    cosine: Tensor  # Per view: q . p_c / sqrt(p_c . p_c + 0.1)
+    closeness: Tensor  # `closeness` to p_c.
+    vote: Tensor  # Per ridge: its score, minus the mean over the classes.
+
+    @classmethod
+    def of(cls, query: QuerySimilarities, classes: Classes) -> Self:
+        dot = query.between @ classes.weights
+        nearness = dot - classes.length / 2
+        own = query.lengths.from_mean.unsqueeze(1) / classes.anchors.contrast[:, :1]
+        vote = RIDGE_SCALE * (query.kernels @ classes.duals)
+        return cls(
+            dot=dot,
+            nearness=nearness,
+            cosine=dot * (classes.length + 0.1).rsqrt(),
+            closeness=closeness(own - 2 * nearness[:, :1], classes.anchors),
+            vote=vote - vote.mean(-1, keepdim=True),
+        )
+
+
+CLASS_INPUTS = channels(
+    ClassInputs, coherence=VIEWS, length=VIEWS, usual_vote=RIDGES, margin=RIDGES
+)
+QUERY_SCORES = channels(QueryScores, dot=VIEWS, nearness=VIEWS, cosine=VIEWS, vote=RIDGES)
+
+
+class QueryScorer(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weights = nn.Linear(width, 4)
+        self.summary = nn.Sequential(nn.Linear(2 * width + len(CLASS_INPUTS), width), nn.ReLU())
+        self.gains = nn.Linear(width, len(QUERY_SCORES) + 1)
+        self.from_query = nn.Linear(len(QUERY_SCORES) + 3, width)
+        self.from_episode = nn.Linear(width, width, bias=False)
+        self.confidence = nn.Linear(width, 2)
+        nn.init.zeros_(self.gains.weight)
+        self.gains.bias.data = by_name([*QUERY_SCORES, "bias"], nearness=0.15, cosine=0.1, vote=0.4)
+
+    def describe(
+        self, similarities: Similarities, labels: Labels, belief: Tensor, state: Tensor
+    ) -> Classes:
+        """The state says how far each support's belief, and its label, are to be trusted."""
+        by_belief, by_label, ridge_by_belief, ridge_by_label = (
+            self.weights(state).sigmoid().split(1, -1)
+        )
+        weights = belief * by_belief + labels.given * (LABEL_WEIGHT * by_label + LEAST_WEIGHT)
+        mass = weights.sum(1, keepdim=True).clamp_min(1e-6)
+        weights = (weights / mass).unsqueeze(1)
+        targets = belief * (0.5 + ridge_by_belief) + labels.given * LABEL_WEIGHT * ridge_by_label
+
+        coherence = (weights * (similarities.between @ weights)).sum(2)
+        length = (coherence + (weights.square() * similarities.own).sum(2)).clamp_min(0)
+        vote = RIDGE_SCALE * similarities.held_out(targets)
+        inputs = ClassInputs(
+            coherence=coherence,
+            length=length.log1p(),
+            members=log_count(mass),
+            usual_vote=(weights * vote).sum(2),
+            margin=(weights * _lead_over_others(vote)).sum(2),
+        )
+        states, episode = weights[:, 0].mT @ state, labels.episode_mean(state)
+        summary = torch.cat([states, episode.expand_as(states), torch.cat(inputs, 1).mT], -1)
+        gains = self.gains(self.summary(summary)).mT.unsqueeze(2)
+        duals = torch.stack([ridge.dual(targets) for ridge in similarities.ridges], 1)
+        return Classes(similarities.anchors, weights, length.unsqueeze(2), duals, gains, episode)
+
+    def forward(self, classes: Classes, query: Tensor) -> Tensor:
+        """Logits, [episodes, queries, ways], for queries of [episodes, queries, dim]."""
+        compared = classes.anchors.compare(query)
+        scores = torch.cat(QueryScores.of(compared, classes), 1)
+        logits = ((scores * classes.gains[:, :-1]).sum(1) + classes.gains[:, -1]).mT
+
+        # A class's wrong labels may have taken it over, and then even a clear query is misnamed.
+        # A floor under every class's chance allows for that, without blunting the clear cases.
+        top_chance = logits.log_softmax(1).amax(1, keepdim=True)
+        seen = torch.cat([log_lengths(compared.lengths), scores.amax(-1).mT, top_chance.mT], -1)
+        hidden = relu(self.from_query(seen) + self.from_episode(classes.episode))
+        sharpness, floor = self.confidence(hidden).mT.split(1, 1)
+        low, high = SHARPNESS
+        sharpened = (logits * (low + (high - low) * sharpness.sigmoid())).log_softmax(1)
+        floor = logsigmoid(floor - 2) - math.log(logits.shape[1])
+        return sharpened.logaddexp(floor).mT.to(query)
+
+
+def _lead_over_others(scores: Tensor) -> Tensor:
+    """Each class's score minus the best of the other classes', along the last axis."""
+    best, where = scores.max(-1, keepdim=True)
+    second = scores.scatter(-1, where, scores.amin(-1, keepdim=True)).amax(-1, keepdim=True)
+    return scores - best.expand_as(scores).scatter(-1, where, second)

@@ -1,0 +1,47 @@
+"""Sieves that release 0.1.0 stored still give the answers that it gave."""
+
+import lzma
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from photo_support import COLOURS, make_checkpoint, save_photo
+from rnnp import PhotoModel, predict_photos
+from rnnp.nets.checkpoint import read_checkpoint
+from rnnp.testers import Sieve
+from support import random_task, read_json, rnnp
+
+RELEASED = Path(__file__).parents[1] / "released/sieve"
+ANSWERS = read_json(RELEASED / "answers.json")
+
+
+def test_a_trained_sieve():
+    prediction = Sieve(RELEASED / "run").double()(random_task((4, 2, 5), episodes=1))
+    expected = ANSWERS["run"]
+    np.testing.assert_allclose(prediction.logits[0].softmax(-1), expected["chances"], atol=1e-5)
+    np.testing.assert_allclose(prediction.support_quality[0], expected["label_quality"], atol=1e-5)
+
+
+def test_its_run_resumes(here):
+    shutil.copytree(RELEASED / "run", "run")
+    make_checkpoint(here / "conv4.ckpt")
+    assert rnnp("train", "resume=run", "trainer.max_epochs=2") == 0
+    before, after = (read_checkpoint(run / "last.ckpt") for run in (RELEASED / "run", Path("run")))
+    assert after.metadata["network"] == {"format": 2, "rounds": 2, "width": 6}
+    name = "network.rounds.0.gather.weight"
+    assert 0 < (after.weights[name] - before.weights[name]).abs().max() < 0.1
+
+
+def test_a_fitted_model_and_its_copy_in_todays_format(here):
+    Path("old").write_bytes(lzma.decompress((RELEASED / "fitted.safetensors.xz").read_bytes()))
+    PhotoModel.load("old").save("new")
+    photos = [save_photo(here / f"{colour}.png", colour, 9) for colour in COLOURS]
+    expected = ANSWERS["fitted"]
+    for model in map(PhotoModel.load, ["old", "new"]):
+        quality = model.classifier.label_quality_
+        np.testing.assert_allclose(quality, expected["label_quality"], atol=1e-5)
+        for answer in predict_photos(model, photos, top_k=3):
+            chances = dict(zip(answer.labels, answer.confidences, strict=True))
+            assert chances == pytest.approx(expected["confidences"][answer.path.stem], abs=1e-5)
