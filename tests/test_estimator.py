@@ -52,7 +52,9 @@ def test_wrong_labels_are_found_and_overruled(birds, tester):
     assert model.score(query, target) == 1
 
 
-@pytest.mark.parametrize("name", ["sieve", "rnnp", "median", "matching", "linear", "nearest_k"])
+@pytest.mark.parametrize(
+    "name", ["sieve", "rnnp", "median", "matching", "linear", "nearest_k", "lda"]
+)
 def test_it_answers_as_the_tester_does_however_the_queries_are_split(name, monkeypatch):
     monkeypatch.setattr(estimator, "QUERIES_PER_CALL", 3)
     task = random_task(sizes=(1, 3, 6), episodes=1, queries=7)

@@ -13,13 +13,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
+from rnnp.data.features import far_offset
+from rnnp.data.groups import Things, merge_groups
 from rnnp.defaults import DEFAULT_TESTER, require_size
-from rnnp.episode import Prediction, Task, Tester, identity
+from rnnp.episode import Task, Tester, identity
 from rnnp.errors import InputError, require_choice
 from rnnp.testers import TESTERS
+from rnnp.testers.checked import fit_with_checked
+from rnnp.testers.familiarity import Familiarity
 
-QUERIES_PER_CALL = 1024  # More take memory; fewer take time, as each call redoes the supports.
-FLAG_BELOW = 0.5  # A label is flagged when it is more likely wrong than right.
+QUERIES_PER_CALL = 1024  # More take memory; fewer take time.
+EVEN = 0.5  # A label is flagged below this. Without a classmate to vouch for it, it gets no more.
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):
@@ -51,32 +55,53 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.adapter = adapter
         self.backbone_fingerprint = backbone_fingerprint
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Keep the examples, [examples, features], and judge their labels."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        checked: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from the examples, [examples, features], and judge their labels.
+
+        Args:
+            checked: Per example, whether a person confirmed its label. Those are never doubted.
+            groups: Per example, a number. Those with the same one are shots of one thing:
+                together they count as one, and can't vouch for each other.
+        """
         tester = build_tester(self.tester, self.tester_params)
         self._check_backbone(tester)
         support, labels = validate_data(
             self, _plain(X), _plain(y), dtype=[np.float64, np.float32], order="C", copy=True
         )
         check_classification_targets(labels)
-        classes, given, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        classes, given = np.unique(labels, return_inverse=True)
         require_size(len(given), len(classes))
-        tester.check(len(classes), int(sizes.max()))
+        checked, groups = _as_mask(checked, len(given)), _as_groups(groups, len(given))
+        offset = far_offset(support)
+        things = merge_groups(support - offset, given, checked, groups)
+        tester.check(len(classes), int(np.bincount(things.labels).max()))
 
         dtype = torch.from_numpy(support).dtype
         self.classes_, self.support_, self.given_ = classes, support, given
+        self.checked_, self.groups_, self.offset_ = checked, groups, offset
         self.tester_ = tester.to(dtype).eval()
         self.adapter_ = copy.deepcopy(self.adapter)
         if self.adapter_ is not None:
             self.adapter_.to("cpu", dtype).eval()
-        self._judge_labels()
+        self._learn(things)
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """[queries, classes]. A query's row never depends on the other queries."""
-        check_is_fitted(self)
-        query = validate_data(self, _plain(X), dtype=self.support_.dtype, order="C", reset=False)
-        return self._logits(query).softmax(-1).numpy()
+        query = self._queries(X)
+        return _in_turns(self._logits, query).softmax(-1).numpy()
+
+    def familiarity(self, X: ArrayLike) -> np.ndarray:
+        """[queries]: the chance that each is of any of the classes, and not something else."""
+        query = self._queries(X)
+        return _in_turns(self.familiarity_.chance, query).numpy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """[queries]: the likeliest of `classes_`."""
@@ -95,37 +120,50 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                 f"one that made these features, or choose another tester, such as {DEFAULT_TESTER}."
             ) from error
 
-    def _judge_labels(self) -> None:
-        answer = self._ask(self.support_[:1])
-        if answer.support_logits is None:
-            logits = self._logits(self.support_)
-        else:
-            logits = answer.support_logits[0]
-        belief = logits.softmax(-1).numpy()
-        in_given = belief[np.arange(len(belief)), self.given_]
-        if answer.support_quality is None:
-            # Such beliefs rank the classes, but are not chances that a threshold could cut.
-            self.label_quality_, self.flagged_ = in_given, in_given < belief.max(1)
-        else:
-            self.label_quality_ = answer.support_quality[0].numpy()
-            self.flagged_ = self.label_quality_ < FLAG_BELOW
-        suggested = np.where(self.flagged_, belief.argmax(1), self.given_)
-        self.suggested_labels_ = self.classes_[suggested]
-
-    def _logits(self, query: np.ndarray) -> Tensor:
-        turns = np.split(query, range(QUERIES_PER_CALL, len(query), QUERIES_PER_CALL))
-        return torch.cat([self._ask(turn).logits[0] for turn in turns])
-
     @torch.no_grad()
-    def _ask(self, query: np.ndarray) -> Prediction:
-        """Run the tester on one episode: all the examples, and these queries."""
-        support = torch.tensor(self.support_)
-        labels = nn.functional.one_hot(torch.tensor(self.given_)).to(support)
-        adapt = identity if self.adapter_ is None else self.adapter_
-        answer = self.tester_(Task(support[None], labels[None], torch.tensor(query)[None], adapt))
-        if answer.logits.isnan().any():
-            raise InputError("The features are too large to compare: scale them down.")
-        return answer
+    def _learn(self, things: Things) -> None:
+        """Run the tester on one episode, whose supports are the things."""
+        support, checked = torch.from_numpy(things.features), torch.from_numpy(things.checked)
+        labels = nn.functional.one_hot(torch.from_numpy(things.labels)).to(support)
+        task = Task(
+            support[None],
+            labels[None],
+            query=support[None, :1],
+            adapt=identity if self.adapter_ is None else self.adapter_,
+            checked=checked[None] if checked.any() else None,
+        )
+        self.head_ = head = fit_with_checked(self.tester_, task)
+        if head.support_logits is None:
+            belief = _in_turns(self._logits, support).softmax(-1)
+        else:
+            belief = _require_numbers(head.support_logits[0]).softmax(-1)
+        chance = belief
+        if head.support_quality is not None:
+            chance = _with_quality(belief, labels, head.support_quality[0])
+        chance = torch.where(checked[:, None], labels, chance)
+        self.familiarity_ = Familiarity.fit(support, chance)
+        likeliest = torch.where(checked[:, None], labels, belief).argmax(-1)
+        self._judge_labels(things, chance.numpy(), likeliest.numpy())
+
+    def _judge_labels(self, things: Things, chance: np.ndarray, likeliest: np.ndarray) -> None:
+        rows, given = things.of_example, self.given_
+        quality = chance[rows, given]
+        if self.head_.support_quality is None:
+            # Such beliefs rank the classes, but are not chances that a threshold could cut.
+            self.flagged_ = quality < chance.max(1)[rows]
+        else:
+            self.flagged_ = quality < EVEN
+        is_alone = (np.bincount(things.labels)[given] == 1) & ~things.checked[rows]
+        self.label_quality_ = np.where(is_alone, quality.clip(max=EVEN), quality)
+        self.suggested_labels_ = self.classes_[np.where(self.flagged_, likeliest[rows], given)]
+
+    def _queries(self, X: ArrayLike) -> Tensor:
+        check_is_fitted(self)
+        query = validate_data(self, _plain(X), dtype=self.support_.dtype, order="C", reset=False)
+        return torch.from_numpy(query - self.offset_)
+
+    def _logits(self, query: Tensor) -> Tensor:
+        return self.head_.logits(query[None])[0]
 
 
 def build_tester(
@@ -153,6 +191,45 @@ def build_tester(
             f"such as {DEFAULT_TESTER}."
         )
     return built
+
+
+@torch.no_grad()
+def _in_turns(answer: Callable[[Tensor], Tensor], query: Tensor) -> Tensor:
+    return _require_numbers(torch.cat([answer(turn) for turn in query.split(QUERIES_PER_CALL)]))
+
+
+def _require_numbers(values: Tensor) -> Tensor:
+    if values.isnan().any():
+        raise InputError("The features are too large to compare: scale them down.")
+    return values
+
+
+def _with_quality(belief: Tensor, labels: Tensor, quality: Tensor) -> Tensor:
+    """Each class's chance, where the label has `quality`. What is left is for "none of these"."""
+    in_label = (belief * labels).sum(-1, keepdim=True)
+    of_any = (quality[:, None] / in_label).nan_to_num(1).clamp_max(1)
+    return torch.where(labels > 0, quality[:, None], belief * of_any)
+
+
+def _as_mask(checked: ArrayLike | None, examples: int) -> np.ndarray:
+    mask = np.zeros(examples) if checked is None else np.asarray(_plain(checked))
+    if mask.shape != (examples,) or not set(mask.tolist()) <= {False, True}:
+        raise InputError(
+            f"`checked` is not a mask: give True or False for each of the {examples} examples."
+        )
+    return mask.astype(bool)
+
+
+def _as_groups(groups: ArrayLike | None, examples: int) -> np.ndarray:
+    """Numbered from 0, in the order in which they first appear."""
+    names = np.arange(examples) if groups is None else np.asarray(_plain(groups))
+    numbers: dict[Any, int] = {}
+    if names.shape != (examples,) or any(name is None or name != name for name in names):
+        raise InputError(
+            f"`groups` needs a number for each of the {examples} examples: "
+            "give one that stands alone a number of its own."
+        )
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names.tolist()])
 
 
 def _plain(values: Any) -> Any:

@@ -15,6 +15,7 @@ from rnnp.fingerprint import fingerprint
 
 FORMAT = 1
 LARGEST_VALUE = 1e15  # Squares of sums of these still fit in float32.
+FAR = 100  # Times the mean deviation of the column that varies most.
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,17 @@ def write_features(path: Path, features: Features, dtype: type = np.float32) -> 
             features=features.values.numpy().astype(dtype),
             labels=np.array(features.classes)[features.labels],
         )
+
+
+def far_offset(values: np.ndarray) -> np.ndarray:
+    """[dim]: the median of each column that lies far beyond all variation, else 0.
+
+    Such an offset says nothing of an image, but it would swamp every cosine, and the precision
+    of float32. No backbone's features have one, so they stay as they are.
+    """
+    median = np.median(values, 0)
+    deviation = np.abs(values - median).mean(0).max()
+    return np.where(np.abs(median) > FAR * deviation, median, 0)
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -1,0 +1,61 @@
+"""Giving checked labels their weight with a tester that doesn't read `task.checked`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from rnnp.episode import Head, Task, Tester
+from rnnp.errors import InputError
+from rnnp.nets.prototypes import held_out_distances
+
+LEAST_MARGIN = 0.5  # Of a class's median one. A checked support with less is unlike its class.
+
+
+def fit_with_checked(tester: Tester, task: Task) -> Head:
+    """`tester.fit_head`, for one episode without padding.
+
+    Checked supports that are unlike their class become a class of their own, where nothing can
+    outvote them, and its chances are then added to those of the class that they came from.
+    """
+    if tester.reads_checked or task.checked is None:
+        return tester.fit_head(task)
+    given, ways = task.labels[0].argmax(-1), task.labels.shape[-1]
+    apart = task.checked[0] & _is_unlike_its_class(task.support[0], task.labels[0])
+    split, numbers = given[apart].unique(return_inverse=True)
+    labels = one_hot(given.index_put((apart,), ways + numbers)).to(task.labels)
+    try:
+        tester.check(labels.shape[-1], int(labels.sum(0).max()))
+    except InputError:  # Such as a network that was trained for one number of classes.
+        return tester.fit_head(task)
+    head = tester.fit_head(replace(task, labels=labels[None]))
+    support_logits = None if head.support_logits is None else _joined(split, head.support_logits)
+    quality = head.support_quality
+    if quality is not None and head.support_logits is not None:
+        of_kin = head.support_logits.softmax(-1)[..., ways:] * (given[:, None] == split)
+        quality = (quality + of_kin.sum(-1)).clamp_max(1)
+    return Head(partial(_joined_logits, split, head.logits), support_logits, quality)
+
+
+def _is_unlike_its_class(support: Tensor, labels: Tensor) -> Tensor:
+    """A margin is the distance to the nearest other class, minus that to the rest of one's own.
+
+    The support with a class's median margin is never unlike it, so no class is left empty.
+    """
+    distances, own = held_out_distances(support, labels), labels > 0
+    margin = distances.masked_fill(own, torch.inf).amin(-1) - distances[own]
+    median = torch.where(own, margin[:, None], torch.nan).nanmedian(0).values[labels.argmax(-1)]
+    return margin < median.minimum(LEAST_MARGIN * median)
+
+
+def _joined(split: Tensor, logits: Tensor) -> Tensor:
+    """[..., ways + len(split)] to [..., ways]. The extra classes are parts of those in `split`."""
+    whole, parts = logits.tensor_split([logits.shape[-1] - len(split)], -1)
+    return whole.index_copy(-1, split, whole[..., split].logaddexp(parts))
+
+
+def _joined_logits(split: Tensor, logits: Callable[[Tensor], Tensor], query: Tensor) -> Tensor:
+    return _joined(split, logits(query))
