@@ -24,8 +24,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rnnp.data.datasets import open_images
 from rnnp.data.sources.benchmark import BENCHMARKS, TIERED
+from rnnp.data.sources.benchmark_copy import BenchmarkCopy
+from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.data.sources.source import SPLITS
 from rnnp.nets.backbone import Geometry
 
@@ -60,9 +61,9 @@ def convert(folder: Path, per_class: int, size: int) -> None:
     totals = {split: len(classes) * per_class for split, classes in TIERED.classes.items()}
     BENCHMARKS[TIERED.name] = replace(TIERED, images=totals)
     # Training runs in another program, where only `data=folder` accepts these sizes.
-    config = {"name": "folder" if folder.name == "folders" else TIERED.name, "path": folder}
+    source = OwnFolder(folder) if folder.name == "folders" else BenchmarkCopy(TIERED.name, folder)
     for split in SPLITS:
-        open_images(config, split, Geometry.of_feat(size))
+        source.open(split, Geometry.of_feat(size))
 
 
 def private_bytes(pid: int) -> int:

@@ -24,15 +24,18 @@ from easyfsl.utils import evaluate as easyfsl_evaluate
 from torch import Tensor
 from torch.utils.data import DataLoader, Sampler
 
-from rnnp.cli.composer import Composer
 from rnnp.data.features import Features
+from rnnp.data.sampler import EpisodeSpec
+from rnnp.engine.loaders import BatchData
+from rnnp.engine.trainer import build_trainer, prepare_process
 from rnnp.episode import Prediction, Task, Tester
+from rnnp.evaluation.module import Evaluation
+from rnnp.evaluation.scorer import Scorer
 from rnnp.evaluation.setup import LoadedSetup
-from rnnp.jobs.testing import evaluate
 from rnnp.nets.network import Network
 from rnnp.nets.prototypes import weighted_means
 from rnnp.nets.resnet12 import resnet12
-from rnnp.results import EvaluationSetup
+from rnnp.results import EvaluationSetup, read_result
 from rnnp.testers import NNP, RNNP, Sieve
 from rnnp.testers.rnnp.tester import AUTO_TEMPERATURE
 from rnnp.testers.scale import spread
@@ -78,9 +81,13 @@ def generated_features() -> Features:
 
 
 def ours(subject: LoadedSetup, tester: Tester, episodes: int) -> tuple[float, float]:
-    config = Composer("test").config({"episodes": str(episodes), "noise": "0.4"})
+    prepare_process()
+    trainer = build_trainer({"devices": 1}, "Testing", inference_mode=False)
     with tempfile.TemporaryDirectory() as folder:
-        result = evaluate(config, subject, tester, Path(folder))
+        scorer = Scorer(tester, subject, EpisodeSpec(noise=0.4), episodes, False, {})
+        data = BatchData(test=scorer.batches)
+        trainer.test(Evaluation(scorer, Path(folder)), data, verbose=False)
+        result = read_result(folder)
     return episodes / result.seconds, result.accuracy
 
 

@@ -21,14 +21,16 @@ from torch import nn
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
-from rnnp.cli.composer import Composer
 from rnnp.data.batches import ImageBatches
+from rnnp.data.sources.benchmark_copy import BenchmarkCopy
 from rnnp.engine.datamodule import FewShotData
 from rnnp.engine.embedding import Embedding
-from rnnp.engine.trainer import build_tester_trainer, build_trainer
-from rnnp.jobs.plan import complete_configs
-from rnnp.jobs.training import build_learner
-from rnnp.nets.conv4 import IMAGENET_DEVIATION, IMAGENET_MEAN
+from rnnp.engine.loaders import BatchData
+from rnnp.engine.rows import Rows
+from rnnp.engine.trainer import build_trainer, prepare_process
+from rnnp.models.pretrain import Pretrain
+from rnnp.nets.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
+from rnnp.nets.conv4 import conv4
 
 BATCH, WARM_UP, ROUNDS = 64, 2, 3
 STEPS = {"training": 6, "embedding": 10}
@@ -65,22 +67,18 @@ class Clock(Callback):
 
 
 def ours(folder: Path, job: str, scratch: Path) -> tuple[float, float]:
-    settings = {"model": "pretrain", "data": "mini_imagenet", "data.path": f"'{folder}'"}
-    (config,) = complete_configs([settings], Composer("train"))
-    learner = build_learner(config)
-    clock, steps = Clock(learner.network.backbone.body), STEPS[job] + WARM_UP
+    prepare_process()
+    data, backbone = FewShotData(BenchmarkCopy("mini_imagenet", folder)), conv4()
+    clock, steps = Clock(backbone.body), STEPS[job] + WARM_UP
     if job == "training":
-        trainer = build_trainer(config["trainer"], job, max_steps=steps, limit_val_batches=0)
-        trainer.callbacks.append(clock)
-        trainer.fit(learner, learner.data())
+        trainer = build_trainer({"devices": 1}, job, [clock], max_steps=steps, limit_val_batches=0)
+        trainer.fit(Pretrain(backbone, data.classes(backbone.geometry), BATCH), data)
         return clock.read(BATCH)
-    rows, size = torch.arange(steps * BATCH), config["embedding_batch"]
-    trainer = build_tester_trainer(config["trainer"], job)
-    trainer.callbacks.append(clock)
-    module = Embedding(learner.network.backbone, len(rows), scratch / "features.npy")
-    trainer.test(
-        module, FewShotData(test=ImageBatches(learner.val_images, rows, size)), verbose=False
-    )
+    rows, size = torch.arange(steps * BATCH), data.embedder.batch
+    trainer = build_trainer({"devices": 1}, job, [clock], inference_mode=False)
+    module = Embedding(backbone, Rows(len(rows), backbone.dim), scratch / "features.npy")
+    batches = ImageBatches(data.source.open("val", backbone.geometry), rows, size)
+    trainer.test(module, BatchData(test=batches), verbose=False)
     return clock.read(size)
 
 

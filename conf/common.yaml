@@ -5,7 +5,6 @@ queries: 15 # per class
 episodes: 1000 # in training, per epoch
 seed: 0
 noise: 0 # the share of wrong support labels
-corruption: permute
 
 grids: [] # a named experiment's sweeps
 resume: null # the folder of a run or a sweep to continue

@@ -5,6 +5,9 @@ defaults:
   - backbone: null
   - data: null
   - tester: nnp
+  - corruption: permute
+  - callbacks: null
+  - logger: null
   - experiment: null
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
@@ -20,6 +23,7 @@ backbone:
   family: null
   image_size: null
   channels: null
+  weights: null # a plain state dict, in place of a checkpoint
 data:
   name: null
   path: null

@@ -1,21 +1,29 @@
 defaults:
   - common
   - _self_
+  - tester: null
   - model: protonet
   - backbone: conv4
   - data: glyphs
+  - corruption: permute
+  - callbacks: null
+  - logger: null
   - experiment: null
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
 init: null # a run whose backbone this one starts from
 
-# The clean episodes of validation classes that choose best.ckpt.
+backbone:
+  weights: null # a plain state dict
+
+# The episodes of validation classes that choose best.ckpt.
 validation:
   ways: ${ways} # or "all"
   shots: ${shots}
   queries: ${queries}
   episodes: 500
+  noise: null # by default 0 for a backbone, and as in training for a tester
 
 trainer:
   max_epochs: 2

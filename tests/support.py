@@ -10,6 +10,8 @@ from torch.nn.functional import one_hot
 from wandb.proto.wandb_internal_pb2 import Record
 
 from rnnp.cli import main
+from rnnp.data.sources.benchmark_copy import BenchmarkCopy
+from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.episode import Task, identity
 from rnnp.nets.checkpoint import read_checkpoint
 
@@ -23,6 +25,13 @@ def rnnp(*arguments):
     except SystemExit as stop:
         return stop.code
     return 0
+
+
+SOURCES = {"folder": OwnFolder, "mini_imagenet": BenchmarkCopy, "tiered_imagenet": BenchmarkCopy}
+
+
+def source_of(settings):
+    return SOURCES[settings["name"]](**settings)
 
 
 def read_json(path):

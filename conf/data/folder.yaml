@@ -1,4 +1,5 @@
 name: folder
+_target_: rnnp.data.sources.own_folder.OwnFolder
 path: null # <class>/*, or {train,val,test}/<class>/*
 depth: 1 # how many levels down the class folders are
 

@@ -1,1 +1,2 @@
 name: glyphs
+_target_: rnnp.data.sources.glyphs.Glyphs

@@ -3,9 +3,9 @@
 defaults:
   - override /model: tranfs
   - override /data: mini_imagenet
+  - override /corruption: symmetric
 
 init: bundled
-corruption: symmetric
 episodes: 8000
 validation:
   episodes: 1000

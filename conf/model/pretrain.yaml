@@ -1,4 +1,5 @@
 name: pretrain
+_target_: rnnp.models.pretrain.Pretrain
 batch_size: 64
 early_sizes: [] # image sizes for the first epochs
 augmentation:

@@ -1,5 +1,10 @@
 name: protonet
+_target_: rnnp.models.protonet.ProtoNet
 temperature: 32
+augmentation:
+  smallest_crop: 1.0
+  jitter: 0.0
+  flip: false
 optimizer:
   name: adam
   rate: 2e-3

@@ -1,4 +1,5 @@
 name: sieve
+_target_: rnnp.models.sieve.SieveLearner
 # Checkpoints, or timm models. ResNet-50 is left out on purpose: it shows whether Sieve transfers.
 backbones:
   - bundled

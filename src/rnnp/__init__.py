@@ -5,16 +5,25 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rnnp.estimator import FewShotClassifier
+    from rnnp.evaluation.arrays import evaluate
     from rnnp.photos.audit import audit_photos
     from rnnp.photos.model import PhotoModel, fit_photos
     from rnnp.photos.predict import predict_photos
 
-__all__ = ["FewShotClassifier", "PhotoModel", "audit_photos", "fit_photos", "predict_photos"]
+__all__ = [
+    "FewShotClassifier",
+    "PhotoModel",
+    "audit_photos",
+    "evaluate",
+    "fit_photos",
+    "predict_photos",
+]
 
 _HOMES = {
     "FewShotClassifier": "estimator",
     "PhotoModel": "photos.model",
     "audit_photos": "photos.audit",
+    "evaluate": "evaluation.arrays",
     "fit_photos": "photos.model",
     "predict_photos": "photos.predict",
 }

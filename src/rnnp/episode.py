@@ -6,6 +6,9 @@ from functools import partial
 from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from rnnp.errors import InputError
 
 Adapter = Callable[[Tensor], Tensor]
 """Prototypes to prototypes, both [..., ways, dim]."""
@@ -73,6 +76,10 @@ class Tester(nn.Module):
 
     __test__: ClassVar[bool] = False  # Keeps pytest from collecting it by its name.
     reads_checked: ClassVar[bool] = False  # Whether it acts on `task.checked`.
+    uses_truth: ClassVar[bool] = False  # A reference line: an evaluation hides the wrong supports.
+    # Set by loading weights that fit one backbone. A feature file has a width and no fingerprint.
+    backbone_fingerprint: str | None = None
+    feature_dim: int | None = None
 
     @property
     def needs_pixels(self) -> bool:
@@ -84,9 +91,20 @@ class Tester(nn.Module):
 
     def check_backbone(self, fingerprint: str | None) -> None:
         """Raise `InputError` if this tester was trained for another backbone's features."""
+        if self.backbone_fingerprint not in (None, fingerprint):
+            raise InputError(
+                f"These {type(self).__name__} weights were trained on another backbone's features: "
+                "test with that one, or train others with `train.py model=tester tester=NAME "
+                "init=CHECKPOINT` and give that run as tester.weights."
+            )
 
     def forward(self, task: Task) -> Prediction:
         raise NotImplementedError
+
+    def meta_loss(self, task: Task, episodes: "Episodes") -> tuple[Tensor, Tensor]:
+        """What meta-training lowers, and the queries' logits. Only this sees the truth."""
+        logits = self(task).logits
+        return cross_entropy(logits.mT, episodes.target), logits
 
     def fit_head(self, task: Task) -> Head:
         """For queries that come later. Unless overridden, each call redoes the supports' work."""

@@ -23,6 +23,11 @@ def require_positive(name: str, value: float) -> None:
         raise InputError(f"{name}={value} is invalid: use a number above 0.")
 
 
+def require_non_negative(name: str, value: float) -> None:
+    if not (is_number(value) and value >= 0):
+        raise InputError(f"{name}={value} is invalid: use a number, 0 or more.")
+
+
 def require_share(name: str, value: float, *, zero: bool = False) -> None:
     """Require a number in (0, 1), or in [0, 1) with `zero`."""
     if not (is_number(value) and (0 < value < 1 or (zero and value == 0))):

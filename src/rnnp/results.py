@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from rnnp.arguments import StrPath
 from rnnp.errors import InputError
 from rnnp.files import atomic_write, read_versioned_json, write_json
+from rnnp.migration import ORACLE, upgraded_config
 
-FORMAT = 1
+FORMAT = 2
 RESULT = "result.json"  # Written last, so it marks a finished job.
 EPISODES = "episodes.npz"
 EXAMPLE = "example.npz"
@@ -51,6 +53,11 @@ class Result:
     subject: EvaluationSetup
     fingerprints: dict[str, str | None]  # Of `weights`, `tester` (if trained), `data`, `episodes`.
     config: dict[str, Any]
+    uses_truth: bool = False  # Whether the tester is a reference line, such as the oracle.
+
+    def logged(self) -> dict[str, float]:
+        """The figures that are defined, under the keys that loggers get."""
+        return {f"test/{k}": value for k, value in vars(self).items() if isinstance(value, float)}
 
 
 def write_result(folder: Path, result: Result, per_episode: dict[str, np.ndarray]) -> None:
@@ -59,9 +66,13 @@ def write_result(folder: Path, result: Result, per_episode: dict[str, np.ndarray
     (folder / ERROR).unlink(missing_ok=True)
 
 
-def read_result(folder: Path) -> Result:
+def read_result(folder: StrPath) -> Result:
+    folder = Path(folder)
     content = read_versioned_json(folder / RESULT, FORMAT)
     try:
+        if content["format"] == 1:
+            content["config"] = upgraded_config(content["config"])
+            content["uses_truth"] = content["config"]["tester"].get("_target_") == ORACLE
         values = {field.name: content[field.name] for field in fields(Result)}
         values["subject"] = EvaluationSetup(**values["subject"])
         return Result(**values)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rnnp.jobs import testing
+from rnnp.evaluation import scorer
 from rnnp.testers import RNNP
 from support import blobs, read_json, read_wandb_run, rnnp
 
@@ -65,7 +65,7 @@ def test_a_sweep_pairs_its_jobs_and_logs_a_run_for_each(tested_sweep):
 def test_episodes_do_not_depend_on_the_batch_size_or_the_workers(features_file, monkeypatch):
     settings = *on(features_file), "tester=rnnp", "noise=0.3"
     expected = result_of(*settings)["each"]
-    monkeypatch.setattr(testing, "MOST_EPISODES_AT_ONCE", 3)
+    monkeypatch.setattr(scorer, "MOST_EPISODES_AT_ONCE", 3)
     assert result_of(*settings, "workers=1")["each"] == expected
     assert result_of(*settings, "seed=1")["each"] != expected
 

@@ -9,7 +9,7 @@ import torch
 import yaml
 from PIL import Image
 
-from rnnp.data.datasets import open_images
+from rnnp.data.sources.glyphs import Glyphs
 from rnnp.engine import embedding
 from rnnp.engine.checkpointing import KeepBestAndLast
 from rnnp.errors import InputError
@@ -18,12 +18,13 @@ from rnnp.nets.conv4 import conv4
 from support import TINY_TRAINING, read_json, read_wandb_run, rnnp, same_weights
 
 pytestmark = pytest.mark.usefixtures("here")
-PRETRAIN = "model=pretrain", "model.batch_size=8", "trainer.limit_train_batches=3"
+PRETRAIN = "model=pretrain", "model.batch_size=8", "trainer.limit_train_batches=3", "episodes="
 
 
 def train(folder, *settings):
+    """A setting with no value takes a tiny default out."""
     typed = dict(s.split("=", 1) for s in (*TINY_TRAINING, "wandb.mode=disabled", *settings))
-    return rnnp("train", f"hydra.run.dir={folder}", *(f"{k}={v}" for k, v in typed.items()))
+    return rnnp("train", f"hydra.run.dir={folder}", *(f"{k}={v}" for k, v in typed.items() if v))
 
 
 def test_validation_chooses_the_best_checkpoint(trained_run):
@@ -133,7 +134,17 @@ def test_resnet12_trains_in_mixed_precision():
 @pytest.mark.parametrize("model", ["sieve", "tranfs"])
 def test_a_trained_tester_is_used_by_its_run_folder(model, trained_run):
     source = f"init={trained_run}" if model == "tranfs" else f"model.backbones=['{trained_run}']"
-    assert train("run", f"model={model}", source, "model.batch_size=2", "trainer.max_epochs=1") == 0
+    assert (
+        train(
+            "run",
+            f"model={model}",
+            source,
+            "queries=",
+            "model.batch_size=2",
+            "trainer.max_epochs=1",
+        )
+        == 0
+    )
     tester = f"tester={model}", "tester.weights=run", f"checkpoint={trained_run}"
     assert rnnp("test", *tester, "episodes=2", "wandb.mode=disabled", "hydra.run.dir=out") == 0
     assert read_json("out/result.json")["fingerprints"]["tester"]
@@ -142,23 +153,23 @@ def test_a_trained_tester_is_used_by_its_run_folder(model, trained_run):
 def test_features_are_embedded_once_per_weights_and_preprocessing(monkeypatch):
     passes, save = [], embedding.save_values
     monkeypatch.setattr(embedding, "save_values", lambda *given: passes.append(save(*given)))
-    config = {"trainer": {"precision": "32-true"}, "embedding_batch": 50, "workers": 0}
+    embed = embedding.Embedder(batch=50)
     backbone = conv4(24).eval()
-    store = open_images({"name": "glyphs"}, "val", backbone.preprocessing.geometry)
+    store = Glyphs().open("val", backbone.preprocessing.geometry)
 
-    features = embedding.embed_store(store, backbone, config, per_class=2)
+    features = embed(store, backbone, per_class=2)
     alone = backbone(store[torch.tensor([1])])
     torch.testing.assert_close(features.values[1:2], alone, atol=1e-5, rtol=1e-4)
-    embedding.embed_store(store, backbone, config, per_class=2)
+    embed(store, backbone, per_class=2)
     assert len(passes) == 1
 
     backbone.body[0][1].running_mean += 0.01
-    embedding.embed_store(store, backbone, config, per_class=2)
+    embed(store, backbone, per_class=2)
     flipped = conv4(24, "bgr").eval()
     flipped.load_state_dict(backbone.state_dict())
-    embedding.embed_store(store, flipped, config, per_class=2)
-    other_images = open_images({"name": "glyphs"}, "test", backbone.preprocessing.geometry)
-    embedding.embed_store(other_images, backbone, config, per_class=2)
+    embed(store, flipped, per_class=2)
+    other_images = Glyphs().open("test", backbone.preprocessing.geometry)
+    embed(other_images, backbone, per_class=2)
     assert len(passes) == 4
 
 

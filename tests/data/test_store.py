@@ -69,7 +69,7 @@ def test_another_geometry_or_a_changed_file_gets_another_store(tmp_path):
     Image.fromarray(IMAGES[0]).save(file := tmp_path / "a.png")
     files = Files(tmp_path, lambda: [("a", file)], None)
     first = open_store(files.source(), GEOMETRY)
-    assert open_store(files.source(), Geometry.of_feat(8))[torch.tensor(0)].shape == (3, 8, 8)
+    assert open_store(files.source(), Geometry(8, 9))[torch.tensor(0)].shape == (3, 8, 8)
     Image.new("RGB", (16, 16)).save(file)
     assert open_store(files.source(), GEOMETRY).fingerprint != first.fingerprint
 

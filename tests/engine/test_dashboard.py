@@ -89,7 +89,7 @@ def test_a_reports_tables_stay_in_its_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path / "elsewhere"))
     table = [["beta", "gain"], ["all", 1.5], [2, None]]
     (tmp_path / "sweep").mkdir()
-    log_report({"gain": table}, {}, {"wandb": {"mode": "offline"}}, tmp_path / "sweep")
+    log_report({"gain": table}, {}, {"mode": "offline"}, tmp_path / "sweep")
     [logged] = tmp_path.glob("sweep/wandb/offline-*/files/media/table/tables/gain*.json")
     assert json.loads(logged.read_text()) == {"columns": table[0], "data": table[1:]}
     assert not any(path.is_file() for path in tmp_path.glob("elsewhere/**/*"))

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 from rnnp.data.batches import Batches
-from rnnp.engine.datamodule import FewShotData
+from rnnp.engine.loaders import BatchData
 from rnnp.files import build_once, write_text
+from rnnp.nets.checkpoint import read_checkpoint
 from support import TINY_TRAINING, read_json, read_wandb_run, rnnp
 
 ROOT = Path(__file__).parents[2]
@@ -29,7 +30,7 @@ class Numbers(Batches):
 
 
 def dealt(loader, rank, step):
-    data = FewShotData(Numbers(), test=Numbers())
+    data = BatchData(Numbers(), test=Numbers())
     strategy = SimpleNamespace(root_device=SimpleNamespace(type="cpu"))
     data.trainer = SimpleNamespace(
         world_size=2,
@@ -46,21 +47,30 @@ def test_ranks_and_epochs_train_on_different_batches():
         n
         for step in (0, 3)
         for rank in (0, 1)
-        for n in dealt(FewShotData.train_dataloader, rank, step)
+        for n in dealt(BatchData.train_dataloader, rank, step)
     ]
     assert sorted(numbers) == list(range(12))
 
 
 def test_ranks_test_on_every_batch_between_them():
-    shares = [dealt(FewShotData.test_dataloader, rank, 9) for rank in (0, 1)]
+    shares = [dealt(BatchData.test_dataloader, rank, 9) for rank in (0, 1)]
     assert shares == [[0, 2, 4], [1, 3, 0]]
 
 
 def test_two_ranks_train():
-    assert rnnp("train", *TINY_TRAINING, "trainer.devices=2", "hydra.run.dir=run") == 0
-    history = read_wandb_run("run")["history"]
-    assert sum("train/loss" in row for row in history) == 4
-    assert read_json("run/run.json")["val_accuracy"] > 20
+    """They take the steps of one rank that accumulates two episodes at a time."""
+    common = "episodes=6", "queries=2", "validation.episodes=4", "trainer.log_every_n_steps=1"
+    common += "trainer.max_epochs=1", "model.optimizer.name=sgd", "model.optimizer.rate=0.1"
+    assert rnnp("train", *common, "trainer.devices=2", "hydra.run.dir=two") == 0
+    assert sum("train/loss" in row for row in read_wandb_run("two")["history"]) == 3
+    for run, episodes in ("both", 2), ("single", 1):
+        alone = f"trainer.accumulate_grad_batches={episodes}", "wandb.mode=disabled"
+        assert rnnp("train", *common, *alone, f"hydra.run.dir={run}") == 0
+    two, both, single = (
+        read_checkpoint(run).weights["network.backbone.body.0.0.weight"]
+        for run in ("two", "both", "single")
+    )
+    assert (two - both).norm() < 0.01 * (two - single).norm()
 
 
 def test_one_and_two_devices_agree_episode_by_episode(trained_run, monkeypatch):

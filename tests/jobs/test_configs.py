@@ -9,7 +9,7 @@ import yaml
 
 from rnnp.cli.arguments import parse_arguments
 from rnnp.cli.composer import Composer
-from rnnp.jobs.instantiate import build_tester
+from rnnp.jobs.instantiate import instantiate_tester
 from rnnp.testers import TESTERS
 from support import rnnp
 
@@ -45,7 +45,7 @@ def test_each_tester_has_a_file():
 def test_a_testers_file_holds_its_constructors_defaults(name):
     config = composed("test", tester=name)["tester"]
     assert config["name"] == name
-    assert settings(build_tester(config)) == settings(TESTERS[name]())
+    assert settings(instantiate_tester(config)) == settings(TESTERS[name]())
 
 
 @pytest.mark.parametrize(("name", "count"), JOB_COUNTS.items())

@@ -9,7 +9,8 @@ from torch.nn import functional as F
 
 from rnnp.errors import InputError
 from rnnp.nets.checkpoint import read_checkpoint
-from rnnp.nets.feat_format import load_tensors
+from rnnp.nets.network import build_backbone
+from rnnp.nets.weights import read_tensors
 
 
 @pytest.fixture(autouse=True)
@@ -107,7 +108,7 @@ def save(tmp_path):
 
 def network_of(path, channels="rgb"):
     checkpoint = read_checkpoint(path)
-    return checkpoint.network(checkpoint.metadata["backbone"] | {"channels": channels})
+    return checkpoint.network(build_backbone(checkpoint.backbone_settings | {"channels": channels}))
 
 
 @pytest.mark.parametrize(
@@ -139,10 +140,12 @@ def test_an_imported_network_computes_what_feat_does(save, backbone, dim, naive,
         ("pretrain", lambda: conv4() | linear("fc", 351, 64, bias=True)),
     ],
 )
-def test_the_keys_give_the_card(save, model, make, zipped):
+def test_the_keys_give_the_metadata(save, model, make, zipped):
     path = save(params := make(), zipped=zipped)
     assert read_checkpoint(path).metadata == {
-        "format": 1,
+        "format": 2,
+        "role": "pretraining" if model == "pretrain" else "model",
+        "adapts": model == "feat",
         "model": {"name": model},
         "backbone": {"family": "conv4", "image_size": 84, "channels": None},
         "data": None,
@@ -173,7 +176,7 @@ def test_nothing_is_dropped_or_left_at_random(save, change, message):
 def test_the_old_file_format_keeps_views_and_types(save):
     shared = torch.randn(4, 6)
     params = {"a": shared.T, "b": shared[1:, ::2], "c": shared.half(), "d": torch.tensor(7)}
-    torch.testing.assert_close(load_tensors(save(params))["params"], params, rtol=0, atol=0)
+    torch.testing.assert_close(read_tensors(save(params))["params"], params, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("zipped", [False, True])

@@ -123,7 +123,7 @@ def test_a_model_keeps_its_testers_weights():
 
 def test_other_weights_under_the_same_timm_name_are_noticed(monkeypatch):
     hub = {"small": conv4(16, "rgb")}
-    monkeypatch.setattr(network, "timm_backbone", lambda name, *_: hub[name])
+    monkeypatch.setitem(network.BACKBONES, "timm", lambda name: hub[name])
     fit_photos("photos", "m.safetensors", backbone="small")
     assert not any(
         key.startswith("network") for key in safetensors.torch.load_file("m.safetensors")

@@ -5,10 +5,9 @@ from dataclasses import replace
 import pytest
 import torch
 from torch import nn
-from torch.nn.functional import pad
 
-from rnnp.episode import Pixels
-from rnnp.testers import TESTERS
+from rnnp.episode import Pixels, Prediction
+from rnnp.testers import NNP, TESTERS, check_tester
 from support import random_task
 
 # Their definitions pick partners, or draw random numbers, by position.
@@ -51,40 +50,9 @@ def assert_close(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-5)
 
 
-def test_shapes_and_probabilities(name):
-    task = task_of()
-    prediction = predict(name, task)
-    assert prediction.logits.shape == (2, 4, 3)
-    assert prediction.support_logits.shape == task.labels.shape
-    quality = prediction.label_quality(task.labels)
-    assert ((quality >= 0) & (quality <= 1)).all()
-
-
-def test_a_query_does_not_depend_on_the_others(name):
-    task = task_of()
-    alone = predict(name, replace(task, query=task.query[:, 2:3]))
-    together = predict(name, task)
-    assert_close(alone.logits, together.logits[:, 2:3])
-    assert_close(alone.support_logits, together.support_logits)
-
-
-def test_a_batch_equals_a_loop(name):
-    tasks = task_of((4, 2, 5), episodes=1), task_of((3, 7, 1), episodes=1, seed=1)
-    parts = {k: torch.cat([getattr(t, k) for t in tasks]) for k in ("support", "labels", "query")}
-    looped = torch.cat([predict(name, task).logits for task in tasks])
-    assert_close(predict(name, replace(tasks[0], **parts)).logits, looped)
-
-
-def test_padding_changes_nothing(name):
-    task = task_of()
-    padded = replace(
-        task,
-        support=pad(task.support, (0, 0, 2, 1), value=7),
-        labels=pad(task.labels, (0, 0, 2, 1)),
-    )
-    plain, with_padding = predict(name, task), predict(name, padded)
-    assert_close(with_padding.logits, plain.logits)
-    assert_close(with_padding.support_logits[:, 2:-1], plain.support_logits)
+def test_a_built_in_tester_keeps_its_promises_and_judges_the_supports(name):
+    check_tester(TESTERS[name]())
+    assert predict(name, task_of()).support_logits is not None
 
 
 @pytest.mark.parametrize("name", sorted(TESTERS.keys() - BY_POSITION))
@@ -110,31 +78,29 @@ def test_the_scale_of_features_changes_no_answer(name):
     )
 
 
-def test_it_keeps_no_state_and_changes_no_input(name):
-    task, pristine = task_of(), task_of()
-    images = (part.unflatten(-1, (1, 8, 8)) for part in (task.support, task.query))
-    task = replace(task, pixels=Pixels(*images, Channel()))
-    tester = TESTERS[name]().double()
-    first = tester(task).logits
-    assert torch.equal(tester(task).logits, first)
-    assert torch.equal(task.support, pristine.support)
-    assert torch.equal(task.labels, pristine.labels)
-    assert torch.equal(task.query, pristine.query)
-    assert (task.pixels.backbone.gain == 1).all()
+class Spoiled(NNP):
+    def __init__(self, spoil):
+        super().__init__()
+        self.spoil, self.calls = spoil, 0
+
+    def forward(self, task):
+        self.calls += 1
+        return Prediction(self.spoil(super().forward(task).logits, task, self.calls))
 
 
-@pytest.mark.parametrize("case", ["one shot", "duplicates", "all zero", "emptied cluster"])
-def test_output_stays_finite(name, case):
-    task = task_of((1, 1, 1) if case == "one shot" else (2, 2, 2))
-    first = task.support[:, :1]
-    if case == "duplicates":
-        task = replace(task, support=task.labels @ task.query[:, :3])
-    elif case == "all zero":
-        task = replace(task, support=0 * task.support, query=0 * task.query)
-    elif case == "emptied cluster":
-        along = torch.tensor([-1e3, -1e3, -999, 999, 1e3, 1e3]).double().view(1, 6, 1)
-        labels = torch.eye(3).double().repeat_interleave(2, 0).expand(2, -1, -1)
-        task = replace(task, support=along * first, labels=labels)
-    prediction = predict(name, task)
-    assert prediction.logits.isfinite().all()
-    assert prediction.support_logits.isfinite().all()
+@pytest.mark.parametrize(
+    ("spoil", "promise"),
+    [
+        (lambda logits, task, calls: logits[..., :2], "right shapes"),
+        (lambda logits, task, calls: logits - logits.mean(1, keepdim=True), "other queries"),
+        (lambda logits, task, calls: logits / task.support.std(), "in its batch"),
+        (lambda logits, task, calls: logits * task.support.shape[1], "padding"),
+        (lambda logits, task, calls: logits * calls, "same answer"),
+        (lambda logits, task, calls: logits + task.query.zero_().sum(), "left as it was"),
+        (lambda logits, task, calls: logits / logits.sum(-1, keepdim=True), "stay finite"),
+        (lambda logits, task, calls: logits @ torch.eye(3), "RuntimeError"),
+    ],
+)
+def test_a_broken_promise_is_named(spoil, promise):
+    with pytest.raises(AssertionError, match=promise):
+        check_tester(Spoiled(spoil))

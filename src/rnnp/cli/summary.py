@@ -111,7 +111,7 @@ def _conclude_test(plan: Plan) -> None:
 
     report = write_report([plan.folder], plan.folder)
     report.print()
-    log_report(report.tables, report.figures, next(iter(plan.jobs.values())), plan.folder)
+    log_report(report.tables, report.figures, next(iter(plan.jobs.values()))["wandb"], plan.folder)
     say(f"Report: {_typed(plan.folder / 'report.html')}, with results.csv beside it")
 
 

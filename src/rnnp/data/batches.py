@@ -1,6 +1,7 @@
 """Data sets whose items are whole batches, each a pure function of its number."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,10 @@ class EpisodeBatch(NamedTuple):
     support: Tensor  # [episodes, supports, ...]: images or features.
     query: Tensor  # [episodes, queries, ...]
 
+    @property
+    def target(self) -> Tensor:
+        return self.episodes.target
+
 
 class EpisodeBatches(Batches):
     """Episodes 0 to `episodes`, `size` at a time; with `endless`, also those after."""
@@ -39,8 +44,8 @@ class EpisodeBatches(Batches):
         *,
         endless: bool = False,
     ) -> None:
-        given = split.given_labels if isinstance(split, Features) else None
-        self.sampler = EpisodeSampler(spec, split.classes, split.labels, given)
+        known = (split.given_labels, split.values.numpy()) if isinstance(split, Features) else ()
+        self.sampler = EpisodeSampler(spec, split.classes, split.labels, *known)
         self.split, self.episodes, self.size, self.endless = split, episodes, size, endless
 
     def __len__(self) -> int:
@@ -52,6 +57,19 @@ class EpisodeBatches(Batches):
             range(start, stop if self.endless else min(stop, self.episodes))
         )
         return EpisodeBatch(drawn, self.split[drawn.support], self.split[drawn.query])
+
+
+class InTurns(Batches):
+    """Takes each batch from the next of several streams."""
+
+    def __init__(self, streams: Sequence[EpisodeBatches]) -> None:
+        self.streams = streams
+
+    def __len__(self) -> int:
+        return len(self.streams[0])
+
+    def __getitem__(self, number: int) -> EpisodeBatch:
+        return self.streams[number % len(self.streams)][number]
 
 
 class ImageBatches(Batches):
@@ -66,6 +84,17 @@ class ImageBatches(Batches):
     def __getitem__(self, number: int) -> tuple[Tensor, Tensor]:
         positions = torch.arange(number * self.size, min((number + 1) * self.size, len(self.rows)))
         return positions, self.store[self.rows[positions]]
+
+
+class EpisodeImages(ImageBatches):
+    """Each image that some episodes use, once. `episodes` holds positions among these images."""
+
+    def __init__(self, store: ImageStore, spec: EpisodeSpec, episodes: int, size: int) -> None:
+        drawn = EpisodeSampler(spec, store.classes, store.labels).sample(range(episodes))
+        rows, positions = torch.cat([drawn.support, drawn.query], 1).unique(return_inverse=True)
+        support, query = positions.tensor_split([drawn.support.shape[1]], 1)
+        super().__init__(store, rows, size)
+        self.episodes = drawn._replace(support=support, query=query)
 
 
 class ShuffledBatches(Batches):

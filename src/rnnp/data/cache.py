@@ -26,6 +26,8 @@ def cached_features(
 ) -> Features:
     """`embed` runs only if the cache lacks them, and calls `save_values` on the path it gets."""
     key = fingerprint(VERSION, backbone_fingerprint(backbone), store.fingerprint, rows, precision)
+    if backbone.code_fingerprint:
+        key = fingerprint(key, backbone.code_fingerprint)
     path = cache_folder() / "features" / f"{key}.npy"
     build_once(path, lambda: embed(path))
     values = torch.from_numpy(np.load(path, allow_pickle=False))

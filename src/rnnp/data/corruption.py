@@ -6,11 +6,13 @@ of class c, labelled c.
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
+from rnnp.arguments import storable
 from rnnp.data.draws import Draws
-from rnnp.errors import InputError
+from rnnp.errors import InputError, require_positive
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,14 @@ class Slots:
 
 @dataclass(frozen=True)
 class Corruption:
-    """No noise. Subclasses override `apply`, and state what they need."""
+    """No noise. Subclasses override `apply` or `relabel`, and state what they need.
+
+    A subclass's own settings are further fields. All its randomness comes from the `Draws`.
+    """
+
+    uneven: ClassVar[bool] = False  # Whether the labels can end up with different counts.
+    reads_features: ClassVar[bool] = False  # Whether `relabel` is called.
+    reads_given_labels: ClassVar[bool] = False  # Whether supports are drawn by the data's own.
 
     ways: int
     shots: int
@@ -37,6 +46,14 @@ class Corruption:
                 f"use noise={math.floor(100 * (self.shots - 1) / self.shots) / 100:g} or less, "
                 "or more shots."
             )
+
+    @property
+    def identity(self) -> object:
+        """What tells it from other noise models, in plain values."""
+        kind = type(self)
+        name = next((name for name, known in CORRUPTIONS.items() if known is kind), repr(kind))
+        own = {k: v for k, v in storable(vars(self)).items() if k not in ("ways", "shots", "noise")}
+        return [name, own] if own else name
 
     @property
     def most_wrong(self) -> int:
@@ -57,25 +74,34 @@ class Corruption:
         own, rank = np.indices((len(draws), self.ways, self.shots))[1:]
         return Slots(own, rank, own)
 
+    def relabel(self, draws: Draws, support: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """The slots' labels, from their features and those of the episode's classes.
+
+        `support` is [episodes, ways, shots, dim]. `means`, [episodes, ways, dim], are over all of
+        each class's images.
+        """
+        raise NotImplementedError
+
+    def wrong_count(self, draws: Draws) -> np.ndarray:
+        """[episodes, 1, 1]: per class, rounded at random so that the mean is `noise * shots`."""
+        return (self._mean_wrong + draws.uniform("rounding", 1, 1)).astype(np.int64)
+
+    def wrong_slots(self, draws: Draws) -> np.ndarray:
+        """[episodes, 1, shots]: true in `wrong_count` random slots."""
+        return self._turns(draws) < self.wrong_count(draws)
+
     @property
     def _mean_wrong(self) -> float:
         return round(self.noise * self.shots, 9)  # 0.28 * 25 is 7.000000000000001.
-
-    def _wrong_count(self, draws: Draws) -> np.ndarray:
-        """[episodes, 1, 1]: rounded at random, so that the mean is `noise * shots`."""
-        return (self._mean_wrong + draws.uniform("rounding", 1, 1)).astype(np.int64)
 
     def _turns(self, draws: Draws) -> np.ndarray:
         """[episodes, 1, shots]: the order in which shot slots go wrong as noise rises."""
         return draws.permutation("wrong slots", 1, self.shots)
 
-    def _wrong(self, draws: Draws) -> np.ndarray:
-        return self._turns(draws) < self._wrong_count(draws)
-
     def _replace_with_spares(self, draws: Draws, intruder: np.ndarray) -> Slots:
         """Give each wrong slot an unused image of the class that `intruder` names for it."""
         clean = Corruption.apply(self, draws, self.ways)
-        wrong = np.broadcast_to(self._wrong(draws), clean.source.shape)
+        wrong = np.broadcast_to(self.wrong_slots(draws), clean.source.shape)
         source = np.where(wrong, intruder, clean.source)
         earlier = _count_earlier(np.where(wrong, source, -1).reshape(len(draws), -1))
         rank = np.where(wrong, self.shots + earlier.reshape(source.shape), clean.rank)
@@ -87,7 +113,9 @@ class Permute(Corruption):
 
     def apply(self, draws: Draws, classes: int) -> Slots:
         clean = super().apply(draws, classes)
-        shift = self._wrong(draws) * (1 + draws.integers("shift", self.ways - 1, 1, self.shots))
+        shift = self.wrong_slots(draws) * (
+            1 + draws.integers("shift", self.ways - 1, 1, self.shots)
+        )
         return Slots((clean.source + shift) % self.ways, clean.rank, clean.given)
 
 
@@ -113,7 +141,7 @@ class Symmetric(Corruption):
 
     def apply(self, draws: Draws, classes: int) -> Slots:
         # Each other class puts `cap` tickets in an urn, and the wrong slots draw from it.
-        cap = np.maximum(1, self.shots - self._wrong_count(draws) - 1)
+        cap = np.maximum(1, self.shots - self.wrong_count(draws) - 1)
         urn = np.broadcast_to((self.ways - 1) * cap[:, 0], (len(draws), self.ways))
         tickets = draws.distinct("intruders", urn, self.shots)
         shift = 1 + np.take_along_axis(tickets, self._turns(draws), -1) // cap
@@ -155,6 +183,8 @@ class Outlier(Corruption):
 class Flip(Corruption):
     """Each label flips on its own to another class, but every class keeps a right label."""
 
+    uneven = True
+
     def apply(self, draws: Draws, classes: int) -> Slots:
         clean = super().apply(draws, classes)
         luck = draws.uniform("flips", self.ways, self.shots)
@@ -169,14 +199,61 @@ class Flip(Corruption):
         return float(np.interp(self.noise, rates - rates**self.shots / self.shots, rates))
 
 
+@dataclass(frozen=True)
+class Lookalike(Corruption):
+    """Each class's hardest supports take the label of the class that they most resemble.
+
+    Resemblance is the cosine to a class's mean, about the episode's centre and in units of its
+    deviation over the episode. A support is as hard as its best rival class beats its own. Both
+    choices add Gumbel noise to `sharpness` times the score, so near 0 they are random.
+    """
+
+    uneven = reads_features = True
+
+    sharpness: float = 4.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive("corruption.sharpness", self.sharpness)
+
+    def relabel(self, draws: Draws, support: np.ndarray, means: np.ndarray) -> np.ndarray:
+        centre = means.mean(1, keepdims=True)
+        points, directions = _unit(support - centre[:, None]), _unit(means - centre)
+        resemblance = points @ directions[:, None].mT  # [episodes, ways, shots, ways]
+        resemblance *= self.sharpness / resemblance.std((1, 2, 3), keepdims=True).clip(1e-12)
+        is_own = np.eye(self.ways, dtype=bool)[:, None]
+        rivals = np.where(is_own, -np.inf, resemblance)
+        hardness = rivals.max(-1) - (resemblance * is_own).sum(-1)
+        hardness += draws.gumbel("hard", self.ways, self.shots)
+        wrong = (-hardness).argsort(-1).argsort(-1) < self.wrong_count(draws)
+        mistaken_for = (rivals + draws.gumbel("mistaken", *rivals.shape[1:])).argmax(-1)
+        return np.where(wrong, mistaken_for, np.arange(self.ways)[:, None])
+
+
+class Given(Corruption):
+    """Real noise: the sampler draws supports by the data's given labels."""
+
+    reads_given_labels = True
+
+    def __post_init__(self) -> None:
+        if self.noise:
+            raise InputError("corruption=given takes its noise from the data: leave noise out.")
+
+
 CORRUPTIONS: dict[str, type[Corruption]] = {
     "permute": Permute,
     "symmetric": Symmetric,
     "paired": Paired,
     "outlier": Outlier,
     "flip": Flip,
-    "given": Corruption,  # The noise is in the data: the sampler draws by its given labels.
+    "lookalike": Lookalike,
+    "given": Given,
 }
+"""The built-in noise models by name, for the library. Each has a file in `conf/corruption`."""
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)
 
 
 def _count_earlier(values: np.ndarray) -> np.ndarray:

@@ -1,72 +1,87 @@
-"""The image data sets, by the names that `conf/data` gives them."""
+"""What every data set is: named splits of labelled images."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar
 
-from rnnp.data.sources import glyphs
-from rnnp.data.sources.benchmark import BENCHMARKS
-from rnnp.data.sources.benchmark_copy import BenchmarkCopy
-from rnnp.data.sources.own_folder import OwnFolder
-from rnnp.data.sources.packed import UNNAMED
-from rnnp.data.sources.source import SPLITS, Found
+import numpy as np
+from PIL import Image
+
+from rnnp.arguments import StrPath, accepted, storable
+from rnnp.data.sources.source import SPLITS, Files, Found, Listing, Source
 from rnnp.data.store import ImageStore, open_store
 from rnnp.errors import InputError, require_choice
+from rnnp.fingerprint import Fingerprint, fingerprint
 from rnnp.nets.backbone import Geometry
 
-Config = Mapping[str, Any]
+Example = tuple[StrPath | Image.Image | np.ndarray, object]
+"""An image, and its class. An array is uint8, [height, width] or [height, width, 3]."""
 
 
-def open_images(config: Config, split: str, geometry: Geometry) -> ImageStore:
-    """The split's store, which the first call downloads if asked to, and builds."""
-    require_choice("split", split, SPLITS)
-    return open_store(_data_set(config).locate(split).source(), geometry)
+class DataSource:
+    """A subclass gives `examples`, or else `locate`. Its constructor reads nothing."""
 
+    image_size: ClassVar[int] = Geometry.size  # For a backbone that names none.
+    same_anywhere: ClassVar[bool] = False  # Whether its name says what it is, whatever its path.
+    split_settings: ClassVar[tuple[str, ...]] = ()  # Those that move classes between splits.
 
-def has_images(config: Config) -> bool:
-    """False for a benchmark with no path, no download and no earlier download."""
-    data = _data_set(config)
-    return not isinstance(data, BenchmarkCopy) or data.is_supplied()
-
-
-def check_images(config: Config) -> None:
-    """Refuse a bad config or path, without decoding or downloading anything."""
-    _data_set(config).check()
-
-
-def default_image_size(config: Config) -> int:
-    return glyphs.SIZE if config["name"] == "glyphs" else Geometry().size
-
-
-def data_notes(config: Config, store: ImageStore, split: str) -> list[str]:
-    """What a result on `store` should say about its data."""
-    notes = list(_data_set(config).locate(split).notes)
-    if config["name"] in BENCHMARKS and store.classes[0].startswith(UNNAMED):
-        notes.append("This copy gives no class ids, so only its counts were checked.")
-    return notes
-
-
-@dataclass(frozen=True)
-class Glyphs:
-    name: str
+    def examples(self, split: str) -> Iterable[Example]:
+        """The `train`, `val` or `test` split, always in one order. Splits share no class."""
+        raise NotImplementedError(f"{type(self).__name__} must define `examples(split)`.")
 
     def check(self) -> None:
-        pass
+        """Raise `InputError` for a bad setting or path. Runs before any job, so keep it quick."""
+
+    @property
+    def has_images(self) -> bool:
+        return True
+
+    @property
+    def feat_channels(self) -> str:
+        """The order of colours that FEAT's published weights for this data expect."""
+        return "rgb"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As in its YAML file. A checkpoint stores them."""
+        return {"name": type(self).__name__.lower()} | storable(accepted(type(self), vars(self)))
+
+    def open(self, split: str, geometry: Geometry) -> ImageStore:
+        """The split's store, which the first call builds."""
+        require_choice("split", split, SPLITS)
+        return open_store(self.locate(split).source(), geometry)
+
+    def notes(self, split: str, store: ImageStore) -> list[str]:
+        """What a result on `store` should say about its data."""
+        return list(self.locate(split).notes)
 
     def locate(self, split: str) -> Found:
-        note = (
-            "glyphs is a generated demonstration. To train on mini-ImageNet, add "
-            "data=mini_imagenet, with data.path=FOLDER or data.download=true."
+        return Found(lambda: self._source(split))
+
+    def _source(self, split: str) -> Source:
+        """Files are known by their times and sizes, and other images by their pixels."""
+        examples = list(self.examples(split))
+        if not examples:
+            raise InputError(f"{type(self).__name__} has no images in its {split} split: add some.")
+        classes = [str(label) for _, label in examples]
+        paths = [Path(image) for image, _ in examples if isinstance(image, str | PathLike)]
+        if len(paths) == len(examples):
+            entries = list(zip(classes, (path.absolute() for path in paths), strict=True))
+            return Files(Path(), lambda: entries, classes).source()
+        pixels = Fingerprint()
+        for image, _ in examples:
+            pixels.add(np.asarray(_as_rgb(image)))
+        listing = Listing(classes, lambda row: _as_rgb(examples[row][0]))
+        return Source(fingerprint(str(pixels), classes), lambda: listing)
+
+
+def _as_rgb(image: object) -> Image.Image:
+    if isinstance(image, np.ndarray) and image.dtype == np.uint8:
+        image = Image.fromarray(image)
+    if not isinstance(image, Image.Image):
+        raise InputError(
+            f"`examples` gave a {getattr(image, 'dtype', type(image).__name__)} image: give only "
+            "paths, or only Pillow images and uint8 arrays."
         )
-        return Found(lambda: glyphs.glyphs_source(split), [note])
-
-
-def _data_set(config: Config) -> Glyphs | BenchmarkCopy | OwnFolder:
-    kinds: dict[str, Any] = dict.fromkeys(BENCHMARKS, BenchmarkCopy)
-    kinds |= {"folder": OwnFolder, "glyphs": Glyphs}
-    require_choice("data", config["name"], kinds)
-    kind = kinds[config["name"]]
-    for key in config.keys() - {field.name for field in fields(kind)}:
-        if config[key] is not None:
-            raise InputError(f"data={config['name']} has no setting data.{key}: leave it out.")
-    return kind(**{key: value for key, value in config.items() if value is not None})
+    return image.convert("RGB")

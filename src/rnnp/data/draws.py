@@ -26,6 +26,10 @@ class Draws:
             state = _scramble(state[..., None] + np.arange(length, dtype=np.uint64))
         return (state >> np.uint64(11)).view(np.int64) * 2.0**-53
 
+    def gumbel(self, purpose: str, *shape: int) -> np.ndarray:
+        """Added to scores, it makes their argmax a draw from their softmax."""
+        return -np.log(-np.log(self.uniform(purpose, *shape).clip(2.0**-53)))
+
     def integers(self, purpose: str, below: int | np.ndarray, *shape: int) -> np.ndarray:
         return (self.uniform(purpose, *shape) * below).astype(np.int64)
 

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rnnp.arguments import StrPath
 from rnnp.errors import InputError
 from rnnp.files import atomic_write, require_format
 from rnnp.fingerprint import fingerprint
@@ -30,9 +32,23 @@ class Features:
         """[..., dim], for row numbers of shape [...]."""
         return self.values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
+    def of_classes(self, chosen: np.ndarray) -> "Features":
+        """The rows of the classes at these ascending positions. A given label of another is -1."""
+        rows = np.flatnonzero(np.isin(self.labels, chosen))
+        position = np.full(len(self.classes), -1)
+        position[chosen] = range(len(chosen))
+        return Features(
+            self.values[rows],
+            position[self.labels[rows]],
+            tuple(self.classes[number] for number in chosen),
+            fingerprint(self.fingerprint, chosen),
+            None if self.given_labels is None else position[self.given_labels[rows]],
+        )
 
-def read_features(path: Path) -> Features:
+
+def read_features(path: StrPath) -> Features:
     """Read the arrays `features` and `labels`, and `given_labels` if it is there."""
+    path = Path(path)
     arrays = _read_arrays(path)
     require_format(path, int(arrays.get("format", FORMAT)), FORMAT)
     if not {"features", "labels"} <= arrays.keys():
@@ -40,19 +56,24 @@ def read_features(path: Path) -> Features:
             f"{path} holds {', '.join(arrays) or 'nothing'}: save it with "
             "numpy.savez(path, features=..., labels=...)."
         )
-    values = _checked_values(path, arrays["features"])
-    names, labels = np.unique(_checked_labels(path, arrays, "labels"), return_inverse=True)
+    return features_of(arrays, str(path))
+
+
+def features_of(arrays: Mapping[str, np.ndarray], origin: str) -> Features:
+    """From the arrays of a feature file. `origin` names their place, for messages."""
+    values = _checked_values(origin, arrays["features"])
+    names, labels = np.unique(_checked_labels(origin, arrays, "labels"), return_inverse=True)
     given = None
     if "given_labels" in arrays:
-        given_names = _checked_labels(path, arrays, "given_labels")
+        given_names = _checked_labels(origin, arrays, "given_labels")
         if unknown := set(given_names.tolist()) - set(names.tolist()):
             raise InputError(
-                f"{path} has the given label {unknown.pop()!r}, which is not among `labels`: "
+                f"{origin} has the given label {unknown.pop()!r}, which is not among `labels`: "
                 "name the classes the same way in both."
             )
         given = np.searchsorted(names, given_names)
     return Features(
-        torch.from_numpy(values),
+        torch.from_numpy(values - far_offset(values)),
         labels,
         tuple(map(str, names)),
         fingerprint(values, labels, given),
@@ -60,8 +81,8 @@ def read_features(path: Path) -> Features:
     )
 
 
-def write_features(path: Path, features: Features, dtype: type = np.float32) -> None:
-    with atomic_write(path) as file:
+def write_features(path: StrPath, features: Features, dtype: type = np.float32) -> None:
+    with atomic_write(Path(path)) as file:
         np.savez_compressed(
             file,
             format=FORMAT,
@@ -95,10 +116,10 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
         ) from error
 
 
-def _checked_values(path: Path, values: np.ndarray) -> np.ndarray:
+def _checked_values(origin: str, values: np.ndarray) -> np.ndarray:
     if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
         raise InputError(
-            f"`features` in {path} is {values.dtype} of shape {values.shape}: "
+            f"`features` in {origin} is {values.dtype} of shape {values.shape}: "
             "save numbers of shape (images, dimensions)."
         )
     with np.errstate(over="ignore"):
@@ -106,17 +127,17 @@ def _checked_values(path: Path, values: np.ndarray) -> np.ndarray:
     bad_rows = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE).all(1))
     if len(bad_rows):
         raise InputError(
-            f"`features` in {path} has NaN, infinite or huge values in {len(bad_rows)} rows, "
+            f"`features` in {origin} has NaN, infinite or huge values in {len(bad_rows)} rows, "
             f"first in row {bad_rows[0]}: remove those rows or compute them again."
         )
     return values
 
 
-def _checked_labels(path: Path, arrays: dict[str, np.ndarray], name: str) -> np.ndarray:
+def _checked_labels(origin: str, arrays: Mapping[str, np.ndarray], name: str) -> np.ndarray:
     labels, rows = arrays[name], len(arrays["features"])
     if labels.shape not in ((rows,), (rows, 1)) or (labels != labels).any():
         raise InputError(
-            f"`{name}` in {path} has shape {labels.shape} or holds NaN: "
+            f"`{name}` in {origin} has shape {labels.shape} or holds NaN: "
             f"give one class for each of the {rows} rows of `features`."
         )
     return labels.ravel()

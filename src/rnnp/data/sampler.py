@@ -1,27 +1,29 @@
 """Drawing episodes, as row numbers, from a split's labels."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from rnnp.data.corruption import CORRUPTIONS, Corruption
+from rnnp.data.corruption import CORRUPTIONS, Corruption, Slots
 from rnnp.data.draws import Draws
+from rnnp.data.features import Features
 from rnnp.episode import Episodes
 from rnnp.errors import InputError, require_choice, require_count, require_share
+from rnnp.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)
 class EpisodeSpec:
-    """With an episode's index, this decides the episode."""
+    """With an episode's index and the data, this decides the episode."""
 
     ways: int = 5
     shots: int = 5
     queries: int = 15  # Per class.
     noise: float = 0.0
-    corruption: str = "permute"
+    # A built-in's name, or a `Corruption` class. `functools.partial` gives it its settings.
+    corruption: str | Callable[..., Corruption] = "permute"
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -30,18 +32,25 @@ class EpisodeSpec:
         if self.seed >= 2**32:
             raise InputError(f"seed={self.seed} is too large: use one below 2^32.")
         require_share("noise", self.noise, zero=True)
-        require_choice("corruption", self.corruption, CORRUPTIONS)
-        if self.corruption == "given" and self.noise:
-            raise InputError("corruption=given takes its noise from the data: leave noise out.")
         self.noise_model()
 
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> "EpisodeSpec":
-        return cls(**{field.name: config[field.name] for field in fields(cls)})
-
     def noise_model(self) -> Corruption:
-        kind = CORRUPTIONS[self.corruption] if self.noise else Corruption
-        return kind(self.ways, self.shots, self.noise)
+        kind = self.corruption
+        if not callable(kind):
+            require_choice("corruption", kind, CORRUPTIONS)
+            kind = CORRUPTIONS[kind]
+        return kind(ways=self.ways, shots=self.shots, noise=self.noise)
+
+    def fingerprint(self, episodes: int, features: Features) -> str:
+        """Equal for two jobs only if they draw the same episodes."""
+        model = self.noise_model()
+        given = features.given_labels if model.reads_given_labels else None
+        # Without noise, every noise model gives the same episodes.
+        settings = vars(self) | {"corruption": model.identity if self.noise else "permute"}
+        if self.noise and model.reads_features:
+            settings["features"] = fingerprint(features.values.numpy())
+        settings["noise"] = float(self.noise)
+        return fingerprint(settings, episodes, features.labels.astype("int64"), given)
 
 
 class EpisodeSampler:
@@ -58,15 +67,18 @@ class EpisodeSampler:
         classes: Sequence[str],
         labels: np.ndarray,
         given_labels: np.ndarray | None = None,
+        features: np.ndarray | None = None,
     ) -> None:
         self.spec = spec
         self._noise = spec.noise_model()
+        if not (spec.noise or self._noise.reads_given_labels):
+            self._noise = Corruption(spec.ways, spec.shots, 0)
         self._classes = classes
         self._labels = labels
         self._members = _Members(labels, len(classes))
         self._require_enough()
         self._given_members = None
-        if spec.corruption == "given":
+        if self._noise.reads_given_labels:
             if given_labels is None:
                 raise InputError(
                     "corruption=given needs real noisy labels: use data=features with a file "
@@ -74,6 +86,13 @@ class EpisodeSampler:
                 )
             self._given_members = _Members(given_labels, len(classes))
             self._require_given(self._given_members.sizes, np.arange(len(classes)))
+        if self._noise.reads_features:
+            if features is None:
+                raise InputError("This corruption reads features: give the sampler some.")
+            self._features = features
+            self._means = np.stack(
+                [features[labels == own].mean(0, np.float64) for own in range(len(classes))]
+            )
 
     def sample(self, indices: Sequence[int]) -> Episodes:
         ways, queries = self.spec.ways, self.spec.queries
@@ -81,6 +100,7 @@ class EpisodeSampler:
         draws = Draws(self.spec.seed, index)
         classes = draws.permutation("classes", len(self._classes))
         slots = self._noise.apply(draws, len(self._classes))
+        self._require_sound(slots, len(index))
 
         used = classes[:, : max(ways, slots.source.max() + 1)]
         ranks = draws.distinct("images", self._members.sizes[used], queries + slots.rank.max() + 1)
@@ -92,6 +112,10 @@ class EpisodeSampler:
             )
         else:
             support = self._draw_by_given_label(self._given_members, draws, used, query)
+        if self._noise.reads_features:
+            given = self._noise.relabel(draws, self._features[support], self._means[used[:, :ways]])
+            slots = replace(slots, given=given)
+            self._require_sound(slots, len(index))
 
         # Position must give nothing away: supports go by label and within it at random, and
         # queries wholly at random.
@@ -119,6 +143,29 @@ class EpisodeSampler:
         first_free = (~free).argsort(axis=-1, kind="stable")[..., : self.spec.shots]
         return np.take_along_axis(rows, first_free, -1)
 
+    def _require_sound(self, slots: Slots, episodes: int) -> None:
+        """A mistake in a noise model would otherwise pick other classes' images, silently."""
+        ways, shots = self.spec.ways, self.spec.shots
+        limits = {
+            "source": len(self._classes),
+            "rank": shots + self._noise.spare_images,
+            "given": ways,
+        }
+        for name, limit in limits.items():
+            values = getattr(slots, name)
+            fits = values.shape == (episodes, ways, shots) and values.dtype.kind == "i"
+            if not (fits and values.min() >= 0 and values.max() < limit):
+                raise InputError(
+                    f"{type(self._noise).__name__} gave an invalid `{name}`: it must hold whole "
+                    f"numbers from 0 to {limit - 1}, of shape [episodes, ways, shots]."
+                )
+        ordered = np.sort(slots.given.reshape(episodes, -1))
+        if not self._noise.uneven and (ordered != np.arange(ways).repeat(shots)).any():
+            raise InputError(
+                f"{type(self._noise).__name__} gave the labels different counts: "
+                "set `uneven = True` in its class."
+            )
+
     def _require_enough(self) -> None:
         spec, sizes = self.spec, self._members.sizes
         needed = spec.ways + self._noise.spare_classes
@@ -131,7 +178,7 @@ class EpisodeSampler:
         spare = self._noise.spare_images
         needed = spec.shots + spec.queries + spare
         if sizes.min() < needed:
-            spares = f" + {spare} spare for {spec.corruption} noise" if spare else ""
+            spares = f" + {spare} spare for the noise" if spare else ""
             smallest = self._classes[int(sizes.argmin())]
             raise InputError(
                 f"Class '{smallest}' has {sizes.min()} images, and an episode "
@@ -151,8 +198,8 @@ class _Members:
     """The rows of each class."""
 
     def __init__(self, labels: np.ndarray, classes: int) -> None:
-        self.sizes = np.bincount(labels, minlength=classes)
-        self._starts = self.sizes.cumsum() - self.sizes
+        self.sizes = np.bincount(labels + 1, minlength=classes + 1)[1:]  # -1 is no class.
+        self._starts = len(labels) - self.sizes[::-1].cumsum()[::-1]
         self._sorted = labels.argsort(kind="stable").astype(np.int32)
 
     def rows(self, classes: np.ndarray, ranks: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import io
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
@@ -13,8 +13,9 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 from rnnp.console import say
 from rnnp.errors import InputError
 from rnnp.files import write_bytes
-from rnnp.models.learner import VAL_ACCURACY, Learner
 from rnnp.nets.checkpoint import BEST, FINISHED, LAST
+
+VAL_ACCURACY = "val/accuracy"
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -27,7 +28,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class KeepBestAndLast(Checkpoint):
-    """After each epoch of a `Learner`."""
+    """After each epoch of a module that has `metadata` and logs `VAL_ACCURACY`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -41,14 +42,14 @@ class KeepBestAndLast(Checkpoint):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        self._losses.append(outputs["loss"].detach())
+        if outputs:  # A step that optimises by hand may return nothing.
+            self._losses.append(outputs["loss"].detach())
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._validated = True
+        self._validated = not trainer.sanity_checking and VAL_ACCURACY in trainer.callback_metrics
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        assert isinstance(pl_module, Learner)
-        loss = float(torch.stack(self._losses).mean())
+        loss = float(torch.stack(self._losses).mean()) if self._losses else 0.0
         self._losses.clear()
         if not math.isfinite(loss):
             raise InputError(f"The training loss became {loss}: lower model.optimizer.rate.")
@@ -60,11 +61,12 @@ class KeepBestAndLast(Checkpoint):
             line += f", validation accuracy {accuracy:.2f}%"
             if self.best_accuracy is None or accuracy > self.best_accuracy:
                 self.best_accuracy, is_best = accuracy, True
-        pl_module.metadata["val_accuracy"] = self.best_accuracy
-        # Best goes first: a kill between the two repeats this epoch, and loses nothing.
-        if is_best:
-            trainer.save_checkpoint(self.folder / BEST, weights_only=True)
-        trainer.save_checkpoint(self.folder / LAST, weights_only=False)
+        cast(dict, pl_module.metadata)["val_accuracy"] = self.best_accuracy
+        if not trainer.fast_dev_run:  # type: ignore[attr-defined]
+            # Best goes first: a kill between the two repeats this epoch, and loses nothing.
+            if is_best:
+                trainer.save_checkpoint(self.folder / BEST, weights_only=True)
+            trainer.save_checkpoint(self.folder / LAST, weights_only=False)
         if trainer.is_global_zero:
             say(line)
 

@@ -1,66 +1,132 @@
-"""The one LightningDataModule: it deals numbered batches out to the ranks."""
+"""The LightningDataModule of training: it owns the data and the episodes."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol, cast
 
-from pytorch_lightning import LightningDataModule, Trainer
-from torch.utils.data import DataLoader, Sampler
+from rnnp.data.batches import Batches, EpisodeBatches, EpisodeImages, InTurns, ShuffledBatches
+from rnnp.data.datasets import DataSource
+from rnnp.data.features import Features
+from rnnp.data.sampler import EpisodeSpec
+from rnnp.data.sources.feature_file import FeatureFile
+from rnnp.engine.embedding import Embedder
+from rnnp.engine.loaders import BatchData
+from rnnp.errors import InputError, require_count, require_share
+from rnnp.nets.backbone import Backbone, Geometry
 
-from rnnp.data.batches import Batches
+
+@dataclass(frozen=True)
+class Validation:
+    """The episodes of validation classes that choose the best epoch. None is as in training."""
+
+    episodes: int = 500
+    ways: int | str | None = None  # Or "all".
+    shots: int | None = None
+    queries: int | None = None
+    noise: float | None = None  # None: clean for a backbone, and as in training for a tester.
+
+    def __post_init__(self) -> None:
+        require_count("validation.episodes", self.episodes)
+        for name, minimum in ("ways", 2), ("shots", 1), ("queries", 1):
+            if (value := getattr(self, name)) is not None and (name, value) != ("ways", "all"):
+                require_count(f"validation.{name}", value, minimum)
+        if self.noise is not None:
+            require_share("validation.noise", self.noise, zero=True)
+
+    def spec(self, training: EpisodeSpec, classes: int) -> EpisodeSpec:
+        """`classes` counts those of the validation split."""
+        own: dict[str, Any] = {k: v for k, v in vars(self).items() if v is not None}
+        del own["episodes"]
+        if self.ways == "all":
+            own["ways"] = classes
+        return replace(training, **own)
 
 
-class FewShotData(LightningDataModule):
+class Trainable(Protocol):
+    def check(self, data: "FewShotData") -> None: ...
+
+    def batches(self, data: "FewShotData") -> tuple[Batches, Batches]: ...
+
+
+class FewShotData(BatchData):
+    """The model that it is fitted with picks its training and validation batches from the methods.
+
+    Args:
+        source: The data set.
+        spec: The training episodes. Its seed also seeds each step.
+        episodes: Per epoch.
+        validation: How the validation episodes differ.
+        workers: Processes that prepare batches.
+        embedder: How images pass through a backbone outside training steps.
+    """
+
     def __init__(
         self,
-        train: Batches | None = None,
-        val: Batches | None = None,
-        test: Batches | None = None,
+        source: DataSource,
+        spec: EpisodeSpec = EpisodeSpec(),
+        episodes: int = 1000,
+        validation: Validation = Validation(),
         workers: int = 0,
+        embedder: Embedder = Embedder(),
     ) -> None:
-        super().__init__()
-        self.train, self.val, self.test, self.workers = train, val, test, workers
+        super().__init__(workers=workers)
+        require_count("episodes", episodes)
+        self.source, self.spec, self.episodes = source, spec, episodes
+        self.validation, self.embedder = validation, embedder
+        self._model: Trainable | None = None
 
-    def train_dataloader(self) -> DataLoader:
-        return self._loader(self.train, _Onward)
-
-    def val_dataloader(self) -> DataLoader:
-        return self._loader(self.val, _Once)
-
-    def test_dataloader(self) -> DataLoader:
-        return self._loader(self.test, _Once)
-
-    def _loader(self, batches: Batches | None, order: type["_Once"]) -> DataLoader:
-        assert batches is not None
+    def setup(self, stage: str) -> None:
         assert self.trainer is not None
-        return DataLoader(
-            batches,
-            batch_size=None,
-            sampler=order(len(batches), self.trainer),
-            num_workers=self.workers,
-            persistent_workers=self.workers > 0,
-            pin_memory=self.trainer.strategy.root_device.type == "cuda",
+        self.prepare_for(cast(Trainable, self.trainer.lightning_module))
+
+    def prepare_for(self, model: Trainable) -> None:
+        """Decode and embed what `model` needs. Called before `fit`, it spares each rank that."""
+        if model is not self._model:
+            model.check(self)
+            self.train, self.val = model.batches(self)
+            self._model = model
+
+    def classes(self, geometry: Geometry) -> int:
+        """How many the training split has."""
+        return len(self.source.open("train", geometry).classes)
+
+    def labelled_images(self, geometry: Geometry, batch_size: int) -> Batches:
+        return ShuffledBatches(self.source.open("train", geometry), batch_size, self.spec.seed)
+
+    def image_episodes(self, geometry: Geometry) -> Batches:
+        """One a batch."""
+        images = self.source.open("train", geometry)
+        return EpisodeBatches(images, self.spec, self.episodes, size=1, endless=True)
+
+    def validation_images(self, geometry: Geometry) -> EpisodeImages:
+        images = self.source.open("val", geometry)
+        spec = self.validation.spec(replace(self.spec, noise=0), len(images.classes))
+        return EpisodeImages(images, spec, self.validation.episodes, self.embedder.batch)
+
+    def features(
+        self, split: str, backbone: Backbone | None, per_class: int | None = None
+    ) -> Features:
+        """Of `train` or `val`: a feature file's, or those of a frozen backbone."""
+        if isinstance(self.source, FeatureFile):
+            return self._file_splits[split]
+        if backbone is None:
+            raise InputError("These are images: give the model a network to embed them with.")
+        return self.embedder(self.source.open(split, backbone.geometry), backbone.eval(), per_class)
+
+    def feature_episodes(
+        self, split: str, features: Features, noises: Sequence[float], batch_size: int
+    ) -> Batches:
+        """The batches take the `noises` in turn."""
+        specs, episodes = [replace(self.spec, noise=noise) for noise in noises], self.episodes
+        if split == "val":
+            specs = [self.validation.spec(spec, len(features.classes)) for spec in specs]
+            episodes = self.validation.episodes
+        return InTurns(
+            [EpisodeBatches(features, spec, episodes, batch_size, endless=True) for spec in specs]
         )
 
-
-class _Once(Sampler[int]):
-    """Every batch. A rank left short repeats one, which is harmless: results go by row number."""
-
-    def __init__(self, batches: int, trainer: Trainer) -> None:
-        self.batches, self.trainer = batches, trainer
-
-    def __len__(self) -> int:
-        return math.ceil(self.batches / self.trainer.world_size)
-
-    def __iter__(self) -> Iterator[int]:
-        return (number % self.batches for number in self._numbers(first_step=0))
-
-    def _numbers(self, first_step: int) -> Iterator[int]:
-        for step in range(first_step, first_step + len(self)):
-            yield step * self.trainer.world_size + self.trainer.global_rank
-
-
-class _Onward(_Once):
-    """New batches at every step. Counting from the step lets a resumed run take the same ones."""
-
-    def __iter__(self) -> Iterator[int]:
-        return self._numbers(self.trainer.global_step * self.trainer.accumulate_grad_batches)
+    @cached_property
+    def _file_splits(self) -> dict[str, Features]:
+        assert isinstance(self.source, FeatureFile)
+        return self.source.training_splits(self.spec.ways)

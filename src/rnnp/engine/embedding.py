@@ -1,6 +1,9 @@
 """Passing each image of a store through a backbone once, on any number of devices."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,35 +14,40 @@ from rnnp.data.batches import ImageBatches
 from rnnp.data.cache import cached_features, save_values
 from rnnp.data.features import Features
 from rnnp.data.store import ImageStore
-from rnnp.engine import Config
-from rnnp.engine.datamodule import FewShotData
+from rnnp.engine.loaders import BatchData
 from rnnp.engine.rows import Rows
-from rnnp.engine.trainer import build_tester_trainer
+from rnnp.engine.trainer import HARDWARE, build_trainer
 from rnnp.nets.backbone import Backbone
 
 
-def embed_store(
-    store: ImageStore, backbone: Backbone, config: Config, per_class: int | None = None
-) -> Features:
-    """The features of the store, or of each class's first images, from the cache if it has them."""
-    by_class = np.split(np.arange(len(store)), np.cumsum([*store.counts.values()])[:-1])
-    rows = np.concatenate([own[:per_class] for own in by_class])
-    precision = str(config["trainer"]["precision"])
+@dataclass(frozen=True)
+class Embedder:
+    batch: int = 32
+    workers: int = 0
+    trainer: Mapping[str, Any] = field(default_factory=dict)  # Arguments of Lightning's Trainer.
 
-    def run(path: Path) -> None:
-        batches = ImageBatches(store, torch.tensor(rows), config["embedding_batch"])
-        trainer = build_tester_trainer(config["trainer"], "Embedding images", precision)
-        data = FewShotData(test=batches, workers=config["workers"])
-        trainer.test(Embedding(backbone, len(rows), path), data, verbose=False)
+    def __call__(
+        self, store: ImageStore, backbone: Backbone, per_class: int | None = None
+    ) -> Features:
+        """The features of the store, or of each class's first images, through the cache."""
+        by_class = np.split(np.arange(len(store)), np.cumsum([*store.counts.values()])[:-1])
+        rows = np.concatenate([own[:per_class] for own in by_class])
+        settings = {"devices": 1, "precision": "32-true"}
+        settings |= {key: self.trainer[key] for key in HARDWARE if key in self.trainer}
 
-    return cached_features(store, rows, backbone, precision, run)
+        def run(path: Path) -> None:
+            trainer = build_trainer(settings, "Embedding images", inference_mode=False)
+            batches = ImageBatches(store, torch.tensor(rows), self.batch)
+            module = Embedding(backbone, Rows(len(rows), backbone.dim, trainer.world_size), path)
+            trainer.test(module, BatchData(test=batches, workers=self.workers), verbose=False)
+
+        return cached_features(store, rows, backbone, str(settings["precision"]), run)
 
 
 class Embedding(LightningModule):
-    def __init__(self, backbone: Backbone, images: int, path: Path) -> None:
+    def __init__(self, backbone: Backbone, features: Rows, path: Path) -> None:
         super().__init__()
-        self.backbone, self.path = backbone, path
-        self.features = Rows(images, backbone.dim)
+        self.backbone, self.features, self.path = backbone, features, path
 
     def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
         rows, images = batch

@@ -8,16 +8,20 @@ from typing import Any
 
 import wandb
 
-from rnnp.engine import Config
 from rnnp.engine.tracking import tracked
 
 
 def log_report(
-    tables: Mapping[str, list[list[Any]]], figures: Mapping[str, Path], config: Config, folder: Path
+    tables: Mapping[str, list[list[Any]]],
+    figures: Mapping[str, Path],
+    options: Mapping[str, Any],
+    folder: Path,
 ) -> None:
-    """Log `tables` (each a header, then rows) and PNG `figures`. Only `config["wandb"]` is used."""
-    options = {"wandb": config["wandb"]}
-    with _staging_in(folder), tracked(options, folder, "report", "report") as run:
+    """Log `tables` (each a header, then rows) and PNG `figures`. `options` are `wandb.*`."""
+    with (
+        _staging_in(folder),
+        tracked(options, folder, "report", "report", {"wandb": options}) as run,
+    ):
         media: dict[str, Any] = {
             f"tables/{name}": wandb.Table(columns=header, data=rows, allow_mixed_types=True)
             for name, (header, *rows) in tables.items()

@@ -10,8 +10,8 @@ class Rows(Metric):
 
     table: Tensor
 
-    def __init__(self, rows: int, columns: int) -> None:
-        super().__init__()
+    def __init__(self, rows: int, columns: int, ranks: int = 1) -> None:
+        super().__init__(sync_on_compute=ranks > 1)
         self.add_state("table", torch.full((rows, columns), -torch.inf), dist_reduce_fx="max")
 
     def update(self, numbers: Tensor, values: Tensor) -> None:

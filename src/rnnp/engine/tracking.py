@@ -1,21 +1,27 @@
 """One W&B run per job. Offline unless the user opts in, and never a prompt."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import wandb
 
-from rnnp.engine import Config
 from rnnp.errors import InputError
 from rnnp.process import is_follower
 
 
 @contextmanager
-def tracked(config: Config, folder: Path, job_type: str, name: str) -> Iterator[wandb.Run]:
-    """A run whose files go in `folder`/wandb. It is marked as failed if the block raises."""
-    options = config["wandb"] | ({"mode": "disabled"} if is_follower() else {})
+def tracked(
+    options: Mapping[str, Any], folder: Path, job_type: str, name: str, record: Mapping[str, Any]
+) -> Iterator[wandb.Run]:
+    """A run whose files go in `folder`/wandb. It is marked as failed if the block raises.
+
+    `options` are the `wandb.*` settings, and `record` is what the run shows as its config.
+    """
+    if is_follower():
+        options = {**options, "mode": "disabled"}
     if options["mode"] != "online":
         # W&B's own crash reports would leave the machine even from an offline run.
         os.environ["WANDB_ERROR_REPORTING"] = "false"
@@ -25,7 +31,7 @@ def tracked(config: Config, folder: Path, job_type: str, name: str) -> Iterator[
         dir=folder,
         name=name,
         job_type=job_type,
-        config=dict(config),
+        config=dict(record),
         reinit="create_new",
         settings=wandb.Settings(
             silent=True,

@@ -2,17 +2,17 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from tqdm import tqdm
 
 from rnnp.console import progress
-from rnnp.engine import Config
 from rnnp.engine.checkpointing import AtomicCheckpointIO
 from rnnp.errors import InputError
 from rnnp.process import exit_on_sigterm, launched_ranks, reuse_freed_memory
@@ -21,8 +21,9 @@ DEFAULTS = {
     "logger": False,
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
-    "enable_progress_bar": False,
 }
+# Of a Trainer's arguments, those that say where and how it computes.
+HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "precision", "deterministic")
 # Advice that doesn't apply here, or that a dependency gives to another.
 NEEDLESS_WARNINGS = (
     ".*does not have many workers",
@@ -35,21 +36,23 @@ NEEDLESS_WARNINGS = (
 )
 
 
-def _prepare_process() -> None:
+def prepare_process() -> None:
+    """For a process that runs jobs. A notebook keeps its own signals and Lightning's messages."""
     exit_on_sigterm()
     reuse_freed_memory()
     for package in "pytorch_lightning", "lightning_fabric":
         logging.getLogger(package).setLevel(logging.WARNING)
+    logging.getLogger("pytorch_lightning.profilers").setLevel(logging.INFO)  # Its profile.
     for message in NEEDLESS_WARNINGS:
         warnings.filterwarnings("ignore", message)
 
 
 def build_trainer(
-    settings: Config, title: str, callbacks: Sequence[Callback] = (), **options: Any
+    settings: Mapping[str, Any], title: str, callbacks: Sequence[Callback] = (), **options: Any
 ) -> Trainer:
     """`settings` are the user's `trainer.*`; `options` are the caller's defaults."""
-    _prepare_process()
-    options = {**DEFAULTS, **options, **settings}
+    has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+    options = {**DEFAULTS, "enable_progress_bar": has_bar, **options, **settings}
     plugins: list[Any] = [AtomicCheckpointIO()]
     if launched_ranks() is None:
         plugins.append(LightningEnvironment())
@@ -61,7 +64,7 @@ def build_trainer(
         return Trainer(
             callbacks=[*callbacks, Progress(title)],
             plugins=plugins,
-            enable_checkpointing=bool(callbacks),
+            enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
             use_distributed_sampler=False,
             **options,
         )
@@ -70,12 +73,7 @@ def build_trainer(
         raise InputError(f"Lightning refuses the trainer.* settings: {cause}") from error
 
 
-def build_tester_trainer(settings: Config, title: str, precision: str = "32-true") -> Trainer:
-    """For a pass with no training of its own. Gradients stay possible: some testers fine-tune."""
-    return build_trainer({**settings, "precision": precision}, title, inference_mode=False)
-
-
-def _device_count(options: Config) -> int:
+def _device_count(options: Mapping[str, Any]) -> int:
     devices = options.get("devices", 1)
     if devices in ("auto", -1):
         return 1 if options.get("accelerator") == "cpu" else torch.cuda.device_count()
@@ -89,7 +87,7 @@ class Progress(Callback):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        _prepare_process()  # Unpickling is the first thing that a spawned rank does.
+        prepare_process()  # Unpickling is the first thing that a spawned rank does.
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open(
@@ -100,7 +98,7 @@ class Progress(Callback):
         self._open(trainer, self.title, trainer.num_test_batches[0])
 
     def _open(self, trainer: Trainer, title: str, batches: float) -> None:
-        if trainer.is_global_zero:
+        if trainer.is_global_zero and not trainer.progress_bar_callback:
             self._bar = progress(title, total=int(batches), unit="batch")
 
     def _advance(self, *_: Any, **__: Any) -> None:

@@ -10,13 +10,11 @@ import numpy as np
 import torch
 
 from rnnp import pretrained
-from rnnp.data.datasets import open_images
 from rnnp.data.features import write_features
-from rnnp.engine.embedding import embed_store
+from rnnp.data.sources.benchmark_copy import BenchmarkCopy
+from rnnp.engine.embedding import Embedder
 from rnnp.files import atomic_write
 from rnnp.nets.checkpoint import METADATA, Checkpoint, read_checkpoint
-
-EMBEDDING = {"trainer": {"precision": "32-true", "devices": 1}, "embedding_batch": 32, "workers": 0}
 
 
 def bundle(run: Path) -> None:
@@ -33,9 +31,9 @@ def bundle(run: Path) -> None:
 def _bundle_features(checkpoint: Checkpoint, split: str) -> str:
     """Write the split's features in half precision, and return its images' fingerprint."""
     backbone = checkpoint.network().backbone
-    images = open_images(checkpoint.metadata["data"], split, backbone.preprocessing.geometry)
+    images = BenchmarkCopy(**checkpoint.metadata["data"]).open(split, backbone.geometry)
     path = pretrained.features_path(checkpoint.model, split)
-    write_features(path, embed_store(images, backbone, EMBEDDING), np.float16)
+    write_features(path, Embedder()(images, backbone), np.float16)
     return images.fingerprint
 
 

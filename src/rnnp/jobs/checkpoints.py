@@ -1,7 +1,7 @@
 """What `checkpoint=auto` and `checkpoint=bundled` stand for."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,8 @@ from typing import Any
 from rnnp import pretrained
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json
-from rnnp.nets.checkpoint import BEST, FINISHED, FORMAT, read_checkpoint
+from rnnp.migration import upgraded_metadata
+from rnnp.nets.checkpoint import BEST, FINISHED, FORMAT, Role, read_checkpoint
 
 OUTPUTS = Path("outputs")
 Metadata = Mapping[str, Any]
@@ -24,7 +25,7 @@ class Named:
     backbone: dict[str, Any]
     data: dict[str, Any]
 
-    def matches(self, metadata: Metadata) -> bool:
+    def matches(self, metadata: Metadata, same_anywhere: Callable[[str], bool]) -> bool:
         identifying = [
             (self.model, metadata["model"]["name"]),
             (self.backbone.get("family"), metadata["backbone"]["family"]),
@@ -32,7 +33,7 @@ class Named:
             (self.data.get("name"), metadata["data"]["name"]),
         ]
         # A benchmark is the same wherever it lies; any other data is known by its path.
-        if not metadata["data"]["name"].endswith("_imagenet"):
+        if not same_anywhere(metadata["data"]["name"]):
             identifying.append((self.data.get("path"), metadata["data"].get("path")))
             identifying.append((self.data.get("download") or None, None))
         return all(named in (None, found) for named, found in identifying)
@@ -41,7 +42,9 @@ class Named:
 class Checkpoints:
     """Looks each file and folder up once, so that all jobs of a sweep see the same ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, same_anywhere: Callable[[str], bool]) -> None:
+        """`same_anywhere` says of a data set's name whether it is a benchmark's."""
+        self._same_anywhere = same_anywhere
         self._metadata_by_path: dict[Path, Metadata] = {}
 
     def resolve(self, setting: str, named: Named) -> tuple[str, Metadata]:
@@ -50,19 +53,20 @@ class Checkpoints:
             model = named.model or pretrained.MODELS[0]
             if model not in pretrained.MODELS:
                 raise InputError(f"No {model} model is bundled: use model=protonet or model=feat.")
-            return setting, self._metadata(pretrained.checkpoint_path(model))
+            return setting, self.metadata(pretrained.checkpoint_path(model))
         if setting == "auto":
             return self._automatic(named)
         path = Path(setting).expanduser().absolute()
         path = path / BEST if path.is_dir() else path
-        return str(path), self._metadata(path)
+        return str(path), self.metadata(path)
 
     def _automatic(self, named: Named) -> tuple[str, Metadata]:
         for folder, metadata in self._finished_runs:
-            if named.matches(metadata):
+            if named.matches(metadata, self._same_anywhere):
                 return self.resolve(str(folder), named)
         for model in pretrained.MODELS:
-            if named.matches(metadata := self._metadata(pretrained.checkpoint_path(model))):
+            metadata = self.metadata(pretrained.checkpoint_path(model))
+            if named.matches(metadata, self._same_anywhere):
                 return pretrained.BUNDLED, metadata
         settings = {
             "model": named.model,
@@ -73,20 +77,21 @@ class Checkpoints:
         }
         wanted = " ".join(f"{key}={value}" for key, value in settings.items() if value)
         raise InputError(
-            f"No finished ProtoNet or FEAT run under {OUTPUTS}/, and no bundled model, has "
+            f"No finished run under {OUTPUTS}/, and no bundled model, has "
             f"{wanted}: train one with `python train.py {wanted}`, or name a checkpoint."
         )
 
     @cached_property
     def _finished_runs(self) -> list[tuple[Path, Metadata]]:
-        """Of ProtoNet and FEAT, newest first."""
+        """Of the models that can be tested, newest first."""
         runs = [
-            (folder, read_versioned_json(folder / FINISHED, FORMAT)) for folder in _run_folders()
+            (folder, upgraded_metadata(read_versioned_json(folder / FINISHED, FORMAT)))
+            for folder in _run_folders()
         ]
-        episodic = [run for run in runs if run[1]["model"]["name"] in pretrained.MODELS]
+        episodic = [run for run in runs if run[1]["role"] == Role.MODEL]
         return sorted(episodic, key=lambda run: run[1]["finished"], reverse=True)
 
-    def _metadata(self, path: Path) -> Metadata:
+    def metadata(self, path: Path) -> Metadata:
         if path not in self._metadata_by_path:
             self._metadata_by_path[path] = read_checkpoint(path).metadata
         return self._metadata_by_path[path]

@@ -1,117 +1,168 @@
-"""Refusing a job's config before any job runs."""
+"""Refusing a job's config before any job runs, mostly by building its parts."""
 
 import inspect
-from typing import Any
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
 
 from rnnp import pretrained
-from rnnp.data.datasets import check_images, has_images
-from rnnp.data.sampler import EpisodeSpec
+from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.errors import InputError, require_choice, require_count, require_flag
 from rnnp.jobs.checkpoints import Metadata
-from rnnp.jobs.instantiate import build_tester
+from rnnp.jobs.instantiate import (
+    Config,
+    instantiate_each,
+    instantiate_source,
+    instantiate_spec,
+    instantiate_tester,
+)
 from rnnp.process import launched_ranks
 
-Config = dict[str, Any]
-
+ACCELERATORS = ("auto", "cpu", "gpu", "cuda", "mps", "tpu")
 PRECISIONS = ("32-true", "16-mixed", "bf16-mixed", "32", "16", "bf16")
 MOST_EPISODES = 10_000_000
-FOLDER_SPLIT_KEYS = ("seed", "val_share", "test_share", "depth")
 RESERVED_TRAINER_KEYS = {
     **dict.fromkeys(
-        ("limit_val_batches", "limit_test_batches", "fast_dev_run", "overfit_batches"),
+        ("limit_val_batches", "limit_test_batches", "overfit_batches"),
         "would score only part of the episodes: lower episodes or validation.episodes instead",
     ),
     **dict.fromkeys(
-        ("callbacks", "plugins", "logger", "enable_checkpointing", "use_distributed_sampler"),
+        ("plugins", "enable_checkpointing", "use_distributed_sampler"),
         "is managed by rnnp: leave it out",
     ),
+    "callbacks": "is a group of its own: write callbacks=NAME",
+    "logger": "is a group of its own: write logger=NAME",
 }
 
 
 def check_common(config: Config) -> None:
-    EpisodeSpec.from_config(config)
+    instantiate_spec(config)
     for key, minimum in ("episodes", 1), ("workers", 0), ("embedding_batch", 1):
         require_count(key, config[key], minimum)
     if config["episodes"] > MOST_EPISODES:
         raise InputError(f"episodes={config['episodes']} is over the limit of {MOST_EPISODES:,}.")
     require_choice("wandb.mode", config["wandb"]["mode"], ("offline", "online", "disabled"))
-    _check_trainer(config["trainer"])
+    _check_devices(config["trainer"])
+    _check_trainer(config)
 
 
-def _check_trainer(settings: Config) -> None:
+def _check_devices(settings: Config) -> None:
+    """By name alone, since a job may run on a machine with other devices than this one."""
+    require_choice("trainer.accelerator", settings.get("accelerator", "auto"), ACCELERATORS)
     require_choice("trainer.precision", str(settings["precision"]), PRECISIONS)
-    require_count("trainer.max_epochs", settings.get("max_epochs", 1))
-    for key in settings.keys() - {"accelerator", "devices", "precision", "max_epochs"}:
-        from pytorch_lightning import Trainer  # Slow to import, so only for an unusual key.
+    require_count("trainer.num_nodes", nodes := settings.get("num_nodes", 1))
+    devices, launched = settings["devices"], launched_ranks()
+    if devices not in ("auto", -1) and not isinstance(devices, list):
+        require_count("trainer.devices", devices)
+        if launched and devices * nodes != launched.total:
+            raise InputError(
+                f"{launched.total} processes were launched, for {devices * nodes} devices: set "
+                "trainer.devices to the processes per node, and trainer.num_nodes."
+            )
 
+
+def _check_trainer(config: Config) -> None:
+    settings = config["trainer"]
+    require_count("trainer.max_epochs", settings.get("max_epochs", 1))
+    unusual = settings.keys() - {"accelerator", "devices", "precision", "max_epochs"}
+    if not (unusual or config.get("callbacks") or config.get("logger")):
+        return
+    # Lightning is slow to import, and a sweep's thousands of jobs seldom need it here.
+    from pytorch_lightning import Callback, Trainer
+    from pytorch_lightning.loggers import Logger
+    from pytorch_lightning.strategies import StrategyRegistry
+
+    from rnnp.engine.trainer import HARDWARE, build_trainer, prepare_process
+
+    for key in unusual:
         if key in RESERVED_TRAINER_KEYS:
             raise InputError(f"trainer.{key} {RESERVED_TRAINER_KEYS[key]}.")
         if key not in inspect.signature(Trainer.__init__).parameters:
             raise InputError(
                 f"Unknown key 'trainer.{key}': use an argument of Lightning's Trainer."
             )
-    devices, launched = settings["devices"], launched_ranks()
-    if launched and isinstance(devices, int) and devices > 0:
-        expected = devices * settings.get("num_nodes", 1)
-        if expected != launched.total:
-            raise InputError(
-                f"{launched.total} processes were launched, for {expected} devices: set "
-                "trainer.devices to the processes per node, and trainer.num_nodes."
-            )
+    strategies = "auto", *StrategyRegistry.available_strategies()
+    require_choice("trainer.strategy", settings.get("strategy", "auto"), strategies)
+    prepare_process()
+    with tempfile.TemporaryDirectory() as folder:
+        instantiate_each("logger", config, Logger, Path(folder))  # type: ignore[type-abstract]
+        callbacks = instantiate_each("callbacks", config, Callback, Path(folder))
+        portable = {key: value for key, value in settings.items() if key not in HARDWARE}
+        build_trainer(portable, "", callbacks, accelerator="cpu", devices=1)
 
 
-def check_training(config: Config) -> None:
-    if config["data"]["name"] == "features":
-        raise InputError("Training needs images, and data=features has none: name other data.")
-    if config["init"] in ("required", "auto"):
-        raise InputError("This needs a run to start from: add init=FOLDER, or a checkpoint.")
-    model = config["model"]["name"]
-    if config["noise"] and model not in pretrained.MODELS:
-        raise InputError(f"noise has no effect on model={model}: leave it out.")
-    for key in "shots", "queries", "episodes":
-        require_count(f"validation.{key}", config["validation"][key])
-    check_images(config["data"])
+def check_training(config: Config, typed: Collection[str]) -> None:
+    """`typed` holds the keys that the job's settings name."""
+    from rnnp.jobs.training import instantiate_data, instantiate_learner  # Imports Lightning.
+
+    data = instantiate_data(config)
+    learner = instantiate_learner(config, data, to_check=True)
+    learner.check(data)
+    data.source.check()
+    # An experiment may set the noise too, which is off by default.
+    named = [*typed, "noise"] if config["noise"] else typed
+    for key, remedy in learner.ignored_settings(data).items():
+        refuse_ignored(config, named, key, remedy)
+
+
+def refuse_ignored(config: Config, named: Collection[str], key: str, remedy: str) -> None:
+    """Refuse `key`, and any key under it."""
+    for given in named:
+        if key in (given, given.partition(".")[0]):
+            raise InputError(f"{given} has no effect on model={config['model']['name']}: {remedy}.")
 
 
 def check_test(config: Config, metadata: Metadata) -> None:
     """`metadata` is the checkpoint's."""
     require_choice("split", config["split"], ("test", "val"))
     require_flag("normalize", config["normalize"])
-    if config["normalize"] and (config["model"] or {}).get("name") == "feat":
+    if config["normalize"] and metadata["adapts"]:
         raise InputError(
             "normalize=true doesn't suit FEAT, whose adapter expects raw features: "
             "use model=protonet, or leave normalize out."
         )
-    _check_test_data(config, metadata)
-    tester = build_tester(config["tester"])
-    tester.check(config["ways"], config["shots"])
-    name, data = config["tester"]["name"], config["data"]
-    if tester.needs_pixels and (data["name"] == "features" or not has_images(data)):
+    has_images = _check_test_data(config, metadata)
+    node = config["tester"]
+    if node.get("weights", True) is None:
         raise InputError(
-            f"tester={name} needs the images, and only features are here: "
+            f"tester={node['name']} needs its trained weights: set tester.weights to its run, "
+            f"which `train.py model=tester tester={node['name']}` makes."
+        )
+    tester = instantiate_tester(node)
+    tester.check(config["ways"], config["shots"])
+    if tester.needs_pixels and not has_images:
+        raise InputError(
+            f"tester={node['name']} needs the images, and only features are here: "
             "give a data set of images, as in data=mini_imagenet data.path=FOLDER."
         )
     if tester.needs_pixels and config["normalize"]:
-        raise InputError(f"tester={name} makes its own features: leave normalize out.")
+        raise InputError(f"tester={node['name']} makes its own features: leave normalize out.")
 
 
-def _check_test_data(config: Config, metadata: Metadata) -> None:
+def _check_test_data(config: Config, metadata: Metadata) -> bool:
+    """Return whether the job has images."""
     data, trained_on = config["data"], metadata["data"] or {}
-    if data["name"] == "features":
-        if not data["path"]:
-            raise InputError("data=features needs a file: add data.path=FILE.npz.")
-        return
-    if data["name"] == "folder" and data["path"] == trained_on.get("path"):
-        for key in FOLDER_SPLIT_KEYS:
-            if data[key] != trained_on.get(key, data[key]):
-                raise InputError(
-                    f"The checkpoint was trained on this folder with data.{key}={trained_on[key]}, "
-                    f"and another split would test on its training classes: leave data.{key} out."
-                )
+    source = instantiate_source(data)
+    if isinstance(source, FeatureFile):
+        if source.val_path:
+            raise InputError("data.val_path has no effect on a test: give that file as data.path.")
+    elif instantiate_spec(config).noise_model().reads_given_labels:
+        raise InputError(
+            "This corruption needs real noisy labels: use data=features with a file that has a "
+            "`given_labels` array."
+        )
+    is_same = all(data.get(key) == trained_on.get(key) for key in ("name", "path"))
+    for key in source.split_settings if is_same else ():
+        if data[key] != trained_on.get(key, data[key]):
+            raise InputError(
+                f"The checkpoint was trained on this data with data.{key}={trained_on[key]}, "
+                f"and another split would test on its training classes: leave data.{key} out."
+            )
     has_bundled_features = (
         config["checkpoint"] == pretrained.BUNDLED
         and data["name"] == trained_on["name"]
-        and config["backbone"] == metadata["backbone"]
+        and config["backbone"].items() >= metadata["backbone"].items()
     )
-    if has_images(data) or not has_bundled_features:
-        check_images(data)
+    if source.has_images or not has_bundled_features:
+        source.check()
+    return source.has_images

@@ -1,40 +1,160 @@
-"""Building the tester that a config describes."""
+"""Building each part from its node of a job's config: a `_target_`, and the arguments for it.
+
+Unlike Hydra's `instantiate`, this holds each target to its part's base class, and any fault in a
+YAML file becomes one line. Only configs name targets. A checkpoint never does.
+"""
 
 import inspect
 import pkgutil
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
 
+from torch import nn
+
+from rnnp.arguments import accepted, storable, takes
+from rnnp.data.corruption import Corruption
+from rnnp.data.datasets import DataSource
+from rnnp.data.sampler import EpisodeSpec
 from rnnp.episode import Tester
-from rnnp.errors import InputError
-from rnnp.testers.assignment import Assignment
-from rnnp.testers.hybrids import Hybrids
+from rnnp.errors import InputError, describe
+from rnnp.fingerprint import fingerprint
+from rnnp.nets.backbone import Backbone
+from rnnp.nets.weights import load_state_dict_file
+from rnnp.testers.learned import load_meta_trained, read_meta_trained
+
+Config = dict[str, Any]
+"""A job's whole config, or one node of it, as plain values. It goes no further than `jobs`."""
+
+Part = TypeVar("Part")
+TARGET = "_target_"
+PREPROCESSING = ("image_size", "channels", "mean", "deviation")
 
 
-def build_tester(config: Mapping[str, Any]) -> Tester:
-    settings = {key: value for key, value in config.items() if key != "name"}
-    return _build(settings, (Tester,))
-
-
-def _build(config: Mapping[str, Any], bases: tuple[type, ...]) -> Any:
-    """Like Hydra's `instantiate`, but a stored config can't make it call just any function."""
-    settings = dict(config)
-    target = settings.pop("_target_", None)
-    try:
-        kind = pkgutil.resolve_name(str(target))
-    except (ImportError, ValueError, AttributeError) as error:
+def locate(group: str, node: Config, base: type | None = None) -> Callable[..., Any]:
+    """Import the node's target. With a `base`, it must be a subclass of that."""
+    if not isinstance(node, dict) or not node.get(TARGET):
         raise InputError(
-            f"Cannot import the tester's _target_, {target} ({error.__cause__ or error}): "
-            "put its file in the current folder or in the one given by --config-dir."
-        ) from error
-    if not (inspect.isclass(kind) and issubclass(kind, bases)):
-        wanted = " or ".join(f"{base.__module__}.{base.__name__}" for base in bases)
-        raise InputError(f"The tester's _target_, {target}, must be a subclass of {wanted}.")
-    for key, value in settings.items():
-        if isinstance(value, dict) and "_target_" in value:
-            settings[key] = _build(value, (Tester, Hybrids, Assignment))
+            f"The YAML file for {group} has no _target_: add `_target_: module.Class`."
+        )
     try:
-        inspect.signature(kind).bind(**settings)
-    except TypeError as error:
-        raise InputError(f"The tester's YAML file doesn't fit {target}: {error}.") from error
-    return kind(**settings)
+        target = pkgutil.resolve_name(str(node[TARGET]))
+    except Exception as error:  # Importing runs the user's module.
+        raise InputError(
+            f"Cannot import the _target_ of {group}, {node[TARGET]} ({describe(error)}): check it, "
+            "and put its file in the current folder or in the one given by --config-dir."
+        ) from error
+    if base and not (inspect.isclass(target) and issubclass(target, base)):
+        raise InputError(
+            f"The _target_ of {group}, {node[TARGET]}, must be a subclass of "
+            f"{base.__module__}.{base.__name__}."
+        )
+    if not callable(target):
+        raise InputError(f"The _target_ of {group}, {node[TARGET]}, must be a class or a function.")
+    return target
+
+
+def instantiate(
+    group: str,
+    node: Config,
+    base: type[Part] | None = None,
+    ours: Collection[str] = ("name",),
+    **offered: Any,
+) -> Part:
+    """The target gets `offered`, and the keys in `ours`, only if it names them."""
+    target = locate(group, node, base)
+    arguments = accepted(target, offered) | _arguments(group, node, target, ours)
+    return _call(group, node[TARGET], target, **arguments)
+
+
+def instantiate_source(node: Config) -> DataSource:
+    return instantiate("data", node, DataSource)
+
+
+def instantiate_spec(config: Config) -> EpisodeSpec:
+    node = config["corruption"]
+    kind = locate("corruption", node, Corruption)
+    settings = _arguments("corruption", node, kind, ("name",))
+    return EpisodeSpec(
+        **{key: config[key] for key in ("ways", "shots", "queries", "noise", "seed")},
+        corruption=partial(_call, "corruption", node[TARGET], kind, **settings),
+    )
+
+
+def instantiate_tester(node: Config, **shape: int) -> Tester:
+    """`shape` is the `dim` and `ways` to train it for. Trained weights bring their own."""
+    kind, trained = locate("tester", node, Tester), None
+    if node.get("weights") and not takes(kind, "weights"):
+        trained = read_meta_trained(node["weights"])
+        shape = trained.metadata["network"]
+    tester = instantiate("tester", node, Tester, ("name", "weights"), **shape)
+    if trained:
+        load_meta_trained(tester, trained)
+    return tester
+
+
+def instantiate_backbone(node: Config, *, weights: bool = True) -> Backbone:
+    """Without `weights`, it fetches and loads none, say because a checkpoint's will follow."""
+    built = node | {"pretrained": False} if "pretrained" in node and not weights else node
+    built = {key: value for key, value in built.items() if key != "weights"}
+    backbone: Any = instantiate("backbone", built, None, ("family", "pretrained", *PREPROCESSING))
+    if not isinstance(backbone, nn.Module):
+        raise InputError(f"The _target_ of backbone, {node[TARGET]}, must give a torch.nn.Module.")
+    if not isinstance(backbone, Backbone):
+        given = {key: node[key] for key in PREPROCESSING if node.get(key) is not None}
+        backbone = Backbone.of(backbone, **given)
+        backbone.code_fingerprint = fingerprint(built, _source_of(backbone.body))
+    backbone.settings = storable(node)
+    if weights and node.get("weights"):
+        load_state_dict_file(backbone, node["weights"])
+    return backbone
+
+
+def instantiate_each(group: str, config: Config, base: type[Part], folder: Path) -> list[Part]:
+    """Lightning's callbacks or loggers: a file holds one, or several under names."""
+    node = config.get(group) or {}
+    named = {group: node} if TARGET in node else {f"{group}.{k}": v for k, v in node.items()}
+    return [
+        instantiate(key, each, base, (), save_dir=folder) for key, each in named.items() if each
+    ]
+
+
+def _arguments(
+    group: str, node: Config, target: Callable[..., Any], ours: Collection[str]
+) -> dict[str, Any]:
+    return {
+        key: _nested(f"{group}.{key}", value)
+        for key, value in node.items()
+        if key != TARGET and (key not in ours or takes(target, key))
+    }
+
+
+def _nested(key: str, value: Any) -> Any:
+    if isinstance(value, Mapping) and TARGET in value:
+        return instantiate(key, dict(value), None, ())
+    return [_nested(key, each) for each in value] if isinstance(value, list) else value
+
+
+def _call(group: str, name: str, target: Callable[..., Any], /, **arguments: Any) -> Any:
+    try:
+        inspect.signature(target).bind(**arguments)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The YAML file for {group} doesn't fit {name}: {error}.") from error
+    try:
+        return target(**arguments)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name} refuses the settings of {group}: {describe(error)}") from error
+
+
+def _source_of(body: nn.Module) -> list[str]:
+    """An edit to an outside network's code changes its features, and none of its weights."""
+    sources = []
+    for module in dict.fromkeys(inspect.getmodule(type(layer)) for layer in body.modules()):
+        if module and not module.__name__.startswith("torch."):
+            with suppress(OSError, TypeError):  # It has no source file.
+                sources.append(Path(inspect.getfile(module)).read_text(errors="replace"))
+    return sources

@@ -30,10 +30,9 @@ def run_job(plan: Plan, key: str, command_id: str) -> float | None:
 
             train(config, folder, name)
         else:
-            from rnnp.jobs.instantiate import build_tester
             from rnnp.jobs.testing import run_test
 
-            run_test(config, build_tester(config["tester"]), folder, command_id, name)
+            run_test(config, folder, command_id, name)
         return None if is_follower() else metric(plan, key)
 
 

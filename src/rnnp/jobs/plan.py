@@ -11,6 +11,7 @@ from rnnp.errors import InputError
 from rnnp.files import read_versioned_json, write_json
 from rnnp.fingerprint import fingerprint
 from rnnp.jobs.grid import Axes, Overrides, bare, brings_own_network, spelled
+from rnnp.migration import upgraded_config
 from rnnp.pretrained import BUNDLED
 from rnnp.process import launched_ranks
 from rnnp.results import ERROR, FORMAT, PLAN
@@ -81,7 +82,8 @@ def read_plan(folder: Path) -> Plan:
     stored = read_versioned_json(folder / PLAN, FORMAT)
     if not all(map(_is_inside, stored["jobs"])):
         raise InputError(f"{folder / PLAN} is damaged: start a new run.")
-    return Plan(stored["command"], folder, stored["arguments"], stored["jobs"], stored["overrides"])
+    jobs = {key: upgraded_config(config) for key, config in stored["jobs"].items()}
+    return Plan(stored["command"], folder, stored["arguments"], jobs, stored["overrides"])
 
 
 def resumed_plan(command: str, folder: Path, typed: Axes, changes: dict[str, Any]) -> Plan:
@@ -153,7 +155,7 @@ def _complete(job: Draft, resolver: "Resolver") -> None:
     del job.config["grids"]
     job.config["experiment"] = job.choices.get("experiment")
     try:
-        resolver.complete(job.config, [bare(key) for key in job.overrides])
+        resolver.complete(job.config, [bare(key) for key in job.overrides], job.choices)
     except KeyError as error:
         if deleted := [key for key in job.overrides if key.startswith("~")]:
             raise InputError(f"The job needs {error}: leave out {' '.join(deleted)}.") from error
@@ -162,11 +164,11 @@ def _complete(job: Draft, resolver: "Resolver") -> None:
 
 def _needs_bundled_backbone(config: dict[str, Any]) -> bool:
     """Whether the tester's weights are bundled ones that fit one backbone only."""
-    from rnnp.jobs.instantiate import build_tester
+    from rnnp.jobs.instantiate import instantiate_tester
 
     tester = config.get("tester", {})
     is_bundled = tester.get("weights") == BUNDLED
-    return is_bundled and getattr(build_tester(tester), "backbone_fingerprint", None) is not None
+    return is_bundled and instantiate_tester(tester).backbone_fingerprint is not None
 
 
 def _is_inside(key: str) -> bool:

@@ -1,34 +1,53 @@
-"""Completing each job's config from its checkpoint."""
+"""Completing each job's config from its checkpoint and its parts' YAML files."""
 
+import inspect
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from rnnp import pretrained
-from rnnp.data.datasets import default_image_size
-from rnnp.errors import InputError, require_choice, require_count
+from rnnp.arguments import takes
+from rnnp.data.datasets import DataSource
+from rnnp.data.sources.feature_file import FeatureFile
+from rnnp.errors import InputError, require_choice
+from rnnp.fingerprint import fingerprint
 from rnnp.jobs.checkpoints import Checkpoints, Metadata, Named
-from rnnp.jobs.checks import Config, check_common, check_test, check_training
+from rnnp.jobs.checks import check_common, check_test, check_training, refuse_ignored
 from rnnp.jobs.grid import Groups
-from rnnp.nets.network import SMALLEST_IMAGE
+from rnnp.jobs.instantiate import (
+    TARGET,
+    Config,
+    instantiate_backbone,
+    instantiate_source,
+    locate,
+)
+from rnnp.nets.checkpoint import Role, require_network
 
-BACKBONE_MODELS = ("pretrain", "protonet", "feat")
+PARTS = ("model", "backbone", "data", "corruption", "tester")
+PATHS = ("data.path", "data.val_path", "tester.weights", "model.crowd")
+NO_CHECKPOINT: Metadata = {"model": None, "backbone": {}, "data": None, "adapts": False}
+DEFAULT_TEST_DATA = "mini_imagenet"  # For weights that don't say what they were trained on.
 
 
 class Resolver:
+    """A part is known by the name of its YAML file, which is how a checkpoint finds it again."""
+
     def __init__(self, command: str, groups: Groups) -> None:
         self._command = command
         self._groups = groups
-        self._checkpoints = Checkpoints()
+        self._checkpoints = Checkpoints(self._same_anywhere)
         self._automatic: list[tuple[Named, Config]] = []
-        self._defaults: dict[tuple[str, str], Config] = {}
+        self._files: dict[tuple[str, str], Config] = {}
+        self._sound_backbones: set[str] = set()
 
-    def complete(self, config: Config, typed: Collection[str]) -> None:
-        """`typed` holds the keys that the job's settings name."""
+    def complete(self, config: Config, typed: Collection[str], choices: Mapping[str, Any]) -> None:
+        """`typed` holds the keys that the job's settings name, and `choices` each group's file."""
+        for group in PARTS:
+            self._name_part(config, group, choices.get(group))
         check_common(config)
         config["noise"] = float(config["noise"])
-        for node, key in (config["data"], "path"), (config.get("tester", {}), "weights"):
-            if node.get(key) not in (None, pretrained.BUNDLED):
+        for group, key in (path.split(".") for path in PATHS):
+            if (node := config.get(group) or {}).get(key) not in (None, pretrained.BUNDLED):
                 node[key] = str(Path(str(node[key])).expanduser().absolute())
         if self._command == "train":
             self._complete_training(config, typed)
@@ -40,10 +59,11 @@ class Resolver:
         for part in "data", "backbone":
             found: dict[str, set[str]] = {}
             for named, config in self._automatic:
-                found.setdefault(repr(getattr(named, part)), set()).add(_identify(config[part]))
+                kinds = found.setdefault(repr(getattr(named, part)), set())
+                kinds.add(self._identify(config[part]))
             if any(len(kinds) > 1 for kinds in found.values()):
                 choices = {
-                    f"{c['model']['name']} on {_identify(c[part])} ({c['checkpoint']})"
+                    f"{c['model']['name']} on {self._identify(c[part])} ({c['checkpoint']})"
                     for _, c in self._automatic
                 }
                 raise InputError(
@@ -51,43 +71,83 @@ class Resolver:
                     f"name the {part}, or the checkpoints."
                 )
 
+    def _name_part(self, config: Config, group: str, choice: str | None) -> None:
+        """A file keeps another's name only if it is that part with other settings."""
+        if isinstance(config.get(group), str):  # An experiment may just name the part.
+            config[group] = dict(self._file(group, config[group]))
+        elif choice:
+            node, selector = config[group], _selector(group)
+            name = node.get(selector)
+            if group == "tester":  # Any name will do: it only labels results.
+                node[selector] = name or choice
+            elif name in self._groups.options(group) and name != choice:
+                target = self._file(group, name).get(TARGET)
+                if node.setdefault(TARGET, target) != target:
+                    node[selector] = choice
+            else:
+                node[selector] = choice
+
     def _complete_training(self, config: Config, typed: Collection[str]) -> None:
-        backbone = self._named(config, "backbone", typed)
-        check_training(config)
-        inherited: Config = {}
+        if config["init"] in ("required", "auto"):
+            raise InputError("This needs a run to start from: add init=FOLDER, or a checkpoint.")
+        model = _model_class(config)
+        given = [*typed, *(key for key in ("init", "tester") if config.get(key))]
+        if not takes(model, "tester"):
+            refuse_ignored(config, given, "tester", "to train a tester, add model=tester")
+        elif not config.get("tester"):
+            raise InputError(f"model={config['model']['name']} trains a tester: add tester=NAME.")
+        elif config["tester"].get("weights") and "tester.weights" not in typed:
+            config["tester"]["weights"] = None
+
+        is_file = issubclass(_source_class(config["data"]), FeatureFile)
+        is_frozen = takes(model, "network")
+        if not (is_frozen or takes(model, "backbone")):
+            for key in "backbone", "init":
+                refuse_ignored(config, given, key, "leave it out")
+            config["backbone"] = None
+        elif is_frozen and is_file and not config["init"]:
+            refuse_ignored(config, given, "backbone", "data=features needs none, so leave it out")
+            config["backbone"] = None
+        else:
+            self._complete_start(config, typed, is_frozen)
+        check_training(config, typed)
+
+    def _complete_start(self, config: Config, typed: Collection[str], is_frozen: bool) -> None:
+        """The backbone that a training starts from."""
+        named, metadata = self._named(config, "backbone", typed), NO_CHECKPOINT
         if config["init"] is not None:
             start = Named("protonet", {}, {})
             config["init"], metadata = self._checkpoints.resolve(str(config["init"]), start)
-            _require_backbone(config["init"], metadata)
             if "backbone" not in typed and config["experiment"] is None:
-                del backbone["family"]
-            _require_agreement(config["init"], metadata, None, backbone)
-            inherited = dict(metadata["backbone"])
-            # A size chosen for other data doesn't carry over, unless the backbone stays frozen.
-            other_data = (metadata["data"] or {}).get("name") != config["data"]["name"]
-            if other_data and inherited["family"] != "timm" and config["model"]["name"] != "tranfs":
-                inherited["image_size"] = None
-        config["backbone"] = self._filled("backbone", inherited, backbone)
-        _fill_backbone(config, imported=bool(inherited) and metadata["data"] is None)
+                del named["family"]
+            _require_agreement(config["init"], metadata, None, named)
+        elif is_frozen and not any(map(config["backbone"].get, ("pretrained", "weights"))):
+            raise InputError(
+                "A tester trains on a trained backbone's features: add init=bundled, init=RUN, "
+                "backbone=timm or backbone.weights=FILE, or use data=features."
+            )
+        # A size chosen for other data doesn't carry over, unless the backbone stays frozen.
+        same_data = (metadata["data"] or {}).get("name") == config["data"]["name"]
+        self._fill_backbone(config, metadata, named, keep_size=same_data or is_frozen)
 
     def _complete_test(self, config: Config, typed: Collection[str]) -> None:
         if "init" in config or "validation" in config or "max_epochs" in config["trainer"]:
             raise InputError("These settings are for training: use them with train.py.")
         if unused := [key for key in typed if key.startswith("model.")]:
             raise InputError(f"{unused[0]} has no effect on a test: set it when training.")
+        if trial := config["trainer"].get("fast_dev_run"):
+            config["episodes"] = int(trial)
         model = config["model"].get("name")
-        if model not in (None, *BACKBONE_MODELS):
-            raise InputError(f"model={model} trains a tester: test it with tester={model}.")
+        if model and _model_class(config).role is Role.TESTER:
+            raise InputError(f"model={model} trains a tester: test that with tester=NAME.")
         named = Named(model, *(self._named(config, part, typed) for part in ("backbone", "data")))
         setting = str(config["checkpoint"] or "auto")
-        is_file = named.data.get("name") == "features"
-        is_timm = named.backbone.get("family") == "timm"
+        is_file = "name" in named.data and issubclass(_source_class(config["data"]), FeatureFile)
+        has_own_weights = "pretrained" in config["backbone"] or config["backbone"].get("weights")
 
-        metadata: Metadata = {"model": None, "backbone": {}, "data": None}
-        config["checkpoint"] = None
-        if setting != "auto" or not (is_file or (is_timm and not model)):
+        config["checkpoint"], metadata = None, NO_CHECKPOINT
+        if setting != "auto" or not (is_file or (has_own_weights and not model)):
             config["checkpoint"], metadata = self._checkpoints.resolve(setting, named)
-            _require_backbone(config["checkpoint"], metadata)
             _require_agreement(config["checkpoint"], metadata, model, named.backbone)
             if setting == "auto":
                 self._automatic.append((named, config))
@@ -98,77 +158,132 @@ class Resolver:
             )
 
         config["model"] = metadata["model"] and {"name": metadata["model"]["name"]}
-        trained_on = metadata["data"] or {"name": "mini_imagenet"}
+        trained_on = metadata["data"] or {"name": DEFAULT_TEST_DATA}
         inherited = {key: value for key, value in trained_on.items() if key != "download"}
         config["data"] = self._filled("data", inherited, named.data)
         config["backbone"] = None
         if metadata["backbone"] or named.backbone:
-            config["backbone"] = self._filled("backbone", metadata["backbone"], named.backbone)
-            _fill_backbone(config, imported=bool(metadata["model"]) and metadata["data"] is None)
-        config["tester"].setdefault("name", config["tester"].get("_target_", "").rpartition(".")[2])
+            self._fill_backbone(config, metadata, named.backbone, keep_size=True)
+        self._inherit_tester_settings(config["tester"], typed)
         check_test(config, metadata)
+
+    def _inherit_tester_settings(self, tester: Config, typed: Collection[str]) -> None:
+        """A tester has the settings that its weights were trained with, but for those typed."""
+        if tester.get("weights") in (None, pretrained.BUNDLED):
+            return
+        if takes(locate("tester", tester), "weights"):  # It reads the file for itself.
+            return
+        trained = self._checkpoints.metadata(Path(tester["weights"])).get("tester", {})
+        for key in tester.keys() & trained.keys() - {"name", "weights"}:
+            if not any(f"{name}.".startswith(f"tester.{key}.") for name in typed):
+                tester[key] = _merged(tester[key], trained[key])
+
+    def _fill_backbone(
+        self, config: Config, metadata: Metadata, named: Config, keep_size: bool
+    ) -> None:
+        inherited = metadata["backbone"] and metadata["backbone"] | {"weights": None}
+        backbone = config["backbone"] = self._filled("backbone", inherited, named)
+        if weights := backbone.setdefault("weights", None):
+            backbone["weights"] = str(Path(str(weights)).expanduser().absolute())
+        source = instantiate_source(config["data"])
+        size = inspect.signature(locate("backbone", backbone)).parameters.get("image_size")
+        if not (size and size.default is None):  # Else it has a size of its own, as in timm.
+            if "image_size" not in backbone:
+                raise InputError(
+                    f"The YAML file of backbone={backbone['family']} has no image_size: add one, "
+                    "or `image_size: null` for the data's own."
+                )
+            if inherited and not keep_size and "image_size" not in named:
+                backbone["image_size"] = self._file("backbone", backbone["family"]).get(
+                    "image_size"
+                )
+            if backbone["image_size"] is None:
+                backbone["image_size"] = source.image_size
+        if backbone.get("channels", "rgb") is None:
+            is_imported = inherited and metadata["data"] is None
+            backbone["channels"] = source.feat_channels if is_imported else "rgb"
+        if backbone["weights"] and "pretrained" in backbone:
+            backbone["pretrained"] = False
+        if (key := fingerprint(backbone)) not in self._sound_backbones:
+            instantiate_backbone(backbone, weights=bool(backbone["weights"]))
+            self._sound_backbones.add(key)
 
     def _named(self, config: Config, group: str, typed: Collection[str]) -> Config:
         """The group's settings that were typed, or that an experiment changed."""
         selector = _selector(group)
-        defaults = self._group_defaults(group, config[group][selector])
+        choice = config[group].get(selector)
+        defaults = self._file(group, choice) if choice else {}
         return {
             key: value
             for key, value in config[group].items()
-            if value is not None
+            if (value is not None or defaults.get(key) is not None)
             and (key == selector or f"{group}.{key}" in typed or value != defaults.get(key))
         }
 
     def _filled(self, group: str, inherited: Mapping[str, Any], named: Config) -> Config:
         """The group's defaults, under the checkpoint's settings, under the named ones."""
         selector = _selector(group)
-        choice = named.get(selector) or inherited[selector]
-        defaults = self._group_defaults(group, choice)
-        if extra := named.keys() - defaults.keys():
-            raise InputError(f"{group}={choice} has no setting {group}.{min(extra)}: leave it out.")
-        return defaults | (dict(inherited) if inherited.get(selector) == choice else {}) | named
-
-    def _group_defaults(self, group: str, choice: str | None) -> Config:
+        choice = named.get(selector) or inherited.get(selector)
         if choice is None:
-            return {}
-        if (group, choice) not in self._defaults:
-            self._defaults[group, choice] = self._groups.file(group, choice)
-        return self._defaults[group, choice]
-
-
-def _fill_backbone(config: Config, imported: bool) -> None:
-    backbone, data = config["backbone"], config["data"]
-    if backbone["family"] == "timm":
-        if not backbone["name"]:
+            raise InputError(f"{group}.{min(named)} needs a {group}: add {group}=NAME.")
+        if choice not in self._groups.options(group):
             raise InputError(
-                "backbone=timm needs a model: add backbone.name=resnet18.a1_in1k, say."
+                f"The checkpoint was trained with {group}={choice}, which is not built in: "
+                f"add --config-dir with the folder that holds {group}/{choice}.yaml."
             )
-    else:
-        if backbone["image_size"] is None:
-            backbone["image_size"] = default_image_size(data)
-        # FEAT's copy of tiered-ImageNet is BGR, and its loader doesn't flip it.
-        trained_on_bgr = imported and data["name"] == "tiered_imagenet"
-        backbone["channels"] = backbone["channels"] or ("bgr" if trained_on_bgr else "rgb")
-        require_choice("backbone.channels", backbone["channels"], ("rgb", "bgr"))
-    if backbone["image_size"] is not None:
-        require_count("backbone.image_size", backbone["image_size"], SMALLEST_IMAGE)
+        node = self._file(group, choice)
+        if inherited.get(selector) == choice:
+            node = _merged(node, inherited)
+        target = locate(group, node | named)
+        for key in named.keys() - node.keys():
+            if key != "weights" and not takes(target, key):
+                raise InputError(f"{group}={choice} has no setting {group}.{key}: leave it out.")
+        return node | named
+
+    def _file(self, group: str, choice: str) -> Config:
+        if (group, choice) not in self._files:
+            require_choice(group, choice, self._groups.options(group))
+            settings = self._groups.file(group, choice)
+            self._files[group, choice] = settings | {_selector(group): choice}
+        return self._files[group, choice]
+
+    def _same_anywhere(self, data: str) -> bool:
+        is_known = data in self._groups.options("data")
+        return is_known and _source_class(self._file("data", data)).same_anywhere
+
+    def _identify(self, part: Config) -> str:
+        """A backbone or a data set, by what makes results on it comparable."""
+        name = part.get("name") or part["family"]
+        is_placed = part.get("path") and not self._same_anywhere(name)
+        return f"{name} at {part['path']}" if is_placed else name
 
 
-def _require_backbone(checkpoint: str, metadata: Metadata) -> None:
-    if (model := metadata["model"]["name"]) not in BACKBONE_MODELS:
-        raise InputError(
-            f"{checkpoint} holds a tester, not a backbone: use it as tester={model} "
-            "tester.weights=PATH."
-        )
+def _model_class(config: Config) -> Any:
+    from rnnp.models.learner import Learner  # Imports Lightning, which is slow.
+
+    return locate("model", config["model"], Learner)
+
+
+def _source_class(node: Config) -> Any:
+    return locate("data", node, DataSource)
+
+
+def _merged(file: Any, stored: Any) -> Any:
+    """A checkpoint's values over a YAML file's. Only the file has any `_target_`."""
+    if not (isinstance(file, dict) and isinstance(stored, Mapping)):
+        return stored
+    return file | {key: _merged(file.get(key), value) for key, value in stored.items()}
 
 
 def _require_agreement(
     checkpoint: str, metadata: Metadata, model: str | None, backbone: Config
 ) -> None:
+    require_network(checkpoint, metadata)
     for key, named, held in (
         ("model", model, metadata["model"]["name"]),
         ("backbone", backbone.get("family"), metadata["backbone"]["family"]),
         ("backbone.name", backbone.get("name"), metadata["backbone"].get("name")),
+        ("backbone.weights", backbone.get("weights"), "its own weights"),
     ):
         if named not in (None, held):
             raise InputError(
@@ -178,10 +293,5 @@ def _require_agreement(
 
 
 def _selector(group: str) -> str:
+    """The key that holds the part's name. A backbone's `name` is that of a timm model."""
     return "family" if group == "backbone" else "name"
-
-
-def _identify(part: Config) -> str:
-    """A backbone or a data set, by what makes results on it comparable."""
-    name = part.get("name") or part["family"]
-    return f"{name} at {part['path']}" if name == "folder" else name

@@ -5,54 +5,54 @@ from collections import OrderedDict
 from dataclasses import asdict
 from pathlib import Path
 
-from rnnp.data.batches import EpisodeBatches
-from rnnp.data.sampler import EpisodeSpec
-from rnnp.engine import Config
-from rnnp.engine.datamodule import FewShotData
+import torch
+from pytorch_lightning import Callback
+from pytorch_lightning.loggers import Logger
+
+from rnnp.engine.embedding import Embedder
+from rnnp.engine.loaders import BatchData
 from rnnp.engine.tracking import tracked
-from rnnp.engine.trainer import build_tester_trainer
-from rnnp.episode import Tester
+from rnnp.engine.trainer import build_trainer, prepare_process
 from rnnp.evaluation.module import Evaluation
-from rnnp.evaluation.setup import SETUP_KEYS, LoadedSetup, load_setup
+from rnnp.evaluation.scorer import Scorer
+from rnnp.evaluation.setup import LoadedSetup, load_setup
+from rnnp.jobs.instantiate import (
+    Config,
+    instantiate_backbone,
+    instantiate_each,
+    instantiate_source,
+    instantiate_spec,
+    instantiate_tester,
+)
 from rnnp.results import Result, read_result
 
-MOST_EPISODES_AT_ONCE = 128
-BATCH_ELEMENTS = 2**23
+SETUP_KEYS = ("checkpoint", "model", "backbone", "data", "split")
 SETUPS_KEPT = 2
 
 _setups: OrderedDict[str, LoadedSetup] = OrderedDict()
 
 
-def run_test(config: Config, tester: Tester, folder: Path, command_id: str, name: str) -> Result:
+def run_test(config: Config, folder: Path, command_id: str, name: str) -> Result:
     """Jobs with the same `command_id` share the networks and features that they load."""
-    subject = _shared_setup(config, command_id)
-    tester.check_backbone(subject.backbone_fingerprint)
-    with tracked(config, folder, "test", name) as run:
-        result = evaluate(config, subject, tester, folder)
-        figures = {k: v for k, v in asdict(result).items() if isinstance(v, float)}
+    prepare_process()
+    tester, setup = instantiate_tester(config["tester"]), _shared_setup(config, command_id)
+    spec, episodes = instantiate_spec(config), config["episodes"]
+    scorer = Scorer(tester, setup, spec, episodes, config["normalize"], config)
+    with tracked(config["wandb"], folder, "test", name, config) as run:
+        trainer = build_trainer(
+            config["trainer"] | {"precision": "32-true", "fast_dev_run": False},
+            "Testing",
+            instantiate_each("callbacks", config, Callback, folder),
+            logger=instantiate_each("logger", config, Logger, folder) or False,  # type: ignore[type-abstract]
+            default_root_dir=folder,
+            inference_mode=False,  # Some testers fine-tune.
+        )
+        data = BatchData(test=scorer.batches, workers=config["workers"])
+        trainer.test(Evaluation(scorer, folder), data, verbose=False)
+        result = read_result(folder)
         run.config.update({"subject": asdict(result.subject), "fingerprints": result.fingerprints})
-        run.log({f"test/{key}": value for key, value in figures.items()})
+        run.log(result.logged())
     return result
-
-
-def evaluate(config: Config, subject: LoadedSetup, tester: Tester, folder: Path) -> Result:
-    spec = EpisodeSpec.from_config(config)
-    size = 1 if tester.needs_pixels else episodes_at_once(spec, subject.features.values.shape[1])
-    batches = EpisodeBatches(subject.features, spec, config["episodes"], size)
-    build_tester_trainer(config["trainer"], "Testing").test(
-        Evaluation(config, subject, tester, folder),
-        FewShotData(test=batches, workers=config["workers"]),
-        verbose=False,
-    )
-    return read_result(folder)
-
-
-def episodes_at_once(spec: EpisodeSpec, dim: int) -> int:
-    """Enough to outweigh Lightning's cost per step; few enough that the arrays stay small."""
-    supports, queries = spec.ways * spec.shots, spec.ways * spec.queries
-    gathered = (supports + queries) * dim
-    clustered = supports * spec.shots * spec.ways * queries
-    return max(1, min(MOST_EPISODES_AT_ONCE, BATCH_ELEMENTS // max(gathered, clustered)))
 
 
 def _shared_setup(config: Config, command_id: str) -> LoadedSetup:
@@ -60,5 +60,16 @@ def _shared_setup(config: Config, command_id: str) -> LoadedSetup:
     if key not in _setups:
         while len(_setups) >= SETUPS_KEPT:
             _setups.popitem(last=False)
-        _setups[key] = load_setup(config)
+        checkpoint, backbone = config["checkpoint"], config["backbone"]
+        torch.manual_seed(0)  # A backbone with no trained weights is the same in every job.
+        _setups[key] = load_setup(
+            instantiate_source(config["data"]),
+            config["data"]["name"],
+            config["split"],
+            instantiate_spec(config),
+            backbone and instantiate_backbone(backbone, weights=not checkpoint),
+            checkpoint,
+            config["model"] and config["model"]["name"],
+            Embedder(config["embedding_batch"], config["workers"], config["trainer"]),
+        )
     return _setups[key]

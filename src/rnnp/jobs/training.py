@@ -2,52 +2,102 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import torch
-from pytorch_lightning.loggers import WandbLogger
+from pytorch_lightning import Callback
+from pytorch_lightning.loggers import Logger, WandbLogger
 
-from rnnp.engine import Config
+from rnnp import pretrained
+from rnnp.arguments import storable, takes
+from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.engine.checkpointing import KeepBestAndLast
+from rnnp.engine.datamodule import FewShotData, Validation
+from rnnp.engine.embedding import Embedder
 from rnnp.engine.tracking import tracked
-from rnnp.engine.trainer import build_trainer
+from rnnp.engine.trainer import build_trainer, prepare_process
+from rnnp.errors import InputError
 from rnnp.files import write_json
-from rnnp.models.feat import Feat
+from rnnp.jobs.instantiate import (
+    Config,
+    instantiate,
+    instantiate_backbone,
+    instantiate_each,
+    instantiate_source,
+    instantiate_spec,
+    instantiate_tester,
+    locate,
+)
 from rnnp.models.learner import Learner
-from rnnp.models.pretrain import Pretrain
-from rnnp.models.protonet import ProtoNet
-from rnnp.models.sieve import SieveLearner
-from rnnp.models.tranfs import TranfsLearner
 from rnnp.nets.checkpoint import FINISHED, LAST, read_checkpoint
-
-LEARNERS: dict[str, type[Learner]] = {
-    "pretrain": Pretrain,
-    "protonet": ProtoNet,
-    "feat": Feat,
-    "tranfs": TranfsLearner,
-    "sieve": SieveLearner,
-}
-
-
-def build_learner(config: Config) -> Learner:
-    torch.manual_seed(config["seed"])
-    settings = dict(config["model"])
-    return LEARNERS[settings.pop("name")](config, **settings)
+from rnnp.nets.network import Network
 
 
 def train(config: Config, folder: Path, name: str) -> None:
     """Train into `folder`, going on from its last checkpoint if it has one."""
-    learner = build_learner(config)
-    data = learner.data()
-    last = folder / LAST
-    with tracked(config, folder, "train", name) as run:
+    prepare_process()
+    last, is_trial = folder / LAST, config["trainer"].get("fast_dev_run")
+    if is_trial and last.exists():
+        raise InputError("trainer.fast_dev_run is for a new run: leave it out when resuming.")
+    data = instantiate_data(config)
+    learner = instantiate_learner(config, data)
+    data.prepare_for(learner)
+    callbacks = instantiate_each("callbacks", config, Callback, folder)
+    loggers = instantiate_each("logger", config, Logger, folder)  # type: ignore[type-abstract]
+    with tracked(config["wandb"], folder, "train", name, config) as run:
+        # A spawned rank can't attach to a disabled run, and would start one of its own.
+        if not run.disabled:
+            loggers.append(WandbLogger(experiment=run))
         trainer = build_trainer(
             config["trainer"],
             "Epoch",
-            [KeepBestAndLast(folder)],
-            # A spawned rank can't attach to a disabled run, and would start one of its own.
-            logger=False if run.disabled else WandbLogger(experiment=run),
+            [*callbacks, KeepBestAndLast(folder)],
+            logger=loggers or False,
+            default_root_dir=folder,
         )
         trainer.fit(learner, data, ckpt_path=last if last.exists() else None, weights_only=True)
     if trainer.is_global_zero:
-        best = read_checkpoint(folder).metadata
-        write_json(folder / FINISHED, best | {"finished": datetime.now(UTC).isoformat()})
+        # A trial keeps no checkpoint.
+        best = storable(learner.metadata) if is_trial else read_checkpoint(folder).metadata
+        finished = datetime.now(UTC).isoformat()
+        write_json(folder / FINISHED, {"val_accuracy": None} | best | {"finished": finished})
+
+
+def instantiate_data(config: Config) -> FewShotData:
+    return FewShotData(
+        instantiate_source(config["data"]),
+        instantiate_spec(config),
+        config["episodes"],
+        Validation(**config["validation"]),
+        config["workers"],
+        Embedder(config["embedding_batch"], config["workers"], config["trainer"]),
+    )
+
+
+def instantiate_learner(config: Config, data: FewShotData, *, to_check: bool = False) -> Learner:
+    """The model, with those of `backbone`, `classes`, `network` and `tester` that it names.
+
+    One that is only `to_check` its settings opens no images, and fetches no weights.
+    """
+    torch.manual_seed(config["seed"])
+    kind = locate("model", config["model"], Learner)
+    parts: dict[str, Any] = {"backbone": None, "network": None}
+    if config["backbone"] and (takes(kind, "backbone") or takes(kind, "network")):
+        backbone = instantiate_backbone(
+            config["backbone"], weights=not (to_check or config["init"])
+        )
+        start = config["init"] and read_checkpoint(pretrained.locate(config["init"]))
+        parts["backbone"] = backbone
+        if takes(kind, "network"):
+            parts["network"] = start.network(backbone) if start else Network(backbone)
+        elif start:
+            start.load_into(backbone, "network.backbone.")
+        if takes(kind, "classes"):
+            parts["classes"] = 2 if to_check else data.classes(backbone.geometry)
+    if takes(kind, "tester"):
+        is_file = isinstance(data.source, FeatureFile)
+        dim = data.features("train", None).values.shape[1] if is_file else parts["backbone"].dim
+        parts["tester"] = instantiate_tester(config["tester"], dim=dim, ways=data.spec.ways)
+    learner = instantiate("model", config["model"], Learner, **parts)
+    learner.metadata |= {key: config[key] for key in ("model", "data", "tester") if config.get(key)}
+    return learner

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from rnnp.errors import require_share
+from rnnp.errors import require_flag, require_share
 
 LUMA = (0.299, 0.587, 0.114)
 
@@ -23,6 +23,7 @@ class Augmentation:
 
     def __post_init__(self) -> None:
         require_share("model.augmentation.jitter", self.jitter, zero=True)
+        require_flag("model.augmentation.flip", self.flip)
         if self.smallest_crop != 1:
             require_share("model.augmentation.smallest_crop", self.smallest_crop)
 

@@ -1,71 +1,92 @@
-"""What the models that train a backbone share: validation by NNP on clean episodes."""
+"""What the models that train a backbone share: episodes of images, and validation by NNP."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from rnnp import pretrained
-from rnnp.data.batches import Batches, ImageBatches
-from rnnp.data.datasets import open_images
-from rnnp.data.sampler import EpisodeSampler, EpisodeSpec
-from rnnp.data.store import ImageStore
-from rnnp.engine import Config
+from rnnp.data.batches import Batches, EpisodeBatch, EpisodeImages
+from rnnp.engine.checkpointing import VAL_ACCURACY
 from rnnp.engine.datamodule import FewShotData
 from rnnp.engine.rows import Rows
-from rnnp.models.learner import VAL_ACCURACY, Learner, accuracy
+from rnnp.errors import InputError
+from rnnp.models.augment import Augmentation
+from rnnp.models.learner import Learner, OptimizerLike, accuracy
+from rnnp.models.optimizer import Optimizer
 from rnnp.nets.backbone import Backbone
-from rnnp.nets.checkpoint import read_checkpoint
-from rnnp.nets.network import Network, build_backbone
+from rnnp.nets.checkpoint import Role
+from rnnp.nets.network import Network
 from rnnp.nets.prototypes import squared_distances, weighted_means
 
-
-def starting_backbone(config: Config) -> Backbone:
-    """The config's backbone, with the weights of `init` if there is one."""
-    backbone = build_backbone(config["backbone"])
-    if config["init"]:
-        read_checkpoint(pretrained.locate(config["init"])).load_into(backbone, "network.backbone.")
-    return backbone
+AugmentationLike = Augmentation | Mapping[str, Any]
 
 
 class BackboneLearner(Learner):
-    def __init__(self, config: Config, optimizer: Config, *, adapts: bool = False) -> None:
-        super().__init__(config, optimizer)
-        self.network = Network(starting_backbone(config), adapts=adapts)
-        self.spec = EpisodeSpec.from_config(config)
-        geometry = self.network.backbone.preprocessing.geometry
-        self.train_images = open_images(config["data"], "train", geometry)
-        self.val_images = open_images(config["data"], "val", geometry)
+    """A subclass gives `training_step`. Testing uses `network`, and none of its other modules."""
 
-        # Validation embeds each image that its episodes use, once.
-        episodes = self._validation_sampler(self.val_images).sample(
-            range(config["validation"]["episodes"])
-        )
-        used = torch.cat([episodes.support, episodes.query], 1)
-        self.val_rows, positions = used.unique(return_inverse=True)
-        support, query = positions.tensor_split([episodes.support.shape[1]], 1)
-        self.val_episodes = episodes._replace(support=support, query=query)
-        self.val_features = Rows(len(self.val_rows), self.network.backbone.dim)
+    role = Role.MODEL
+    adapts: ClassVar[bool] = False  # Whether the network has FEAT's adapter.
 
-    def training_batches(self) -> Batches:
-        raise NotImplementedError
+    def __init__(
+        self,
+        backbone: Backbone,
+        optimizer: OptimizerLike = Optimizer(),
+        augmentation: AugmentationLike = Augmentation(),
+    ) -> None:
+        super().__init__(optimizer)
+        if not isinstance(backbone, Backbone):
+            raise InputError("Wrap the module first, as in Backbone.of(module, image_size=84).")
+        self.network = Network(backbone, adapts=self.adapts)
+        self.metadata |= {"backbone": backbone.settings, "adapts": self.adapts}
+        if isinstance(augmentation, Mapping):
+            augmentation = Augmentation(**augmentation)
+        self.augment = augmentation
 
-    def data(self) -> FewShotData:
-        val = ImageBatches(self.val_images, self.val_rows, self.config["embedding_batch"])
-        return FewShotData(self.training_batches(), val, workers=self.config["workers"])
+    def batches(self, data: FewShotData) -> tuple[Batches, Batches]:
+        geometry = self.network.backbone.geometry
+        return data.image_episodes(geometry), data.validation_images(geometry)
+
+    def check(self, data: FewShotData) -> None:
+        super().check(data)
+        validation = data.validation.spec(replace(data.spec, noise=0), data.spec.ways)
+        noise = validation.noise_model()
+        if noise.reads_features or noise.reads_given_labels:
+            raise InputError(
+                "This corruption works on features, and a backbone trains on images: "
+                "choose another corruption."
+            )
+
+    def episode_features(self, batch: EpisodeBatch) -> tuple[Tensor, Tensor]:
+        """The augmented supports' and queries' features, [episodes, images, dim], in float32."""
+        images = torch.cat([batch.support, batch.query], 1)
+        flat = images.flatten(0, 1)
+        if self.augment != Augmentation():
+            flat = self.augment(flat, flat.shape[-1])
+        features = self.network.backbone(flat).unflatten(0, images.shape[:2])
+        support, query = features.float().tensor_split([batch.support.shape[1]], 1)
+        return support, query
 
     def distances(self, support: Tensor, given: Tensor, query: Tensor) -> Tensor:
         """[..., queries, ways]: squared distances to the adapted class means."""
         prototypes = weighted_means(support, one_hot(given).to(support))
         return squared_distances(query, self.network.adapt(prototypes))
 
+    def on_validation_epoch_start(self) -> None:
+        self._val = cast(EpisodeImages, self.data.val)
+        shape = len(self._val.rows), self.network.backbone.dim
+        self._val_features = Rows(*shape, self.trainer.world_size).to(self.device)
+
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
         positions, images = batch
-        self.val_features.update(positions, self.network.backbone(images))
+        self._val_features.update(positions, self.network.backbone(images))
 
     def on_validation_epoch_end(self) -> None:
-        features, episodes = self.val_features.compute(), self.val_episodes
+        features, episodes = self._val_features.compute(), self._val.episodes
+        if features.isneginf().all(1).any():  # A sanity check or a trial saw only some images.
+            return
         scores = [
             accuracy(-self.distances(features[support], given, features[query]).cpu(), target)
             for support, given, query, target in zip(
@@ -73,12 +94,3 @@ class BackboneLearner(Learner):
             )
         ]
         self.log(VAL_ACCURACY, torch.stack(scores).mean())
-        self.val_features.reset()
-
-    def _validation_sampler(self, images: ImageStore) -> EpisodeSampler:
-        settings = self.config["validation"]
-        ways = len(images.classes) if settings["ways"] == "all" else settings["ways"]
-        spec = replace(self.spec, ways=ways, shots=settings["shots"], noise=0)
-        return EpisodeSampler(
-            replace(spec, queries=settings["queries"]), images.classes, images.labels
-        )

@@ -6,30 +6,43 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from rnnp.engine import Config
+from rnnp.engine.datamodule import FewShotData
 from rnnp.episode import Adapter, Episodes
-from rnnp.errors import InputError, require_positive
+from rnnp.errors import InputError, require_non_negative, require_positive
+from rnnp.models.augment import Augmentation
+from rnnp.models.backbone_learner import AugmentationLike
+from rnnp.models.learner import OptimizerLike
+from rnnp.models.optimizer import Optimizer
 from rnnp.models.protonet import ProtoNet
+from rnnp.nets.backbone import Backbone
 from rnnp.nets.prototypes import squared_distances
 
 
 class Feat(ProtoNet):
+    adapts = True
+
     def __init__(
         self,
-        config: Config,
-        optimizer: Config,
-        temperature: float,
-        balance: float,
-        auxiliary_temperature: float,
-        adapter_rate_factor: float,
+        backbone: Backbone,
+        temperature: float = 32,
+        balance: float = 0.1,
+        auxiliary_temperature: float = 64,
+        adapter_rate_factor: float = 1,
+        optimizer: OptimizerLike = Optimizer(),
+        augmentation: AugmentationLike = Augmentation(),
     ) -> None:
+        require_non_negative("model.balance", balance)
         require_positive("model.auxiliary_temperature", auxiliary_temperature)
-        if config["noise"] and config["corruption"] == "flip":
-            raise InputError("FEAT trains on classes of equal size: use another corruption.")
-        super().__init__(config, optimizer, temperature, adapts=True)
+        require_non_negative("model.adapter_rate_factor", adapter_rate_factor)
+        super().__init__(backbone, temperature, optimizer, augmentation)
         self.balance = balance
         self.auxiliary_temperature = auxiliary_temperature
         self.adapter_rate_factor = adapter_rate_factor
+
+    def check(self, data: FewShotData) -> None:
+        super().check(data)
+        if data.spec.noise_model().uneven:
+            raise InputError("FEAT trains on classes of equal size: use another corruption.")
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         assert self.network.adapter is not None
@@ -46,7 +59,7 @@ class Feat(ProtoNet):
         )
         by_class = members.take_along_dim(labels.argsort(stable=True).unsqueeze(-1), 1)
         return self.balance * contrastive_loss(
-            by_class.unflatten(1, (self.spec.ways, -1)),
+            by_class.unflatten(1, (self.data.spec.ways, -1)),
             self.network.adapt,
             self.auxiliary_temperature,
         )

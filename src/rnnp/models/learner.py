@@ -1,7 +1,9 @@
-"""What every trainable model shares: its optimiser, its seeding and its logged keys."""
+"""What every trainable model shares: its optimiser, seeding, checkpoints and logged keys."""
 
+import inspect
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import torch
 from pytorch_lightning import LightningModule
@@ -9,30 +11,55 @@ from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
-from rnnp.engine import Config
+from rnnp.arguments import StrPath, accepted, storable, takes
+from rnnp.data.batches import Batches
+from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.engine.datamodule import FewShotData
+from rnnp.errors import InputError
 from rnnp.fingerprint import fingerprint
 from rnnp.models.optimizer import Optimizer
-from rnnp.nets.checkpoint import FORMAT, METADATA
+from rnnp.nets.checkpoint import FORMAT, METADATA, Role, read_checkpoint
+from rnnp.nets.network import build_backbone
 
-VAL_ACCURACY = "val/accuracy"
+OptimizerLike = Optimizer | Mapping[str, Any]
 
 
 class Learner(LightningModule):
-    """A subclass takes the job's config, then the settings of its `conf/model` file."""
+    """A subclass takes the settings of its `conf/model` file, and says which batches it wants."""
 
-    def __init__(self, config: Config, optimizer: Config) -> None:
+    role: ClassVar[Role]
+    needs_images: ClassVar[bool] = True
+
+    def __init__(self, optimizer: OptimizerLike = Optimizer()) -> None:
         super().__init__()
-        self.config = config
-        self.optimizer = Optimizer(**optimizer)
+        self.save_hyperparameters(ignore=["backbone", "network", "tester"], logger=False)
+        self.optimizer = Optimizer(**optimizer) if isinstance(optimizer, Mapping) else optimizer
         # Saved in every checkpoint: all that it takes to rebuild the network.
-        self.metadata = {"format": FORMAT} | {
-            key: config[key] for key in ("model", "backbone", "data")
+        self.metadata: dict[str, Any] = {
+            "format": FORMAT,
+            "role": self.role.value,
+            "model": {"name": type(self).__name__.lower()},
+            "backbone": None,
+            "adapts": False,
         }
 
-    def data(self) -> FewShotData:
-        """The batches that this model trains and validates on."""
+    def batches(self, data: FewShotData) -> tuple[Batches, Batches]:
+        """Which of the DataModule's batches this model trains on, and validates on."""
         raise NotImplementedError
+
+    def check(self, data: FewShotData) -> None:
+        """Raise `InputError` if the settings don't fit. Runs before any job, and opens nothing."""
+        if self.needs_images and isinstance(data.source, FeatureFile):
+            raise InputError(
+                "This model needs images, and data=features has none: name other data, or train a "
+                "tester with model=tester."
+            )
+
+    def ignored_settings(self, data: FewShotData) -> dict[str, str]:
+        """The keys of `train.py` to refuse, since they have no effect on it, with remedies."""
+        drops = "model.optimizer.drop_at", "model.optimizer.drop_by"
+        unused = () if self.optimizer.schedule == "drops" else drops
+        return dict.fromkeys(unused, "add model.optimizer.schedule=drops")
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": self.parameters()}]
@@ -55,12 +82,14 @@ class Learner(LightningModule):
             step // per_epoch, step / trainer.estimated_stepping_batches
         )
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint[METADATA] = self.metadata
+    @property
+    def data(self) -> FewShotData:
+        """The DataModule that it is being fitted with."""
+        return self.trainer.datamodule  # type: ignore[attr-defined]
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         # Lightning doesn't restore random state; seeding each step makes a resumed run exact.
-        moment = self.config["seed"], self.global_step, batch_idx, self.global_rank
+        moment = self.data.spec.seed, self.global_step, batch_idx, self.global_rank
         torch.manual_seed(int(fingerprint(moment), 16))
 
     def log_step(self, loss: Tensor, logits: Tensor, target: Tensor) -> Tensor:
@@ -74,6 +103,32 @@ class Learner(LightningModule):
             batch_size=1,
         )
         return loss
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        # Anything but plain values would make a file that only running its code could load.
+        checkpoint[METADATA] = storable({"data": self.data.source.settings} | self.metadata)
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = storable(self.hparams)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: StrPath, map_location: Any = None, **arguments: Any
+    ) -> Self:
+        """Like Lightning's, but strict, and the file can't name anything to import.
+
+        `arguments` replace the stored ones. Give those that aren't plain values: a `backbone` that
+        isn't built in, or a `tester`.
+        """
+        checkpoint = read_checkpoint(checkpoint_path)
+        stored = checkpoint.hyper_parameters or accepted(cls, checkpoint.metadata["model"])
+        if not inspect.getfullargspec(cls).varkw:
+            stored = accepted(cls, stored)
+        if takes(cls, "backbone") and "backbone" not in arguments:
+            arguments["backbone"] = build_backbone(checkpoint.backbone_settings)
+        model = cls(**stored | arguments)
+        content: dict[str, Any] = {METADATA: checkpoint.metadata, "state_dict": checkpoint.weights}
+        model.on_load_checkpoint(content)
+        model.load_state_dict(content["state_dict"])
+        return model.to(map_location or "cpu")
 
 
 def accuracy(logits: Tensor, target: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import optim
 
-from rnnp.errors import require_choice, require_positive, require_share
+from rnnp.errors import require_choice, require_count, require_positive, require_share
 from rnnp.models.soap import Soap
 
 WARM_UP_SHARE = 0.25
@@ -15,8 +15,8 @@ WARM_UP_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Optimizer:
-    name: str
-    rate: float
+    name: str = "adam"
+    rate: float = 2e-3
     weight_decay: float = 0.0
     # `one_cycle` climbs to the rate, then falls to zero. `drops` multiplies the rate by
     # `drop_by` at the start of each epoch in `drop_at`.
@@ -30,6 +30,8 @@ class Optimizer:
         require_positive("model.optimizer.rate", self.rate)
         require_share("model.optimizer.drop_by", self.drop_by)
         require_share("model.optimizer.weight_decay", self.weight_decay, zero=True)
+        for epoch in self.drop_at:
+            require_count("model.optimizer.drop_at", epoch, 0)
 
     def build(self, groups: list[dict[str, Any]]) -> optim.Optimizer:
         if self.name == "sgd":

@@ -1,20 +1,21 @@
 """Training Sieve on several backbones' features of the base classes."""
 
 import math
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
 
 from rnnp import pretrained
+from rnnp.arguments import StrPath
 from rnnp.data.batches import Batches
 from rnnp.data.features import Features, read_features
 from rnnp.data.mix.batches import MixBatch, NoisyMix
 from rnnp.data.mix.pool import as_loose_as
-from rnnp.engine import Config
+from rnnp.engine.datamodule import FewShotData
 from rnnp.episode import Task
-from rnnp.errors import InputError, require_count
+from rnnp.errors import InputError, require_count, require_non_negative
+from rnnp.models.learner import OptimizerLike
 from rnnp.models.tester_learner import TesterLearner
 from rnnp.nets.backbone import Backbone
 from rnnp.nets.checkpoint import METADATA, read_checkpoint
@@ -35,35 +36,55 @@ class SieveLearner(TesterLearner):
 
     def __init__(
         self,
-        config: Config,
-        optimizer: Config,
-        backbones: Sequence[str | Config],
+        optimizer: OptimizerLike,
+        backbones: Sequence[str | Mapping[str, Any]],
         images_per_class: int | None,
         rounds: int,
         width: int,
         batch_size: int,
         support_weight: float,
-        crowd: str | None = None,
+        crowd: StrPath | None = None,
     ) -> None:
         for name, count in ("rounds", rounds), ("width", width), ("batch_size", batch_size):
             require_count(f"model.{name}", count)
-        super().__init__(config, optimizer)
+        require_non_negative("model.support_weight", support_weight)
+        if images_per_class is not None:
+            require_count("model.images_per_class", images_per_class)
+        super().__init__(optimizer)
         self.metadata |= {"network": {"format": FORMAT, "rounds": rounds, "width": width}}
         self.network = SieveNetwork(rounds, width)
         self.batch_size, self.support_weight = batch_size, support_weight
-        self.crowd = None if crowd is None else _read_crowd(Path(crowd))
-        self.features: dict[str, list[Features]] = {"train": [], "val": []}
-        for backbone in map(_backbone, backbones):
-            base, novel = (
-                self.frozen_features(backbone, s, images_per_class) for s in self.features
-            )
-            self.features["train"].append(as_loose_as(base, novel))
-            self.features["val"].append(novel)
+        self.backbones, self.images_per_class, self.crowd = backbones, images_per_class, crowd
 
-    def batches(self, split: str, episodes: int) -> Batches:
-        batches, seed = math.ceil(episodes / self.batch_size), self.config["seed"]
-        crowd = self.crowd if split == "train" else None
-        return NoisyMix(self.features[split], crowd, batches, self.batch_size, seed)
+    def check(self, data: FewShotData) -> None:
+        super().check(data)
+        if not self.backbones:
+            raise InputError("model.backbones is empty: list some, as in [bundled].")
+        for entry in self.backbones:
+            _backbone(entry, pretrained=False)
+        self._crowd()
+
+    def ignored_settings(self, data: FewShotData) -> dict[str, str]:
+        drawn = "ways", "shots", "queries", "noise"
+        keys = *drawn, *(f"validation.{key}" for key in drawn), "corruption"
+        remedy = "leave it out, since Sieve's mix draws its own episodes"
+        return super().ignored_settings(data) | dict.fromkeys(keys, remedy)
+
+    def batches(self, data: FewShotData) -> tuple[Batches, Batches]:
+        train: list[Features] = []
+        val: list[Features] = []
+        for backbone in map(_backbone, self.backbones):
+            base, novel = (
+                data.features(split, backbone, self.images_per_class) for split in ("train", "val")
+            )
+            train.append(as_loose_as(base, novel))
+            val.append(novel)
+
+        def mix(features: list[Features], crowd: Features | None, episodes: int) -> Batches:
+            batches = math.ceil(episodes / self.batch_size)
+            return NoisyMix(features, crowd, batches, self.batch_size, data.spec.seed)
+
+        return mix(train, self._crowd(), data.episodes), mix(val, None, data.validation.episodes)
 
     def loss_and_logits(self, batch: MixBatch) -> tuple[Tensor, Tensor]:
         task = Task(batch.support, batch.labels, batch.query, checked=batch.checked)
@@ -73,22 +94,21 @@ class SieveLearner(TesterLearner):
         """A run of format 1 goes on from its weights and its rate, with new moments."""
         if checkpoint[METADATA]["network"].get("format", 1) == 1:
             checkpoint["state_dict"] = from_format_1(checkpoint["state_dict"], self.network, PREFIX)
-            for optimizer in checkpoint["optimizer_states"]:
+            for optimizer in checkpoint.get("optimizer_states", ()):
                 optimizer["state"] = {}
                 optimizer["param_groups"][0]["params"] = list(range(len([*self.parameters()])))
 
+    def _crowd(self) -> Features | None:
+        crowd = None if self.crowd is None else read_features(self.crowd)
+        if crowd and crowd.given_labels is None:
+            raise InputError(
+                f"{self.crowd} has no `given_labels`: set model.crowd to a feature file that has "
+                "people's labels beside the true ones."
+            )
+        return crowd
 
-def _backbone(entry: str | Config) -> Backbone:
+
+def _backbone(entry: str | Mapping[str, Any], **options: Any) -> Backbone:
     if isinstance(entry, str):
         return read_checkpoint(pretrained.locate(entry)).network().backbone
-    return timm_backbone(**entry)
-
-
-def _read_crowd(path: Path) -> Features:
-    crowd = read_features(path)
-    if crowd.given_labels is None:
-        raise InputError(
-            f"{path} has no `given_labels`: set model.crowd to a feature file that has people's "
-            "labels beside the true ones."
-        )
-    return crowd
+    return timm_backbone(**{**entry, **options})

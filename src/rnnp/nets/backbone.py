@@ -1,9 +1,21 @@
 """What every backbone shares: it takes raw pixels, and states how it wants them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from rnnp.errors import InputError, describe, require_choice, require_count
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+SMALLEST_IMAGE = 16  # Four poolings leave one pixel.
+
+PRETRAINED = "This backbone came pre-trained: its training data may overlap the test classes."
+
+Weights = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -17,6 +29,7 @@ class Geometry:
     @classmethod
     def of_feat(cls, size: int) -> "Geometry":
         """FEAT's 92 then 84, scaled to `size`."""
+        require_count("backbone.image_size", size, SMALLEST_IMAGE)
         return cls(size, round(size * 92 / 84))
 
 
@@ -27,24 +40,87 @@ class Preprocessing:
     deviation: tuple[float, ...]
     channels: str = "rgb"  # The order in which the network reads them. Stores are always RGB.
 
+    def __post_init__(self) -> None:
+        require_choice("backbone.channels", self.channels, ("rgb", "bgr"))
+
 
 class Backbone(nn.Module):
     """Eq. 1: RGB images from 0 to 255, [batch, 3, size, size], to features, [batch, dim]."""
 
     shift: Tensor
     scale: Tensor
+    provenance = PRETRAINED  # What a result should say if it built itself with trained weights.
+    # Fits a plain state dict to `body`, say by leaving out a classifier.
+    convert_weights: Callable[[Any, Weights], Weights] | None = None
+    code_fingerprint: str | None = None  # Of an outside body's source and settings, for the cache.
 
-    def __init__(self, body: nn.Module, dim: int, preprocessing: Preprocessing) -> None:
+    def __init__(
+        self,
+        body: nn.Module,
+        dim: int,
+        preprocessing: Preprocessing,
+        settings: dict[str, Any],
+        channels_last: bool = True,
+    ) -> None:
+        """`settings` are those of its YAML file. A checkpoint stores them, to build it again."""
         super().__init__()
+        self.body, self.dim, self.preprocessing, self.settings = body, dim, preprocessing, settings
         # On a CPU, channels-last convolutions train about 1.5 times as fast.
-        self.body = body.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.dim = dim
-        self.preprocessing = preprocessing
+        self.channels_last = channels_last
+        if channels_last:
+            body.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         for name, values in ("shift", preprocessing.mean), ("scale", preprocessing.deviation):
             self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1), persistent=False)
+
+    @classmethod
+    def of(
+        cls,
+        body: nn.Module,
+        image_size: int = Geometry.size,
+        channels: str = "rgb",
+        mean: Sequence[float] = IMAGENET_MEAN,
+        deviation: Sequence[float] = IMAGENET_DEVIATION,
+    ) -> "Backbone":
+        """Any module from standardised images to [batch, dim]."""
+        if not all(isinstance(v, Sequence) and len(v) == 3 for v in (mean, deviation)):
+            raise InputError("backbone.mean and backbone.deviation each take a list of 3 numbers.")
+        geometry = Geometry.of_feat(image_size)
+        preprocessing = Preprocessing(geometry, tuple(mean), tuple(deviation), channels)
+        family = type(body).__name__.lower()
+        settings = {"family": family, "image_size": image_size, "channels": channels}
+        # `Tensor.view`, which many networks call, fails on channels-last maps.
+        return cls(body, _width(body, image_size), preprocessing, settings, channels_last=False)
+
+    @property
+    def name(self) -> str:
+        return self.settings.get("name") or self.settings["family"]
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.preprocessing.geometry
 
     def forward(self, images: Tensor) -> Tensor:
         if self.preprocessing.channels == "bgr":
             images = images.flip(1)
         images = (images - self.shift) / self.scale
-        return self.body(images.contiguous(memory_format=torch.channels_last))
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        return self.body(images.contiguous(memory_format=layout))
+
+
+@torch.no_grad()
+def _width(body: nn.Module, size: int) -> int:
+    modes = {layer: layer.training for layer in body.modules()}
+    wanted = f"a backbone takes [batch, 3, {size}, {size}] to [batch, dim]"
+    try:
+        features = body.eval()(torch.zeros(2, 3, size, size))
+    except Exception as error:
+        raise InputError(
+            f"{type(body).__name__} failed on images ({describe(error)}): {wanted}."
+        ) from error
+    finally:
+        for layer, mode in modes.items():
+            layer.training = mode
+    if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
+        gave = list(features.shape) if isinstance(features, Tensor) else type(features).__name__
+        raise InputError(f"{type(body).__name__} gave {gave} for 2 images: {wanted}.")
+    return features.shape[1]

@@ -1,89 +1,94 @@
 """Reading checkpoints: a Lightning file with metadata that says how to rebuild the network."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
+from rnnp.arguments import StrPath, storable
 from rnnp.errors import InputError
 from rnnp.files import require_format
-from rnnp.nets.feat_format import import_feat, load_tensors
+from rnnp.migration import upgraded_metadata
+from rnnp.nets.backbone import Backbone, Weights
+from rnnp.nets.feat_format import import_feat
 from rnnp.nets.network import Network, build_backbone
+from rnnp.nets.weights import load_weights, read_tensors
 
-FORMAT = 1
-NEGLIGIBLE = 1e-20
+FORMAT = 2
 METADATA = "rnnp"
 BEST, LAST = "best.ckpt", "last.ckpt"
 FINISHED = "run.json"  # The best checkpoint's metadata, written when a run ends.
 
 
+class Role(StrEnum):
+    """What a run trains."""
+
+    MODEL = "model"  # A network for few-shot testing. `checkpoint=auto` looks for these.
+    PRETRAINING = "pretraining"  # A backbone for such a model to start from.
+    TESTER = "tester"
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    # `format`; the `model`, `backbone` and `data` configs of the run; `val_accuracy`.
+    # `format`; the `role`; the `model`, `backbone` and `data` settings of the run; whether the
+    # network `adapts`; `val_accuracy`.
     metadata: dict[str, Any]
-    weights: dict[str, Tensor]
+    weights: Weights
+    hyper_parameters: dict[str, Any] = field(default_factory=dict)
 
     @property
     def model(self) -> str:
         return self.metadata["model"]["name"]
 
-    def network(self, backbone: dict[str, Any] | None = None) -> Network:
-        """In evaluation mode. `backbone` replaces the stored config, say for another image size."""
-        config = (backbone or self.metadata["backbone"]) | {"pretrained": False}
-        network = Network(build_backbone(config), adapts=self.model == "feat")
+    @property
+    def backbone_settings(self) -> dict[str, Any]:
+        """To build the backbone that these weights fill."""
+        require_network(self.path, self.metadata)
+        return self.metadata["backbone"] | {"pretrained": False}
+
+    def network(self, backbone: Backbone | None = None) -> Network:
+        """In evaluation mode. Give a `backbone` for another image size, or if it isn't built in."""
+        backbone = backbone or build_backbone(self.backbone_settings)
+        network = Network(backbone, adapts=self.metadata["adapts"])
         self.load_into(network, "network.")
         return network.eval()
 
-    def load_into(self, module: nn.Module, prefix: str) -> None:
+    def load_into(self, module: nn.Module, prefix: str = "") -> None:
         """Load the weights under `prefix`. They must be exactly those that `module` has."""
-        ours = module.state_dict()
-        theirs = {
-            k.removeprefix(prefix): v for k, v in self.weights.items() if k.startswith(prefix)
-        }
-        faults = {
-            "missing": ours.keys() - theirs.keys(),
-            "unexpected": theirs.keys() - ours.keys(),
-            "misshapen": {
-                k for k in ours.keys() & theirs.keys() if ours[k].shape != theirs[k].shape
-            },
-            "NaN or infinite": {k for k, v in theirs.items() if not v.isfinite().all()},
-        }
-        for fault, keys in faults.items():
-            if keys:
-                raise InputError(
-                    f"{self.path} has {len(keys)} {fault} weights, such as {min(keys)}: "
-                    "use a whole checkpoint of this network."
-                )
-        # Weight decay leaves dead channels with subnormal weights, which slow a CPU fortyfold.
-        module.load_state_dict(
-            {key: value * (value.abs() > NEGLIGIBLE) for key, value in theirs.items()}
-        )
+        own = {k.removeprefix(prefix): v for k, v in self.weights.items() if k.startswith(prefix)}
+        load_weights(module, own, self.path)
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: StrPath) -> Checkpoint:
     """Read a file, or the best checkpoint of a run's folder. Nothing in the file is executed."""
+    path = Path(path)
     if path.is_dir():
         path = path / BEST
     if not path.is_file():
         raise InputError(
             f"There is no checkpoint at {path}: give a checkpoint file or a training run's folder."
         )
-    try:
-        content = load_tensors(path)
-    except Exception as error:  # A damaged archive or pickle can raise nearly anything.
-        raise InputError(
-            f"{path} is damaged, or holds more than weights and plain values: "
-            "copy it again, or use another checkpoint."
-        ) from error
+    content = read_tensors(path)
     if isinstance(content, dict) and "params" in content:
         metadata, weights = import_feat(path, content["params"])
-        return Checkpoint(path, {"format": FORMAT, **metadata}, weights)
+        return Checkpoint(path, upgraded_metadata({"format": 1, **metadata}), weights)
     if not isinstance(content, dict) or METADATA not in content:
         raise InputError(
-            f"{path} is not a checkpoint of rnnp or of FEAT: use a training run's {BEST}, "
-            "or one of FEAT's .pth files."
+            f"{path} is not a checkpoint of rnnp or of FEAT: use a training run's {BEST}, or one "
+            "of FEAT's .pth files. A plain state dict goes in backbone.weights."
         )
     require_format(path, content[METADATA]["format"], FORMAT)
-    return Checkpoint(path, content[METADATA], content["state_dict"])
+    metadata = upgraded_metadata(storable(content[METADATA]))
+    return Checkpoint(path, metadata, content["state_dict"], content.get("hyper_parameters", {}))
+
+
+def require_network(path: StrPath, metadata: Mapping[str, Any]) -> None:
+    if metadata["role"] == Role.TESTER:
+        name = metadata.get("tester", metadata["model"])["name"]
+        raise InputError(
+            f"{path} holds a tester, not a backbone: use it as tester={name} tester.weights=PATH."
+        )

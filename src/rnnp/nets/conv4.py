@@ -2,20 +2,18 @@
 
 from torch import nn
 
-from rnnp.nets.backbone import Backbone, Geometry, Preprocessing
+from rnnp.nets.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone, Geometry, Preprocessing
 
 WIDTH = 64
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 def conv4(image_size: int = 84, channels: str = "rgb") -> Backbone:
     blocks = [_block(inputs) for inputs in (3, WIDTH, WIDTH, WIDTH)]
     body = nn.Sequential(*blocks, nn.AdaptiveMaxPool2d(1), nn.Flatten())
     geometry = Geometry.of_feat(image_size)
-    return Backbone(
-        body, WIDTH, Preprocessing(geometry, IMAGENET_MEAN, IMAGENET_DEVIATION, channels)
-    )
+    preprocessing = Preprocessing(geometry, IMAGENET_MEAN, IMAGENET_DEVIATION, channels)
+    settings = {"family": "conv4", "image_size": image_size, "channels": channels}
+    return Backbone(body, WIDTH, preprocessing, settings)
 
 
 def _block(inputs: int) -> nn.Sequential:

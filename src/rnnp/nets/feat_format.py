@@ -1,14 +1,10 @@
 """The weights that FEAT (Ye et al., CVPR 2020) publishes: `{"params": state_dict}`, no settings."""
 
-import math
-import pickle
 import re
-from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -67,68 +63,3 @@ def _rename(key: str) -> tuple[str | None, str]:
         if match := re.fullmatch(theirs, key):
             return part, match.expand(ours)
     return None, key
-
-
-def load_tensors(path: Path) -> Any:
-    """`torch.load` of weights only, extended to the format before PyTorch 1.6, which FEAT used.
-
-    Recent PyTorch reads that format only by running the file's code. It is five pickles (a magic
-    number, a version, the platform, the content, the storages' keys), then each storage's bytes.
-    """
-    with path.open("rb") as file:
-        if not file.peek().startswith(pickle.PROTO):
-            return torch.load(path, map_location="cpu", weights_only=True)
-        dtypes: dict[str, np.dtype] = {}
-        magic, _, _, content, keys = (_Unpickler(file, dtypes).load() for _ in range(5))
-        if magic != torch.serialization.MAGIC_NUMBER:
-            raise ValueError("not saved by PyTorch")
-        storages = {key: _read_storage(file, dtypes[key]) for key in keys}
-    return _with_tensors(content, storages)
-
-
-class _View(NamedTuple):
-    storage: str
-    offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-
-class _Unpickler(pickle.Unpickler):
-    """Gives dictionaries and plain values, with a `_View` for each tensor."""
-
-    def __init__(self, file: IO[bytes], dtypes: dict[str, np.dtype]) -> None:
-        super().__init__(file)
-        self.dtypes = dtypes
-
-    def find_class(self, module: str, name: str) -> Any:
-        return {
-            "collections.OrderedDict": OrderedDict,
-            "torch._utils._rebuild_tensor_v2": lambda *arguments: _View(*arguments[:4]),
-            "torch.HalfStorage": "<f2",
-            "torch.FloatStorage": "<f4",
-            "torch.DoubleStorage": "<f8",
-            "torch.LongStorage": "<i8",
-        }[f"{module}.{name}"]
-
-    def persistent_load(self, storage: tuple) -> str:
-        _, dtype, key, _, _, view_of_another = storage
-        if view_of_another:
-            raise ValueError("a storage inside another")
-        self.dtypes[key] = np.dtype(dtype)
-        return key
-
-
-def _read_storage(file: IO[bytes], dtype: np.dtype) -> Tensor:
-    count = int.from_bytes(file.read(8), "little")
-    return torch.tensor(np.frombuffer(file.read(count * dtype.itemsize), dtype, count))
-
-
-def _with_tensors(value: Any, storages: Mapping[str, Tensor]) -> Any:
-    if isinstance(value, _View):
-        storage = storages[value.storage]
-        if math.prod(value.shape) > len(storage):
-            raise ValueError("a tensor larger than its storage")
-        return storage.as_strided(value.shape, value.strides, value.offset)
-    if isinstance(value, dict):
-        return {key: _with_tensors(item, storages) for key, item in value.items()}
-    return value

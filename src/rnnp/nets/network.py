@@ -1,13 +1,14 @@
 """A backbone with its adapter, built from names and plain values."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
 from torch import nn
 
+from rnnp.arguments import accepted
 from rnnp.episode import Adapter, identity
-from rnnp.errors import require_choice, require_count
+from rnnp.errors import InputError
 from rnnp.fingerprint import fingerprint
 from rnnp.nets.adapter import SetAttention
 from rnnp.nets.backbone import Backbone
@@ -15,8 +16,12 @@ from rnnp.nets.conv4 import conv4
 from rnnp.nets.resnet12 import resnet12
 from rnnp.nets.timm_backbone import timm_backbone
 
-OWN_BACKBONES = {"conv4": conv4, "resnet12": resnet12}
-SMALLEST_IMAGE = 16  # Four poolings leave one pixel.
+BACKBONES: dict[str, Callable[..., Backbone]] = {
+    "conv4": conv4,
+    "resnet12": resnet12,
+    "timm": timm_backbone,
+}
+"""The built-in backbones by name, for the library. Each has a file in `conf/backbone`."""
 
 
 class Network(nn.Module):
@@ -32,15 +37,14 @@ class Network(nn.Module):
         return self.adapter or identity
 
 
-def build_backbone(config: Mapping[str, Any]) -> Backbone:
-    """Build what a `conf/backbone` file describes."""
-    if config["image_size"] is not None:
-        require_count("backbone.image_size", config["image_size"], SMALLEST_IMAGE)
-    if config["family"] == "timm":
-        return timm_backbone(config["name"], config["image_size"], config["pretrained"])
-    require_choice("backbone", config["family"], OWN_BACKBONES)
-    require_choice("backbone.channels", config["channels"], ("rgb", "bgr"))
-    return OWN_BACKBONES[config["family"]](config["image_size"], config["channels"])
+def build_backbone(settings: Mapping[str, Any]) -> Backbone:
+    """A built-in backbone, from the `settings` that a file stored."""
+    if (build := BACKBONES.get(settings["family"])) is None:
+        raise InputError(
+            f"backbone={settings['family']} is not built in: use it with train.py or test.py and "
+            "its --config-dir, or in Python, build it and pass it as `backbone`."
+        )
+    return build(**accepted(build, {k: v for k, v in settings.items() if v is not None}))
 
 
 def weights_fingerprint(module: nn.Module) -> str:
@@ -48,7 +52,11 @@ def weights_fingerprint(module: nn.Module) -> str:
     return fingerprint(*(tensor.detach().cpu().numpy() for _, tensor in weights))
 
 
-def backbone_fingerprint(backbone: Backbone) -> str:
-    """Changes with anything that changes the features of a given photo."""
-    layers = [type(layer).__name__ for layer in backbone.modules()]
-    return fingerprint(weights_fingerprint(backbone), layers, asdict(backbone.preprocessing))
+def backbone_fingerprint(backbone: Backbone, *, layers: bool = True) -> str:
+    """Changes with anything that changes the features of a given photo.
+
+    A file that names the architecture itself leaves out the `layers`, and so outlasts timm's
+    renaming of a layer's class.
+    """
+    kinds = [[type(layer).__name__ for layer in backbone.modules()]] if layers else []
+    return fingerprint(weights_fingerprint(backbone), *kinds, asdict(backbone.preprocessing))

@@ -38,10 +38,3 @@ def squared_norms(points: Tensor) -> Tensor:
 def cosines(points: Tensor, others: Tensor) -> Tensor:
     """[..., points, dim] and [..., others, dim] to [..., points, others]."""
     return normalize(points, dim=-1) @ normalize(others, dim=-1).mT
-
-
-def normalised(support: Tensor, present: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
-    """L2-normalise, subtract the supports' mean, and L2-normalise again."""
-    support, query = normalize(support, dim=-1), normalize(query, dim=-1)
-    mean = weighted_means(support, present)
-    return normalize(support - mean, dim=-1), normalize(query - mean, dim=-1)

@@ -26,7 +26,8 @@ def resnet12(image_size: int = 84, channels: str = "rgb") -> Backbone:
         if isinstance(layer, nn.Conv2d):
             nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="leaky_relu")
     geometry = Geometry.of_feat(image_size)
-    return Backbone(body, 640, Preprocessing(geometry, MEAN, DEVIATION, channels))
+    settings = {"family": "resnet12", "image_size": image_size, "channels": channels}
+    return Backbone(body, 640, Preprocessing(geometry, MEAN, DEVIATION, channels), settings)
 
 
 class Block(nn.Module):

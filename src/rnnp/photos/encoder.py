@@ -1,7 +1,7 @@
 """The network that turns photos into features, from whatever `--backbone` names."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,9 +13,8 @@ from rnnp import pretrained
 from rnnp.defaults import DINOV2_IMAGE_SIZE
 from rnnp.episode import Tester
 from rnnp.estimator import FewShotClassifier
-from rnnp.fingerprint import fingerprint
 from rnnp.nets.checkpoint import read_checkpoint
-from rnnp.nets.network import Network, backbone_fingerprint, build_backbone, weights_fingerprint
+from rnnp.nets.network import Network, backbone_fingerprint, build_backbone
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,13 @@ class Encoder:
         in_a_folder = len(path.parts) > 1 and ":" not in name  # Unlike timm's hf-hub:owner/model.
         if path.exists() or in_a_folder or path.suffix in (".ckpt", ".pt", ".pth"):
             checkpoint = read_checkpoint(path)
-            config = checkpoint.metadata["backbone"] | {"pretrained": False}
+            config = checkpoint.backbone_settings
             config["channels"] = config.get("channels") or "rgb"  # FEAT's own files don't say.
             if image_size is not None:
                 config["image_size"] = image_size
-            return cls(Path(name).absolute().name, config, checkpoint.network(config))
+            return cls(
+                Path(name).absolute().name, config, checkpoint.network(build_backbone(config))
+            )
         if image_size is None and "dinov2" in name:
             image_size = DINOV2_IMAGE_SIZE
         config = {"family": "timm", "name": name, "image_size": image_size, "pretrained": True}
@@ -44,9 +45,7 @@ class Encoder:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the weights and the preprocessing. It outlasts timm's renaming of a layer's class."""
-        backbone = self.network.backbone
-        return fingerprint(weights_fingerprint(backbone), asdict(backbone.preprocessing))
+        return backbone_fingerprint(self.network.backbone)
 
     @torch.inference_mode()
     def __call__(self, crops: np.ndarray) -> np.ndarray:
@@ -60,7 +59,7 @@ class Encoder:
         return FewShotClassifier(
             tester,
             adapter=self.network.adapter,
-            backbone_fingerprint=backbone_fingerprint(self.network.backbone),
+            backbone_fingerprint=self.fingerprint,
         )
 
     def use_gpu_if_any(self) -> None:

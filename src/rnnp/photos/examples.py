@@ -8,7 +8,6 @@ import numpy as np
 
 from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier, build_tester
-from rnnp.nets.network import backbone_fingerprint
 from rnnp.photos.embedding import Embedded, embed_files
 from rnnp.photos.encoder import Encoder
 from rnnp.photos.sources import LabelledPhoto
@@ -71,7 +70,7 @@ def judge(
     sizes = Counter(photo.label for photo in photos if photo.label)
     built.check(len(sizes), max(sizes.values()))
     encoder = Encoder.named(backbone, image_size)
-    built.check_backbone(backbone_fingerprint(encoder.network.backbone))
+    built.check_backbone(encoder.fingerprint)
     readable, skipped = _read(photos, encoder)
 
     # Copies under one label count once, or a wrong label would vouch for itself.

@@ -17,7 +17,7 @@ from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier, build_tester
 from rnnp.files import require_format, write_bytes
 from rnnp.fingerprint import fingerprint
-from rnnp.nets.network import Network, build_backbone
+from rnnp.nets.network import Network, backbone_fingerprint, build_backbone
 from rnnp.photos.encoder import Encoder
 from rnnp.photos.examples import Audit, judge
 from rnnp.photos.sources import StrPath, find_labelled, require_writable
@@ -56,7 +56,7 @@ class PhotoModel:
             "tester": self.tester,
             "backbone_name": encoder.name,
             "backbone": encoder.config,
-            "backbone_fingerprint": encoder.fingerprint,
+            "backbone_fingerprint": backbone_fingerprint(encoder.network.backbone, layers=False),
             "adapts": encoder.network.adapter is not None,
         }
         header = {METADATA: json.dumps(metadata), "checksum": _checksum(metadata, tensors)}
@@ -70,7 +70,7 @@ class PhotoModel:
         if not metadata["backbone"]["pretrained"]:
             _restore(network, tensors, "network.")
         encoder = Encoder(metadata["backbone_name"], metadata["backbone"], network)
-        if encoder.fingerprint != metadata["backbone_fingerprint"]:
+        if backbone_fingerprint(network.backbone, layers=False) != metadata["backbone_fingerprint"]:
             raise InputError(
                 f"The weights or preprocessing of {encoder.name} here differ from those that "
                 f"{path} was fitted with, so its answers would be wrong: fit it again."

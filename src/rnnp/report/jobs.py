@@ -140,6 +140,9 @@ def _configured(config: dict[str, Any]) -> Settings:
     tester = dict(config["tester"])
     name = tester.pop("name", None) or tester["_target_"].rpartition(".")[2]
     plain = {key: config[key] for key in (*PROTOCOL, "normalize")}
+    if isinstance(noise_model := plain["corruption"], dict):
+        own = {k: v for k, v in noise_model.items() if k not in ("name", "_target_")}
+        plain |= {"corruption": noise_model["name"], **dict(_flatten(own, "corruption"))}
     return plain | {"tester": name} | dict(_flatten(tester, "tester"))
 
 

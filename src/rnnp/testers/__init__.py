@@ -5,6 +5,7 @@ from functools import partial
 
 from rnnp.episode import Tester
 from rnnp.testers.assignment import Hard, Labelled
+from rnnp.testers.contract import check_tester as check_tester
 from rnnp.testers.coteaching import CoTeachingPlus, JoCoR
 from rnnp.testers.hybrids import AcrossClasses, Gaussian
 from rnnp.testers.image_hybrids import CutMix, Mixup

@@ -1,14 +1,18 @@
 """Finding the weights of a tester that was trained."""
 
 from rnnp import pretrained
+from rnnp.arguments import StrPath, takes
+from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.nets.checkpoint import Checkpoint, read_checkpoint
 
 PREFIX = "network."
 
 
-def read_weights(weights: str, model: str) -> Checkpoint:
+def read_weights(weights: StrPath | None, model: str) -> Checkpoint:
     """`weights` is `bundled`, a checkpoint file, or the folder of a run of `model`."""
+    if weights is None:
+        raise InputError(f"tester={model} needs weights: it trains with `train.py model={model}`.")
     checkpoint = read_checkpoint(pretrained.locate(str(weights), model))
     if checkpoint.model != model:
         raise InputError(
@@ -16,3 +20,23 @@ def read_weights(weights: str, model: str) -> Checkpoint:
             f"set tester.weights to a run of `train.py model={model}`."
         )
     return checkpoint
+
+
+def read_meta_trained(weights: StrPath) -> Checkpoint:
+    """A run of `model=tester`. Its `network` entry has the `dim` and `ways` it trained with."""
+    checkpoint = read_checkpoint(weights)
+    if "tester" not in checkpoint.metadata:
+        raise InputError(
+            f"{checkpoint.path} holds {checkpoint.model}: "
+            "set tester.weights to a run of `train.py model=tester`."
+        )
+    return checkpoint
+
+
+def load_meta_trained(tester: Tester, checkpoint: Checkpoint) -> None:
+    """A tester that takes `dim` has weights per feature, so it fits only the one backbone."""
+    checkpoint.load_into(tester)
+    if takes(type(tester), "dim"):
+        tester.feature_dim = checkpoint.metadata["network"]["dim"]
+        tester.backbone_fingerprint = checkpoint.metadata["backbone_fingerprint"]
+    tester.eval()

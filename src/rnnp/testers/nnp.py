@@ -15,6 +15,12 @@ class NNP(HeadTester):
         return nearest_prototype(task, weighted_means(task.support, task.labels))
 
 
+class Oracle(NNP):
+    """A reference line: NNP, from which the evaluation hides the wrong supports."""
+
+    uses_truth = True
+
+
 def query_logits(task: Task) -> Tensor:
     """NNP's logits, without the cost of judging the supports: every tester's paired baseline."""
     return _logits(task.adapt(weighted_means(task.support, task.labels)), task.query)

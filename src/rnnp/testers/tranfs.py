@@ -2,12 +2,14 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from rnnp.episode import Prediction, Task, Tester
+from rnnp import pretrained
+from rnnp.arguments import StrPath
+from rnnp.episode import Episodes, Prediction, Task, Tester
 from rnnp.errors import InputError
 from rnnp.nets.prototypes import squared_distances, squared_norms, weighted_means
-from rnnp.pretrained import BUNDLED
-from rnnp.testers.learned import PREFIX, read_weights
+from rnnp.testers.learned import load_meta_trained, read_meta_trained
 
 WIDTH = 128
 
@@ -51,30 +53,29 @@ class TraNFS(Tester):
     """Its weights fit the one backbone that they were trained on. It doesn't use `task.adapt`.
 
     Args:
-        weights: "bundled", which fits the bundled ProtoNet, or a run of `train.py model=tranfs`.
+        weights: "bundled", which fits the bundled ProtoNet; a run of `train.py model=tester
+            tester=tranfs`; or None, to be trained.
+        dim: The features' width, when there are no weights to say it.
+        ways: The most classes, likewise.
     """
 
-    def __init__(self, weights: str = BUNDLED) -> None:
+    def __init__(
+        self, weights: StrPath | None = pretrained.BUNDLED, dim: int = 64, ways: int = 5
+    ) -> None:
         super().__init__()
-        checkpoint = read_weights(weights, "tranfs")
-        self.backbone_fingerprint = checkpoint.metadata["backbone_fingerprint"]
-        self.network = TranfsNetwork(**checkpoint.metadata["network"])
-        checkpoint.load_into(self.network, PREFIX)
-        self.eval().requires_grad_(False)
+        if weights is None:
+            self.network = TranfsNetwork(dim, ways)
+        else:
+            checkpoint = read_meta_trained(pretrained.locate(str(weights), "tranfs"))
+            self.network = TranfsNetwork(**checkpoint.metadata["network"])
+            load_meta_trained(self, checkpoint)
 
     def check(self, ways: int, shots: int) -> None:
         if ways > (trained := len(self.network.class_tokens)):
             raise InputError(
                 f"These TraNFS weights know up to {trained} ways, not {ways}: train others with "
-                f"`train.py model=tranfs ways={ways}`, and give that run as tester.weights."
-            )
-
-    def check_backbone(self, fingerprint: str | None) -> None:
-        if fingerprint != self.backbone_fingerprint:
-            raise InputError(
-                "These TraNFS weights were trained on another backbone's features (the bundled "
-                "ones fit checkpoint=bundled model=protonet): train others with "
-                "`train.py model=tranfs init=CHECKPOINT`, and give that run as tester.weights."
+                f"`train.py model=tester tester=tranfs ways={ways}`, and give that run as "
+                "tester.weights."
             )
 
     def forward(self, task: Task) -> Prediction:
@@ -82,3 +83,27 @@ class TraNFS(Tester):
         prototypes, wrongness = self.network(seen)
         answers = (self.network.logits(points, prototypes) for points in (seen.query, seen.support))
         return Prediction(*(part.to(task.labels) for part in (*answers, (-wrongness).sigmoid())))
+
+    def meta_loss(
+        self,
+        task: Task,
+        episodes: Episodes,
+        wrongness_weight: float = 0.5,
+        clean_mean_weight: float = 1.0,
+    ) -> tuple[Tensor, Tensor]:
+        """The queries' cross-entropy, plus two weighted terms.
+
+        They are the binary cross-entropy of "this support is wrong", and the prototypes' mean
+        squared difference from the means of the right supports.
+        """
+        task = standardised(task, self.network.class_tokens.dtype)
+        prototypes, wrongness = self.network(task)
+        logits = self.network.logits(task.query, prototypes)
+        wrong = episodes.given != episodes.truth
+        clean_means = weighted_means(task.support, task.labels * ~wrong.unsqueeze(-1))
+        loss = (
+            cross_entropy(logits.mT, episodes.target)
+            + wrongness_weight * binary_cross_entropy_with_logits(wrongness, wrong.float())
+            + clean_mean_weight * (prototypes - clean_means).square().mean()
+        )
+        return loss, logits

@@ -11,13 +11,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from rnnp.data.datasets import check_images, has_images, open_images
 from rnnp.data.sources.benchmark import BENCHMARKS, MINI
 from rnnp.data.sources.source import SPLITS
 from rnnp.errors import InputError
 from rnnp.nets.backbone import Geometry
+from support import source_of
 
-GEOMETRY = Geometry.of_feat(8)
+GEOMETRY = Geometry(8, 9)
 CLASSES = {split: MINI.classes[split][:1] for split in SPLITS}
 FILES = {
     name: pickle.dumps(
@@ -80,10 +80,10 @@ def contents(folder):
 
 
 def test_a_download_states_its_size_and_is_made_once(server, config, folder, capsys):
-    check_images(config)
+    source_of(config).check()
     assert not server.asked
     with ThreadPoolExecutor(3) as pool:
-        stores = list(pool.map(lambda split: open_images(config, split, GEOMETRY), SPLITS))
+        stores = list(pool.map(lambda split: source_of(config).open(split, GEOMETRY), SPLITS))
     assert [store.classes for store in stores] == [tuple(CLASSES[split]) for split in SPLITS]
     assert contents(folder) == FILES
     assert server.asked == [RECORD, *URLS]
@@ -92,10 +92,10 @@ def test_a_download_states_its_size_and_is_made_once(server, config, folder, cap
 
 def test_a_download_to_the_cache_is_found_later(config):
     later = config | {"path": None, "download": False}
-    assert not has_images(later)
-    first = open_images(config | {"path": None}, "test", GEOMETRY)
-    assert has_images(later)
-    assert open_images(later, "test", GEOMETRY) == first
+    assert not source_of(later).has_images
+    first = source_of(config | {"path": None}).open("test", GEOMETRY)
+    assert source_of(later).has_images
+    assert source_of(later).open("test", GEOMETRY) == first
 
 
 @pytest.mark.parametrize(
@@ -113,17 +113,17 @@ def test_a_download_to_the_cache_is_found_later(config):
 def test_a_failed_download_leaves_nothing(server, config, folder, url, reply, message):
     server.replies[url] = reply
     with pytest.raises(InputError, match=message):
-        open_images(config, "test", GEOMETRY)
+        source_of(config).open("test", GEOMETRY)
     assert not folder.exists()
 
 
 def test_a_second_try_fetches_only_what_is_missing(server, config, folder):
     good, server.replies[SECOND] = server.replies[SECOND], (500, b"", None)
     with pytest.raises(InputError):
-        open_images(config, "test", GEOMETRY)
+        source_of(config).open("test", GEOMETRY)
     (folder / f".{MINI.downloads[1]}.0123abcd.partial").write_bytes(b"left by a kill")
     server.replies[SECOND] = good
-    open_images(config, "test", GEOMETRY)
+    source_of(config).open("test", GEOMETRY)
     assert contents(folder) == FILES
     assert server.asked.count(FIRST) == 1
 
@@ -132,5 +132,5 @@ def test_a_download_too_large_for_the_disk_never_starts(server, config):
     files = [{"key": name, "size": 10**18, "checksum": "md5:0"} for name in FILES]
     server.replies[RECORD] = (200, json.dumps({"files": files}).encode(), None)
     with pytest.raises(InputError, match="make room"):
-        open_images(config, "test", GEOMETRY)
+        source_of(config).open("test", GEOMETRY)
     assert server.asked == [RECORD]

@@ -3,12 +3,9 @@ import torch
 from matplotlib.ft2font import FT2Font
 from PIL import Image, ImageFilter, ImageFont
 
-from rnnp.data.datasets import data_notes, default_image_size, open_images
 from rnnp.data.sources import glyphs
 from rnnp.data.sources.source import SPLITS
 from rnnp.nets.backbone import Geometry
-
-CONFIG = {"name": "glyphs"}
 
 
 def test_the_splits_share_no_character():
@@ -46,11 +43,11 @@ def test_a_split_is_the_same_every_time_and_its_images_differ(monkeypatch, tmp_p
     stores = []
     for cache in "first", "second":
         monkeypatch.setenv("RNNP_CACHE", str(tmp_path / cache))
-        stores.append(open_images(CONFIG, "val", Geometry.of_feat(default_image_size(CONFIG))))
+        stores.append(glyphs.Glyphs().open("val", Geometry.of_feat(glyphs.Glyphs.image_size)))
     store = stores[0]
     assert store.fingerprint == stores[1].fingerprint
     assert store.size == 24
     assert min(store.counts.values()) >= 45
     images = store[torch.arange(len(store))].numpy()
     assert len({image.tobytes() for image in images}) == len(store)
-    assert "demonstration" in data_notes(CONFIG, store, "val")[0]
+    assert "demonstration" in glyphs.Glyphs().notes("val", store)[0]

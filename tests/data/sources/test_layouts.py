@@ -15,7 +15,6 @@ import torch
 import yaml
 from PIL import Image
 
-from rnnp.data.datasets import check_images, data_notes, has_images, open_images
 from rnnp.data.sources.benchmark import BENCHMARKS, MINI, TIERED
 from rnnp.data.sources.benchmark_copy import BenchmarkCopy
 from rnnp.data.sources.flat import read_table
@@ -24,9 +23,10 @@ from rnnp.data.sources.pickles import read_pickle
 from rnnp.data.sources.source import SPLITS
 from rnnp.errors import InputError
 from rnnp.nets.backbone import Geometry
+from support import source_of
 
 SIZE, PER_CLASS = 8, 3
-GEOMETRY = Geometry.of_feat(SIZE)
+GEOMETRY = Geometry(SIZE, SIZE + 1)
 CLASSES = {
     "train": ["n01440764", "n01443537", "n01484850", "n02012849"],
     "val": ["n02099267", "n02099429"],
@@ -198,11 +198,11 @@ def pixels(store):
 def test_every_layout_gives_the_same_pixels(root, tmp_path, name, write):
     config = lay_out(root, write, name)
     reference = lay_out(tmp_path / "reference", tables)
-    check_images(config)
+    source_of(config).check()
     for split in SPLITS:
-        store = open_images(config, split, GEOMETRY)
+        store = source_of(config).open(split, GEOMETRY)
         assert np.array_equal(pixels(store), np.concatenate(list(whole(split).values())))
-        assert store.fingerprint == open_images(reference, split, GEOMETRY).fingerprint
+        assert store.fingerprint == source_of(reference).open(split, GEOMETRY).fingerprint
 
 
 @pytest.mark.parametrize(("name", "write"), LAYOUTS)
@@ -214,21 +214,21 @@ def test_a_partial_copy_is_refused(root, name, write, lost):
         root, write, name, test=classes | ({last: images[1:]} if lost == "image" else {})
     )
     with pytest.raises(InputError, match=r"is not .*ImageNet's test split.*whole copy"):
-        open_images(config, "test", GEOMETRY)
+        source_of(config).open("test", GEOMETRY)
 
 
 def test_a_store_of_a_partial_copy_does_not_pass_as_the_benchmark(root):
     config = lay_out(root, tables, "folder", test=dict(list(whole("test").items())[1:]))
-    assert len(open_images(config, "test", GEOMETRY).classes) == 2
+    assert len(source_of(config).open("test", GEOMETRY).classes) == 2
     with pytest.raises(InputError, match=r"lacks 1 of the 3 classes \(n03126707\)"):
-        open_images(config | {"name": MINI.name}, "test", GEOMETRY)
+        source_of(config | {"name": MINI.name}).open("test", GEOMETRY)
 
 
 def test_files_that_a_table_lists_must_exist(root):
     config = lay_out(root, tables)
     (root / "images" / "n0312670700000002.png").unlink()
     with pytest.raises(InputError, match=r"lacks 1 of the 9 files.*n0312670700000002"):
-        open_images(config, "test", GEOMETRY)
+        source_of(config).open("test", GEOMETRY)
 
 
 @pytest.mark.parametrize(
@@ -242,7 +242,7 @@ def test_files_that_a_table_lists_must_exist(root):
 def test_overlapping_splits_are_refused(root, name, write):
     borrowed = {name: IMAGES[name] for name in ("n02099267", "n01440764")}
     with pytest.raises(InputError, match=r"overlap.*n01440764"):
-        open_images(lay_out(root, write, name, val=borrowed), "val", GEOMETRY)
+        source_of(lay_out(root, write, name, val=borrowed)).open("val", GEOMETRY)
 
 
 def test_classes_named_in_words_get_their_ids():
@@ -255,7 +255,7 @@ def test_classes_named_in_words_get_their_ids():
 def test_a_copy_without_class_ids_says_so(root):
     for write, notes in (mini_gidaris, 1), (mini_ren, 0):
         config = lay_out(root / write.__name__, write)
-        assert len(data_notes(config, open_images(config, "val", GEOMETRY), "val")) == notes
+        assert len(source_of(config).notes("val", source_of(config).open("val", GEOMETRY))) == notes
 
 
 def test_the_tables_choose_minis_images_from_imagenet(root):
@@ -267,14 +267,14 @@ def test_the_tables_choose_minis_images_from_imagenet(root):
                 put(root / "train" / name / f"{name}_{number}.JPEG", png(image))
             put(root / "val" / name / "ILSVRC2012_val_00000001.JPEG", png(other))
     config = {"name": MINI.name, "path": str(root)}
-    store = open_images(config, "val", GEOMETRY)
-    assert "aren't the benchmark's choice" in data_notes(config, store, "val")[0]
+    store = source_of(config).open("val", GEOMETRY)
+    assert "aren't the benchmark's choice" in source_of(config).notes("val", store)[0]
 
     rows = [f"{name}{place:08}.jpg,{name}" for name in CLASSES["val"] for place in (2, 3, 5)]
     (root / "val.csv").write_text("\n".join(["filename,label", *rows]))
-    store = open_images(config, "val", GEOMETRY)
+    store = source_of(config).open("val", GEOMETRY)
     assert np.array_equal(pixels(store), np.concatenate(list(whole("val").values())))
-    assert not data_notes(config, store, "val")
+    assert not source_of(config).notes("val", store)
 
 
 @pytest.mark.parametrize(
@@ -288,9 +288,9 @@ def test_the_tables_choose_minis_images_from_imagenet(root):
 )
 def test_a_table_may_be_saved_by_a_spreadsheet(root, resave):
     config = lay_out(root, tables)
-    clean = open_images(config, "val", GEOMETRY)
+    clean = source_of(config).open("val", GEOMETRY)
     put(root / "val.csv", resave((root / "val.csv").read_text()).encode())
-    assert open_images(config, "val", GEOMETRY).fingerprint == clean.fingerprint
+    assert source_of(config).open("val", GEOMETRY).fingerprint == clean.fingerprint
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
@@ -309,7 +309,7 @@ def test_a_pickle_cannot_run_code(root):
 
     put(root / "mini-imagenet-cache-test.pkl", pickle.dumps({"image_data": MakesAFolder()}))
     with pytest.raises(InputError, match=r"would call.*mkdir"):
-        open_images({"name": MINI.name, "path": str(root)}, "test", GEOMETRY)
+        source_of({"name": MINI.name, "path": str(root)}).open("test", GEOMETRY)
     assert not (root / "ran").exists()
 
 
@@ -329,7 +329,7 @@ def test_a_damaged_file_is_named(root, name, write, file, damage):
     config = lay_out(root, write, name)
     put(root / file, damage((root / file).read_bytes()))
     with pytest.raises(InputError, match=file):
-        open_images(config, "test", GEOMETRY)
+        source_of(config).open("test", GEOMETRY)
 
 
 def test_a_flipped_bit_in_an_archive_is_noticed(root):
@@ -338,13 +338,16 @@ def test_a_flipped_bit_in_an_archive_is_noticed(root):
     content[900] ^= 1
     put(root / "test_images.npz", content)
     with pytest.raises(InputError, match="damaged"):
-        open_images(config, "test", GEOMETRY)
+        source_of(config).open("test", GEOMETRY)
 
 
 def test_missing_data_gets_both_remedies(root):
-    assert not has_images({"name": MINI.name, "path": None, "download": False})
+    assert not source_of({"name": MINI.name, "path": None, "download": False}).has_images
     for path in None, str(root), str(root / "absent"):
-        for use in check_images, lambda config: open_images(config, "test", GEOMETRY):
+        for use in (
+            lambda config: source_of(config).check(),
+            lambda config: source_of(config).open("test", GEOMETRY),
+        ):
             with pytest.raises(InputError, match=r"data\.path=FOLDER.*data\.download=true"):
                 use({"name": MINI.name, "path": path})
 
@@ -356,7 +359,7 @@ def own(root):
 
 
 def dealt(config):
-    return [set(open_images(config, split, GEOMETRY).classes) for split in SPLITS]
+    return [set(source_of(config).open(split, GEOMETRY).classes) for split in SPLITS]
 
 
 def test_a_seeded_split_is_a_partition_that_only_its_seed_changes(own, root):
@@ -368,36 +371,36 @@ def test_a_seeded_split_is_a_partition_that_only_its_seed_changes(own, root):
 
 
 def test_a_whole_folder_can_be_the_test_split(own):
-    assert len(open_images(own | {"test_share": 1}, "test", GEOMETRY).classes) == 30
+    assert len(source_of(own | {"test_share": 1}).open("test", GEOMETRY).classes) == 30
     with pytest.raises(InputError, match=r"no classes in a train split.*data\.test_share"):
-        open_images(own | {"test_share": 1}, "train", GEOMETRY)
+        source_of(own | {"test_share": 1}).open("train", GEOMETRY)
 
 
 def test_classes_may_lie_deeper(root):
     for alphabet in "Greek", "Latin":
         split_folders(root, alphabet, {"a": IMAGES["n01440764"]})
     config = {"name": "folder", "path": str(root), "depth": 2, "test_share": 1}
-    assert open_images(config, "test", GEOMETRY).counts == {"Greek/a": 3, "Latin/a": 3}
+    assert source_of(config).open("test", GEOMETRY).counts == {"Greek/a": 3, "Latin/a": 3}
 
 
 def test_stray_files_are_skipped_and_all_unreadable_images_are_named(own, root):
     config = own | {"test_share": 1}
-    clean = open_images(config, "test", GEOMETRY)
+    clean = source_of(config).open("test", GEOMETRY)
     for stray in "class 0/._0.PNG", "class 0/Thumbs.db", "class 0/a.txt", "__MACOSX/a/._b.png":
         put(root / stray, b"junk")
-    assert open_images(config, "test", GEOMETRY) == clean
+    assert source_of(config).open("test", GEOMETRY) == clean
 
     put(root / "class 1" / "empty.jpg", b"")
     put(root / "class 2" / "cut.png", png(IMAGES["n01440764"][0])[:99])
     (root / "class 3" / "link.png").symlink_to("gone.png")
     with pytest.raises(InputError, match=r"\(3\).*empty\.jpg.*cut\.png.*link\.png"):
-        open_images(config, "test", GEOMETRY)
+        source_of(config).open("test", GEOMETRY)
 
 
 def test_an_empty_class_is_named(own, root):
     (root / "nothing").mkdir()
     with pytest.raises(InputError, match="nothing has 0 images"):
-        open_images(own | {"test_share": 1}, "test", GEOMETRY)
+        source_of(own | {"test_share": 1}).open("test", GEOMETRY)
 
 
 @pytest.mark.parametrize(
@@ -407,13 +410,11 @@ def test_an_empty_class_is_named(own, root):
         ({"path": "absent"}, "no folder"),
         ({"test_share": 20}, "test_share=20"),
         ({"depth": 2}, "0 class folders"),
-        ({"download": True}, r"no setting data\.download"),
-        ({"name": "cifar"}, "unknown"),
     ],
 )
 def test_bad_settings_are_refused(own, change, message):
     with pytest.raises(InputError, match=message):
-        check_images(own | change)
+        source_of(own | change).check()
 
 
 def test_the_real_benchmarks_have_their_published_sizes():
@@ -429,6 +430,7 @@ def test_the_real_benchmarks_have_their_published_sizes():
 )
 def test_the_config_files_hold_the_defaults(name, kind):
     config = yaml.safe_load((Path(__file__).parents[3] / f"conf/data/{name}.yaml").read_text())
+    assert config.pop("_target_") == f"{kind.__module__}.{kind.__name__}"
     assert config == {field.name: field.default for field in fields(kind)} | {"name": name}
 
 

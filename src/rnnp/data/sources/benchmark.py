@@ -24,6 +24,7 @@ class Benchmark:
     images: Mapping[str, int]  # Each split's total.
     per_class: int | None  # If every class has the same number of images.
     downloads: Sequence[str]  # Its files in the Zenodo record.
+    feat_channels: str = "rgb"
 
     @property
     def all_classes(self) -> set[str]:
@@ -100,5 +101,6 @@ TIERED = Benchmark(
         for split in SPLITS
         for part in ("labels", "images_png")
     ],
+    feat_channels="bgr",  # FEAT's copy is BGR, and its loader doesn't flip it.
 )
 BENCHMARKS = {benchmark.name: benchmark for benchmark in (MINI, TIERED)}

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from rnnp.arguments import StrPath
+from rnnp.data.datasets import DataSource
 from rnnp.data.sources.benchmark import BENCHMARKS, Benchmark
 from rnnp.data.sources.download import ZENODO, download
 from rnnp.data.sources.flat import find_listed_images
@@ -11,22 +13,26 @@ from rnnp.data.sources.folders import (
     find_in_imagenet,
     find_split_folders,
 )
-from rnnp.data.sources.packed import find_packed
+from rnnp.data.sources.packed import UNNAMED, find_packed
 from rnnp.data.sources.source import SPLITS, Files, Found, Listing, Source, as_folder
-from rnnp.errors import InputError, require_flag
+from rnnp.data.store import ImageStore
+from rnnp.errors import InputError, require_choice, require_flag
 from rnnp.files import cache_folder
 from rnnp.fingerprint import fingerprint
 from rnnp.photo import subfolders
 
 
 @dataclass(frozen=True)
-class BenchmarkCopy:
+class BenchmarkCopy(DataSource):
+    same_anywhere = True
+
     name: str
-    path: str | None = None
+    path: StrPath | None = None
     download: bool = False
     zenodo: str = ZENODO
 
     def __post_init__(self) -> None:
+        require_choice("data", self.name, BENCHMARKS)
         require_flag("data.download", self.download)
 
     @property
@@ -39,9 +45,14 @@ class BenchmarkCopy:
             cache_folder() / "downloads" / self.name if self.path is None else as_folder(self.path)
         )
 
-    def is_supplied(self) -> bool:
+    @property
+    def has_images(self) -> bool:
         downloaded = ((self.root / name).is_file() for name in self.benchmark.downloads)
         return self.path is not None or self.download or all(downloaded)
+
+    @property
+    def feat_channels(self) -> str:
+        return self.benchmark.feat_channels
 
     def check(self) -> None:
         if self.root.is_file():
@@ -58,6 +69,12 @@ class BenchmarkCopy:
         if found := self._find(split):
             return found
         raise self._missing(f"{split} split of {self.benchmark.title}")
+
+    def notes(self, split: str, store: ImageStore) -> list[str]:
+        notes = super().notes(split, store)
+        if store.classes[0].startswith(UNNAMED):
+            notes.append("This copy gives no class ids, so only its counts were checked.")
+        return notes
 
     def _missing(self, what: str) -> InputError:
         if self.path is None:

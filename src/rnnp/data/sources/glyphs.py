@@ -9,7 +9,8 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, interpolate
 
-from rnnp.data.sources.source import Listing, Source
+from rnnp.data.datasets import DataSource
+from rnnp.data.sources.source import Found, Listing, Source
 from rnnp.fingerprint import fingerprint, stamp_files
 
 VERSION = 2  # Part of the cache key: raise it when the drawing changes.
@@ -36,6 +37,17 @@ SHIFT = 0.15
 WOBBLE = 0.115
 SCRATCHES = 3
 GRAIN = 0.1
+
+
+class Glyphs(DataSource):
+    image_size = SIZE
+
+    def locate(self, split: str) -> Found:
+        note = (
+            "glyphs is a generated demonstration. To train on mini-ImageNet, add "
+            "data=mini_imagenet, with data.path=FOLDER or data.download=true."
+        )
+        return Found(lambda: glyphs_source(split), [note])
 
 
 def characters_of(split: str) -> str:

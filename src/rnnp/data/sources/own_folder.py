@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from rnnp.arguments import StrPath
+from rnnp.data.datasets import DataSource
 from rnnp.data.sources.flat import find_listed_images, find_table
 from rnnp.data.sources.folders import (
     class_folders,
@@ -18,13 +20,15 @@ USUAL_WAYS = 5  # A seeded split gets this many classes, if there are enough.
 
 
 @dataclass(frozen=True)
-class OwnFolder:
-    name: str
-    path: str | None = None
+class OwnFolder(DataSource):
+    split_settings = ("seed", "val_share", "test_share", "depth")
+
+    path: StrPath | None = None
     depth: int = 1
     val_share: float = 0.2
     test_share: float = 0.2
     seed: int = 0
+    name: str = "folder"
 
     def __post_init__(self) -> None:
         require_count("data.depth", self.depth)

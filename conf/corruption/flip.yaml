@@ -1,0 +1,2 @@
+name: flip
+_target_: rnnp.data.corruption.Flip

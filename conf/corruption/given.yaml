@@ -1,0 +1,2 @@
+name: given
+_target_: rnnp.data.corruption.Given

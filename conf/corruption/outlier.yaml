@@ -1,0 +1,2 @@
+name: outlier
+_target_: rnnp.data.corruption.Outlier

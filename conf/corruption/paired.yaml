@@ -1,0 +1,2 @@
+name: paired
+_target_: rnnp.data.corruption.Paired

@@ -1,0 +1,2 @@
+name: permute
+_target_: rnnp.data.corruption.Permute

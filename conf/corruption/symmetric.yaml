@@ -1,0 +1,2 @@
+name: symmetric
+_target_: rnnp.data.corruption.Symmetric

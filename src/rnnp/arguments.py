@@ -1,0 +1,41 @@
+"""Matching settings to constructors, and keeping them fit for a file."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, is_dataclass
+from os import PathLike, fspath
+from typing import Any
+
+StrPath = str | PathLike[str]
+
+
+def takes(constructor: Callable[..., Any], name: str) -> bool:
+    return name in inspect.signature(constructor).parameters
+
+
+def accepted(constructor: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `offered` that the constructor names."""
+    return {name: value for name, value in offered.items() if takes(constructor, name)}
+
+
+def storable(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The names and plain values among `settings`: no object, and nothing that says what to run."""
+    kept = {}
+    for name, value in settings.items():
+        if is_dataclass(value) and not isinstance(value, type):
+            value = asdict(value)
+        if isinstance(value, Mapping):
+            kept[name] = storable(value)
+        elif isinstance(value, PathLike):
+            kept[name] = fspath(value)
+        elif name != "_target_" and _is_plain(value):
+            kept[name] = value
+    return kept
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return "_target_" not in value and all(map(_is_plain, value.values()))
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)

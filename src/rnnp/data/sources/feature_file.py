@@ -1,0 +1,57 @@
+"""`data=features`: features that were made elsewhere."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rnnp.arguments import StrPath
+from rnnp.data.datasets import DataSource
+from rnnp.data.features import Features, read_features
+from rnnp.errors import InputError
+from rnnp.fingerprint import fingerprint
+
+VAL_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class FeatureFile(DataSource):
+    """A test takes all of `path`. Training validates on `val_path`, or on part of `path`."""
+
+    path: StrPath | None = None
+    val_path: StrPath | None = None
+    name: str = "features"
+
+    @property
+    def has_images(self) -> bool:
+        return False
+
+    def check(self) -> None:
+        if not self.path:
+            raise InputError("data=features needs a file: add data.path=FILE.npz.")
+        for key, path in ("path", self.path), ("val_path", self.val_path):
+            if path and not Path(path).is_file():
+                raise InputError(
+                    f"There is no file at {path}: set data.{key} to an .npz file of features."
+                )
+
+    def whole(self) -> Features:
+        self.check()
+        return read_features(str(self.path))
+
+    def training_splits(self, fewest_val_classes: int) -> dict[str, Features]:
+        whole = self.whole()
+        if self.val_path:
+            val = read_features(self.val_path)
+            if val.values.shape[1] != whole.values.shape[1]:
+                raise InputError("data.path and data.val_path differ in width: use one backbone.")
+            return {"train": whole, "val": val}
+        held_out = max(round(VAL_SHARE * len(whole.classes)), fewest_val_classes)
+        if len(whole.classes) < held_out + fewest_val_classes:
+            raise InputError(
+                f"{self.path} has {len(whole.classes)} classes, too few to hold out {held_out} for "
+                "validation: lower ways, or add data.val_path=FILE.npz."
+            )
+        order = np.argsort([fingerprint(name) for name in whole.classes])
+        shares = {"train": order[held_out:], "val": order[:held_out]}
+        return {split: whole.of_classes(np.sort(share)) for split, share in shares.items()}

@@ -1,0 +1,67 @@
+"""Dealing numbered batches out to the ranks."""
+
+import math
+from collections.abc import Iterator
+
+from pytorch_lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader, DistributedSampler
+
+from rnnp.data.batches import Batches
+
+
+class BatchData(LightningDataModule):
+    def __init__(
+        self,
+        train: Batches | None = None,
+        val: Batches | None = None,
+        test: Batches | None = None,
+        workers: int = 0,
+    ) -> None:
+        super().__init__()
+        self.train, self.val, self.test, self.workers = train, val, test, workers
+
+    def train_dataloader(self) -> DataLoader:
+        return self._loader(self.train, _Onward)
+
+    def val_dataloader(self) -> DataLoader:
+        return self._loader(self.val, _Once)
+
+    def test_dataloader(self) -> DataLoader:
+        return self._loader(self.test, _Once)
+
+    def _loader(self, batches: Batches | None, order: type["_Once"]) -> DataLoader:
+        assert batches is not None
+        assert self.trainer is not None
+        return DataLoader(
+            batches,
+            batch_size=None,
+            sampler=order(len(batches), self.trainer),
+            num_workers=self.workers,
+            persistent_workers=self.workers > 0,
+            pin_memory=self.trainer.strategy.root_device.type == "cuda",
+        )
+
+
+class _Once(DistributedSampler[int]):
+    """Every batch. A rank left short repeats one, which is harmless: results go by row number."""
+
+    def __init__(self, batches: int, trainer: Trainer) -> None:
+        # Being a DistributedSampler keeps any Trainer from dealing these shares out again.
+        self.batches, self.trainer = batches, trainer
+
+    def __len__(self) -> int:
+        return math.ceil(self.batches / self.trainer.world_size)
+
+    def __iter__(self) -> Iterator[int]:
+        return (number % self.batches for number in self._numbers(first_step=0))
+
+    def _numbers(self, first_step: int) -> Iterator[int]:
+        for step in range(first_step, first_step + len(self)):
+            yield step * self.trainer.world_size + self.trainer.global_rank
+
+
+class _Onward(_Once):
+    """New batches at every step. Counting from the step lets a resumed run take the same ones."""
+
+    def __iter__(self) -> Iterator[int]:
+        return self._numbers(self.trainer.global_step * self.trainer.accumulate_grad_batches)

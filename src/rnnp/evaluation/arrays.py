@@ -1,0 +1,95 @@
+"""`rnnp.evaluate`: the episodes and figures of `test.py`, on arrays in memory."""
+
+import copy
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from rnnp.arguments import storable
+from rnnp.data.corruption import Corruption
+from rnnp.data.features import features_of
+from rnnp.data.sampler import EpisodeSpec
+from rnnp.episode import Tester
+from rnnp.errors import InputError
+from rnnp.estimator import build_tester
+from rnnp.evaluation.scorer import Scorer
+from rnnp.evaluation.setup import LoadedSetup
+from rnnp.results import EvaluationSetup, Result
+from rnnp.testers.nnp import Oracle
+
+REFERENCES = {"oracle": Oracle}  # They need the truth, so only an evaluation can run them.
+
+
+def evaluate(
+    tester: str | Tester | Callable[..., Tester],
+    features: ArrayLike,
+    labels: ArrayLike,
+    *,
+    ways: int = 5,
+    shots: int = 5,
+    queries: int = 15,
+    episodes: int = 1000,
+    noise: float = 0.0,
+    corruption: str | Callable[..., Corruption] = "permute",
+    seed: int = 0,
+    normalize: bool = False,
+    given_labels: ArrayLike | None = None,
+    tester_params: Mapping[str, Any] | None = None,
+    backbone_fingerprint: str | None = None,
+) -> Result:
+    """Score a tester, on the CPU, on the episodes that `test.py data=features` draws.
+
+    Args:
+        tester: A built-in's name, a `Tester`, or its class.
+        features: [images, dim].
+        labels: [images]: the true classes.
+        corruption: A built-in's name, or a `Corruption` class.
+        given_labels: [images]: real noisy labels, for `corruption="given"`.
+        tester_params: Arguments for the constructor of a named tester or a class.
+        backbone_fingerprint: Of the backbone that made the features, for a tester that fits one.
+
+    The other arguments are `test.py`'s keys. Nothing is written or logged.
+    """
+    spec = EpisodeSpec(ways, shots, queries, noise, corruption, seed)
+    built = _own_copy(tester, tester_params)
+    built.check(ways, shots)
+    arrays = {"features": features, "labels": labels, "given_labels": given_labels}
+    setup = LoadedSetup(
+        EvaluationSetup("arrays", None, None, None, None, "file", None, []),
+        features_of({k: _copied(v) for k, v in arrays.items() if v is not None}, "the arguments"),
+        backbone_fingerprint=backbone_fingerprint,
+    )
+    name = tester if isinstance(tester, str) else type(built).__name__.lower()
+    record = vars(spec) | {
+        "episodes": episodes,
+        "normalize": normalize,
+        "corruption": {"name": type(spec.noise_model()).__name__.lower()},
+        "tester": {"name": name, **storable(tester_params or {})},
+    }
+    scorer, started = Scorer(built, setup, spec, episodes, normalize, record), time.perf_counter()
+    with torch.no_grad():
+        scores = [scorer.eval()(scorer.batches[number]) for number in range(len(scorer.batches))]
+    return scorer.summary(torch.cat(scores).numpy(), time.perf_counter() - started)[0]
+
+
+def _own_copy(
+    tester: str | Tester | Callable[..., Tester], params: Mapping[str, Any] | None
+) -> Tester:
+    if not isinstance(tester, Tester):
+        return build_tester(REFERENCES.get(tester, tester), params)  # type: ignore[arg-type]
+    if params:
+        raise InputError("The tester is already built: leave tester_params out.")
+    if tester.needs_pixels:
+        raise InputError(f"{type(tester).__name__} needs images: test it with test.py.")
+    return copy.deepcopy(tester).to("cpu", torch.float32)
+
+
+def _copied(values: ArrayLike) -> np.ndarray:
+    if isinstance(values, torch.Tensor):
+        values = values.detach().to("cpu", torch.float32 if values.is_floating_point() else None)
+        return values.numpy().copy()
+    return np.array(values)

@@ -1,0 +1,60 @@
+"""Bringing what format 1 stored up to date. It knew its parts by name alone."""
+
+from typing import Any
+
+ORACLE = "rnnp.testers.nnp.Oracle"
+TARGETS = {
+    "backbone": {
+        "conv4": "rnnp.nets.conv4.conv4",
+        "resnet12": "rnnp.nets.resnet12.resnet12",
+        "timm": "rnnp.nets.timm_backbone.timm_backbone",
+    },
+    "data": {
+        "features": "rnnp.data.sources.feature_file.FeatureFile",
+        "folder": "rnnp.data.sources.own_folder.OwnFolder",
+        "glyphs": "rnnp.data.sources.glyphs.Glyphs",
+        "mini_imagenet": "rnnp.data.sources.benchmark_copy.BenchmarkCopy",
+        "tiered_imagenet": "rnnp.data.sources.benchmark_copy.BenchmarkCopy",
+    },
+    "model": {
+        "feat": "rnnp.models.feat.Feat",
+        "pretrain": "rnnp.models.pretrain.Pretrain",
+        "protonet": "rnnp.models.protonet.ProtoNet",
+        "sieve": "rnnp.models.sieve.SieveLearner",
+        "tranfs": "rnnp.models.meta_learner.MetaLearner",
+    },
+    "corruption": {
+        name: f"rnnp.data.corruption.{name.title()}"
+        for name in ("permute", "symmetric", "paired", "outlier", "flip", "given")
+    },
+    "tester": {"oracle": ORACLE},
+}
+
+
+def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
+    """A job's config, from a plan or a result. One that is up to date comes back as it is."""
+    if not isinstance(config.get("corruption"), str):
+        return config
+    config = config | {"corruption": {"name": config["corruption"]}}
+    is_training = "init" in config
+    for group, targets in TARGETS.items():
+        node = config.get(group) or {}
+        target = targets.get(node.get("family") or node.get("name", ""))
+        if target and (is_training or group != "model"):  # A test only names its model.
+            config[group] = node | {"_target_": target}
+    if is_training and config["model"]["name"] == "tranfs":
+        config["tester"] = {"name": "tranfs", "_target_": "rnnp.testers.TraNFS", "weights": None}
+    return config
+
+
+def upgraded_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
+    """That of a checkpoint or of `run.json`."""
+    if metadata["format"] > 1:
+        return metadata
+    added: dict[str, dict[str, Any]] = {
+        "pretrain": {"role": "pretraining"},
+        "sieve": {"role": "tester"},
+        "tranfs": {"role": "tester", "tester": {"name": "tranfs"}},
+    }
+    name = metadata["model"]["name"]
+    return metadata | {"format": 2, "role": "model", "adapts": name == "feat"} | added.get(name, {})

@@ -1,0 +1,122 @@
+"""Meta-training any tester that has parameters, on noisy episodes of frozen features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from rnnp.arguments import takes
+from rnnp.data.batches import Batches, EpisodeBatch
+from rnnp.data.sampler import EpisodeSpec
+from rnnp.engine.datamodule import FewShotData
+from rnnp.episode import Task, Tester, identity
+from rnnp.errors import InputError, require_count, require_non_negative, require_share
+from rnnp.models.learner import OptimizerLike
+from rnnp.models.optimizer import Optimizer
+from rnnp.models.tester_learner import TesterLearner
+from rnnp.nets.network import Network, backbone_fingerprint
+
+PREFIX = "tester."
+
+
+class MetaLearner(TesterLearner):
+    """Lowers `tester.meta_loss`. Its checkpoints hold exactly the tester's state dict.
+
+    Args:
+        tester: What is trained.
+        network: Embeds the images, and lends its adapter. It stays frozen. None for a feature file.
+        noises: The rates that the batches take in turn, unless the DataModule has its own.
+        batch_size: In episodes.
+        loss_weights: Further arguments of `tester.meta_loss`.
+    """
+
+    needs_images = False
+
+    def __init__(
+        self,
+        tester: Tester,
+        network: Network | None = None,
+        noises: Sequence[float] = (0.2, 0.4),
+        batch_size: int = 16,
+        optimizer: OptimizerLike = Optimizer("adamw", 5e-4, 0.01),
+        **loss_weights: float,
+    ) -> None:
+        require_count("model.batch_size", batch_size)
+        _require_trainable(tester)
+        for key, weight in loss_weights.items():
+            if not takes(tester.meta_loss, key):
+                raise InputError(f"model.{key} is no setting of the model or of the tester's loss.")
+            require_non_negative(f"model.{key}", weight)
+        if not noises:
+            raise InputError("model.noises is empty: list some rates, as in [0.2,0.4].")
+        for noise in noises:
+            require_share("model.noises", noise, zero=True)
+        super().__init__(optimizer)
+        self.tester, self.noises, self.batch_size = tester.train(), noises, batch_size
+        self.loss_weights = loss_weights
+        # Not a submodule, so that Lightning neither trains nor saves it.
+        self.frozen: Network | None
+        vars(self)["frozen"] = network and network.eval().requires_grad_(False)
+        self.metadata |= {
+            "tester": {"name": type(tester).__name__.lower()},
+            "backbone": network and network.backbone.settings,
+        }
+
+    def check(self, data: FewShotData) -> None:
+        super().check(data)
+        for noise in self._noises(data):
+            training = replace(data.spec, noise=noise)
+            for spec in training, data.validation.spec(training, training.ways):
+                self.tester.check(spec.ways, spec.shots)
+
+    def ignored_settings(self, data: FewShotData) -> dict[str, str]:
+        own = {"noise": "to train on clean labels, use model.noises=[0]"}
+        if _has_own_noise(data.spec):
+            own = {"model.noises": "leave it out, since the episodes have their own noise"}
+        return super().ignored_settings(data) | own
+
+    def batches(self, data: FewShotData) -> tuple[Batches, Batches]:
+        backbone = self.frozen.backbone if self.frozen else None
+        features = {split: data.features(split, backbone) for split in ("train", "val")}
+        validation = data.validation.spec(data.spec, len(features["val"].classes))
+        self.tester.check(validation.ways, validation.shots)  # Only now is `ways="all"` known.
+        self.metadata |= {
+            "network": {"dim": features["train"].values.shape[1], "ways": data.spec.ways},
+            "backbone_fingerprint": backbone and backbone_fingerprint(backbone),
+        }
+        train, val = (
+            data.feature_episodes(split, own, self._noises(data), self.batch_size)
+            for split, own in features.items()
+        )
+        return train, val
+
+    def loss_and_logits(self, batch: EpisodeBatch) -> tuple[Tensor, Tensor]:
+        labels = one_hot(batch.episodes.given, int(batch.target.max()) + 1).to(batch.support)
+        adapter = self.frozen and self.frozen.adapter
+        adapt = adapter.to(self.device) if adapter else identity
+        task = Task(batch.support, labels, batch.query, adapt)
+        return self.tester.meta_loss(task, batch.episodes, **self.loss_weights)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["state_dict"] = self.tester.state_dict()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["state_dict"] = {PREFIX + k: v for k, v in checkpoint["state_dict"].items()}
+
+    def _noises(self, data: FewShotData) -> Sequence[float]:
+        return [data.spec.noise] if _has_own_noise(data.spec) else self.noises
+
+
+def _has_own_noise(spec: EpisodeSpec) -> bool:
+    return bool(spec.noise) or spec.noise_model().reads_given_labels
+
+
+def _require_trainable(tester: Tester) -> None:
+    name = type(tester).__name__
+    if not any(weights.requires_grad for weights in tester.parameters()):
+        raise InputError(f"{name} has no parameters to train: test it as it is, with test.py.")
+    if tester.needs_pixels:
+        raise InputError(f"{name} needs pixels, and testers train on frozen features.")
