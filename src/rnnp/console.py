@@ -1,10 +1,15 @@
-"""Notes and progress bars. They go to standard error, so that results can be piped."""
+"""Notes, progress bars and tables. Only tables go to standard output, so they can be piped."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
 from tqdm import tqdm
+
+RULED = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
 
 
 def say(message: str) -> None:
@@ -36,3 +41,18 @@ def progress(
         delay=interval,
         mininterval=interval,
     )
+
+
+def table_lines(
+    header: Sequence[str], rows: Iterable[Iterable[RenderableType]], labels: int
+) -> list[str]:
+    """The header, a rule, and a line per row, never cut. Columns after `labels` align right."""
+    columns = (Column(n, justify="left" if i < labels else "right") for i, n in enumerate(header))
+    table = Table(*columns, box=RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for row in rows:
+        table.add_row(*row)
+    console = Console(width=2**16, markup=False, emoji=False, highlight=False)
+    return [
+        "".join(part.text for part in line).rstrip()
+        for line in console.render_lines(table, pad=False)
+    ]

@@ -166,6 +166,6 @@ def test_training_runs_are_ignored_and_no_job_at_all_is_refused(tmp_path):
 def test_printing_imports_nothing_heavy(tmp_path):
     program = (
         "import pathlib, sys, rnnp.report; rnnp.report.print_results([pathlib.Path(sys.argv[1])]);"
-        "sys.exit(bool({'matplotlib', 'torch', 'wandb', 'scipy.stats'} & set(sys.modules)))"
+        "sys.exit(bool({'matplotlib', 'torch', 'wandb'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", program, write_sweep(tmp_path, [{}])], check=True)

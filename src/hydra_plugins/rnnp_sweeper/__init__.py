@@ -1,7 +1,7 @@
 """The sweeper behind `rnnp train -m` and `rnnp test -m`.
 
 Hydra takes sweepers only from this namespace, and imports all of it for every app in the
-environment. So this imports nothing of rnnp, and leaves the work to `rnnp.cli.launch.Jobs`.
+environment. So this imports nothing of rnnp: `rnnp.cli.launch.PlannedJobs` does the work.
 """
 
 from typing import Any

@@ -32,7 +32,7 @@ def launch(composer: Composer, first: Overrides, plan: Plan, keys: Sequence[str]
         Plugins.instance().register(PlannedSweeper)  # Hydra's scan misses an editable install.
         settings["hydra.sweeper._target_"] = f"{PlannedSweeper.__module__}.PlannedSweeper"
     with suppress(JobError):  # Its folder says why.
-        composer.main(Jobs(plan, keys, is_local), first | settings)
+        composer.main(PlannedJobs(plan, keys, is_local), first | settings)
 
 
 def sweep(composer: Composer, typed: Overrides, search: Search) -> None:
@@ -61,7 +61,7 @@ def _placed(folder: Path) -> Overrides:
     return {"hydra.run.dir": place, "hydra.sweep.dir": place, "hydra.mode": "MULTIRUN"}
 
 
-class Jobs:
+class PlannedJobs:
     """A plan's task function, and its config loader, so that no job is composed twice."""
 
     def __init__(self, plan: Plan, keys: Sequence[str], is_local: bool) -> None:

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.cells import cell_len
 
-from rnnp.console import say
+from rnnp.console import say, table_lines
 from rnnp.defaults import DEFAULT_BACKBONE, DEFAULT_TESTER
 from rnnp.errors import InputError
 
@@ -127,13 +126,9 @@ def _print_table(rows: Sequence[Sequence[object]]) -> None:
         [f"{cell:.1%}" if isinstance(cell, float) else _printable(str(cell)) for cell in row]
         for row in rows
     ]
-    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
-    for row in texts:
-        padded = (
-            text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)
-        )
-        line, encoding = "  ".join(padded).rstrip(), sys.stdout.encoding
-        print(line.encode(encoding, "backslashreplace").decode(encoding))
+    lines = table_lines(texts[0], texts[1:], labels=len(texts[0]))
+    encoding = sys.stdout.encoding
+    print("\n".join([lines[0], *lines[2:]]).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _printable(text: str) -> str:

@@ -4,18 +4,17 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special  # scipy.stats takes several times as long to import.
+from scipy import stats
 
 LEVEL = 0.05
 
 
 def paired_p_value(differences: np.ndarray) -> float:
     """The two-sided t-test that the mean of `differences` [episodes] is zero."""
-    error = differences.std(ddof=1) / math.sqrt(len(differences))
-    if error == 0:
+    if np.allclose(differences, differences[0]):
         # No spread to judge by: the chance that every episode falls on the same side.
         return 0.5 ** (len(differences) - 1) if differences.any() else 1.0
-    return float(2 * special.stdtr(len(differences) - 1, -abs(differences.mean() / error)))
+    return float(stats.ttest_1samp(differences, 0).pvalue)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -29,34 +28,23 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def rank(scores: np.ndarray) -> np.ndarray:
     """Ranks within each episode of `scores` [methods, episodes]: 1 is best, and ties share."""
-    return np.stack([(scores > own).sum(0) + ((scores == own).sum(0) + 1) / 2 for own in scores])
+    return stats.rankdata(-scores, axis=0)
 
 
 def friedman_p_value(ranks: np.ndarray) -> float:
     """The test that all methods in `ranks` [methods, episodes] rank alike, allowing for ties."""
-    methods = len(ranks)
-    centred = ranks - (methods + 1) / 2
-    if not centred.any():
+    if (ranks == ranks[0]).all():
         return 1.0
-    statistic = (methods - 1) * (centred.sum(1) ** 2).sum() / (centred**2).sum()
-    return float(special.chdtrc(methods - 1, statistic))
+    if len(ranks) > 2:
+        return float(stats.friedmanchisquare(*ranks).pvalue)
+    # SciPy's takes three methods or more. For two, it comes to comparing the wins.
+    return float(stats.chisquare((ranks == 1).sum(1)).pvalue)
 
 
 def critical_difference(methods: int, episodes: int) -> float:
-    """Nemenyi's least significant gap in mean rank, q sqrt(k (k + 1) / 12 N).
-
-    q is the 95% point of the range of k standard normals, whose distribution is
-    P(range < q) = k ∫ φ(z) (Φ(z + q) - Φ(z))^(k - 1) dz.
-    """
-    z = np.linspace(-8, 8, 321)
-    density = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
-    low, high = 0.0, 16.0
-    for _ in range(40):
-        q = (low + high) / 2
-        inside = (special.ndtr(z + q) - special.ndtr(z)) ** (methods - 1)
-        too_small = methods * np.trapezoid(density * inside, z) < 1 - LEVEL
-        low, high = (q, high) if too_small else (low, q)
-    return low * math.sqrt(methods * (methods + 1) / (12 * episodes))
+    """Nemenyi's least significant gap in mean rank, q sqrt(k (k + 1) / 12 N)."""
+    q = stats.studentized_range.ppf(1 - LEVEL, methods, np.inf)
+    return float(q * math.sqrt(methods * (methods + 1) / (12 * episodes)))
 
 
 def cliques(mean_ranks: np.ndarray, difference: float) -> list[tuple[int, int]]:

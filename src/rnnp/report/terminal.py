@@ -5,8 +5,11 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
+from rich.padding import Padding
+
+from rnnp.console import table_lines
 from rnnp.report import captions
-from rnnp.report.cells import Number, Table
+from rnnp.report.cells import Cell, Number, Table
 from rnnp.report.jobs import read_jobs
 from rnnp.report.study import Study, split_into_studies
 from rnnp.report.tables import closing_table
@@ -44,37 +47,29 @@ def _study_lines(study: Study, width: int) -> list[str]:
 
 def _table_lines(table: Table, width: int) -> list[str]:
     """Nothing is ever cut. While rows are too wide, their leading labels move above them."""
-    texts = [table.header] + [
-        # A space where a star might be keeps the digits in line.
-        [
-            f"{cell} " if isinstance(cell, Number) and not cell.significant else str(cell)
-            for cell in row
-        ]
-        for row in table.rows
-    ]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    lifted = 0
-    while lifted < table.labels and sum(size + 2 for size in widths[lifted:]) - 2 > width:
-        lifted += 1
+    for lifted in range(table.labels + 1):
+        rows = (map(_aligned, row[lifted:]) for row in table.rows)
+        head, rule, *body = table_lines(table.header[lifted:], rows, table.labels - lifted)
+        if len(rule) <= width:
+            break
 
-    def line(cells: list[str]) -> str:
-        return "  ".join(
-            cell.ljust(size) if index < table.labels else cell.rjust(size)
-            for index, (cell, size) in enumerate(zip(cells, widths, strict=True))
-            if index >= lifted
-        ).rstrip()
-
-    lines = [line(table.header), line(["-" * size for size in widths])]
+    lines = [head, rule]
     spaced = max(lifted, table.blocks if len(table.in_blocks()) < len(table.rows) else 0)
-    for index, row in enumerate(texts[1:]):
-        previous = texts[index]
+    for index, row in enumerate(table.rows):
+        previous = table.rows[index - 1] if index else []
         if index and row[:spaced] != previous[:spaced]:
             lines.append("")
         if row[:lifted] != previous[:lifted]:
             pairs = zip(table.header[:lifted], row, strict=False)
             lines += _wrap([", ".join(f"{key}={text}" for key, text in pairs if text)], width)
-        lines.append(line(row))
+        lines.append(body[index])
     return lines
+
+
+def _aligned(cell: Cell) -> str | Padding:
+    if isinstance(cell, Number) and not cell.significant:
+        return Padding(str(cell), (0, 1, 0, 0))  # Where a star might be, to keep digits in line.
+    return " ".join(str(cell).splitlines())
 
 
 def _wrap(paragraphs: list[str], width: int) -> list[str]:
