@@ -89,16 +89,19 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_whole(monkeypatch, capsys):
 
 
 def test_a_bad_resume_leaves_a_finished_run_as_it_was(monkeypatch):
+    def files():
+        return {path.name: path.read_bytes() for path in Path("run").iterdir() if path.is_file()}
+
     assert train("run", "trainer.max_epochs=1") == 0
-    before = [Path("run", name).read_bytes() for name in ("plan.json", "run.json", "last.ckpt")]
+    before = files()
+    assert before.keys() >= {"plan.json", "run.json", "best.ckpt", "last.ckpt"}
     assert rnnp("train", "resume=run", "trainer.max_epochs=2", "trainer.device=1") == 1
     assert rnnp("train", "resume=run", "trainer.max_epochs=2", "--cfg") == 0
-    assert [
-        Path("run", name).read_bytes() for name in ("plan.json", "run.json", "last.ckpt")
-    ] == before
+    assert files() == before
     Path("file").touch()
     monkeypatch.setenv("RNNP_CACHE", "file")
     assert rnnp("train", "resume=run", "trainer.max_epochs=2") == 1
+    assert files() == before
 
 
 def test_a_folder_keeps_the_split_that_it_was_trained_with(capsys):
