@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rnnp.defaults import DEFAULT_BACKBONE, DEFAULT_TESTER
+from rnnp.label_table import relative_to_table, write_table
 from rnnp.photos.examples import Audit, judge
-from rnnp.photos.label_table import relative_to_table, write_table
 from rnnp.photos.review import write_review
 from rnnp.photos.sources import StrPath, find_labelled, require_writable
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from rnnp.errors import InputError, require_count
 from rnnp.estimator import QUERIES_PER_CALL
+from rnnp.label_table import relative_to_table, write_table
 from rnnp.photos.embedding import embed_files
-from rnnp.photos.label_table import relative_to_table, write_table
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.sources import StrPath, find_unlabelled
 

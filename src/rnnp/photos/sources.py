@@ -2,17 +2,16 @@
 
 import os
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from rnnp.data.sources.source import SPELLINGS, some
+from rnnp.data.sources.source import SPELLINGS, require_distinct, some
 from rnnp.defaults import MAX_EXAMPLES, MAX_PREDICTIONS, require_size
 from rnnp.errors import InputError
+from rnnp.label_table import absolute, read_labels
 from rnnp.photo import files_under, is_photo
-from rnnp.photos.label_table import absolute, read_labels
 
 # These lie beside photos, and never are photos. Any other file is tried, and listed if it fails.
 SIDECARS = frozenset(
@@ -35,11 +34,7 @@ def find_labelled(source: Path) -> list[LabelledPhoto]:
             "or a CSV file with the columns path and label."
         )
     found = _in_class_folders(source.resolve()) if source.is_dir() else read_labels(source)
-    # macOS and a keyboard spell the same accented letter differently.
-    photos = [
-        LabelledPhoto(path, unicodedata.normalize("NFC", label))
-        for path, label in islice(found, MAX_EXAMPLES + 1)
-    ]
+    photos = [LabelledPhoto(*photo) for photo in islice(found, MAX_EXAMPLES + 1)]
     classes = {photo.label for photo in photos} - {""}
     require_size(len(photos), len(classes))
     if len(classes) < 2:
@@ -50,29 +45,18 @@ def find_labelled(source: Path) -> list[LabelledPhoto]:
         )
     if source.is_dir() and {name.lower() for name in classes} <= set().union(*SPELLINGS.values()):
         raise InputError(f"{source} holds splits ({some(classes)}), not classes: give one of them.")
-    _require_distinct(classes)
+    require_distinct(classes)
     return list(dict.fromkeys(photos))
 
 
 def _in_class_folders(root: Path) -> Iterator[tuple[Path, str]]:
     for path in _candidates(root):
         first, *deeper = path.relative_to(root).parts
-        yield path, first if deeper else ""
+        yield path, unicodedata.normalize("NFC", first) if deeper else ""
 
 
 def _candidates(folder: Path) -> Iterator[Path]:
     return (path for path in files_under(folder) if path.suffix.lower() not in SIDECARS)
-
-
-def _require_distinct(classes: Iterable[str]) -> None:
-    spellings = defaultdict(list)
-    for name in sorted(classes):
-        spellings[unicodedata.normalize("NFKC", name).strip().casefold()].append(repr(name))
-    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
-        raise InputError(
-            f"Some class names differ only by case or outer spaces ({some(alike)}): "
-            "spell them the same, or give them names of their own."
-        )
 
 
 def find_unlabelled(paths: list[Path]) -> list[Path]:

@@ -1,6 +1,5 @@
 """The layout of a flat `images/` folder and a `filename,label` table per split."""
 
-import csv
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,8 +7,7 @@ from pathlib import Path
 from rnnp.data.sources.source import SPELLINGS, SPLITS, Files, require_disjoint, some
 from rnnp.errors import InputError
 from rnnp.fingerprint import stamp_files
-
-COLUMNS = ("filename", "label")
+from rnnp.label_table import read_rows
 
 
 def find_table(root: Path, split: str) -> Path | None:
@@ -42,34 +40,12 @@ def find_listed_images(root: Path, split: str) -> Files | None:
 def read_table(table: Path) -> dict[str, str]:
     """Each file's label."""
     labels: dict[str, str] = {}
-    try:
-        for line, name, label in _rows(table):
-            if not (name and label):
-                raise InputError(f"Line {line} of {table} needs both a filename and a label.")
-            if labels.setdefault(name, label) != label:
-                raise InputError(f"{table} gives {name} two labels: remove one (line {line}).")
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{table} is unreadable: save it as CSV in UTF-8.") from error
+    for row in read_rows(table):
+        line, name, label = row.line, row.path.strip(), row.label.strip()
+        if not label:
+            raise InputError(f"Line {line} of {table} needs both a filename and a label.")
+        if labels.setdefault(name, label) != label:
+            raise InputError(f"{table} gives {name} two labels: remove one (line {line}).")
     if not labels:
         raise InputError(f"{table} lists no images: give it a header `filename,label`, and rows.")
     return labels
-
-
-def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
-    """(line, filename, label) for the rows below the header, which also shows the delimiter."""
-    with table.open(encoding="utf-8-sig", newline="") as file:
-        for above, line in enumerate(file, 1):
-            delimiter = max(",;\t", key=line.count)
-            header = [cell.strip().strip('"').lower() for cell in line.split(delimiter)]
-            if set(COLUMNS) <= set(header):
-                name, label = map(header.index, COLUMNS)
-                rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-                for row in rows:
-                    if "".join(row[len(header) :]).strip():
-                        raise InputError(
-                            f"Line {above + rows.line_num} of {table} has more cells than the "
-                            f'header: put "quotes" around a name that holds {delimiter!r}.'
-                        )
-                    row += [""] * (len(header) - len(row))
-                    if "".join(row).strip():
-                        yield above + rows.line_num, row[name].strip(), row[label].strip()

@@ -1,4 +1,4 @@
-"""`data=folder`: any data set of class folders, with its own splits or seeded ones."""
+"""`data=folder`: any data set of class folders or one table, with its own splits or seeded ones."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +12,10 @@ from rnnp.data.sources.folders import (
     find_split_folders,
     split_folders,
 )
-from rnnp.data.sources.source import SPLITS, Files, Found, as_folder
+from rnnp.data.sources.source import SPLITS, Files, Found, as_folder, require_distinct, some
 from rnnp.errors import InputError, is_number, require_count
 from rnnp.fingerprint import fingerprint
+from rnnp.label_table import read_labels
 
 USUAL_WAYS = 5  # A seeded split gets this many classes, if there are enough.
 
@@ -41,8 +42,8 @@ class OwnFolder(DataSource):
     def root(self) -> Path:
         if self.path is None:
             raise InputError("data=folder needs data.path=FOLDER, with a folder for each class.")
-        if not (root := as_folder(self.path)).is_dir():
-            raise InputError(f"There is no folder {root}: check data.path.")
+        if not (root := as_folder(self.path)).exists():
+            raise InputError(f"There is no folder or table at {root}: check data.path.")
         return root
 
     def check(self) -> None:
@@ -62,7 +63,8 @@ class OwnFolder(DataSource):
         raise InputError(f"{self.root} has no classes in a {split} split: {remedy}.")
 
     def _is_split(self) -> bool:
-        root = self.root
+        if (root := self.root).is_file():
+            return False
         if (root / "images").is_dir() and any(find_table(root, split) for split in SPLITS):
             return True
         # A folder named `train` that holds only images is a class.
@@ -72,13 +74,18 @@ class OwnFolder(DataSource):
         root = self.root
         if self._is_split():
             return find_listed_images(root, split) or find_split_folders(root, split, self.depth)
-        folders = class_folders(root, self.depth)
-        names = sorted(self._deal(list(folders))[split])
+        listed = _listed(root) if root.is_file() else []
+        folders = {} if listed else class_folders(root, self.depth)
+        classes = {name for name, _ in listed} or folders.keys()
+        if not (names := set(self._deal(list(classes))[split])):
+            return None
         note = (
-            f"The {split} classes are {len(names)} of the folder's {len(folders)}, "
-            f"drawn with data.seed={self.seed}."
+            f"The {split} classes are {len(names)} of the {'table' if listed else 'folder'}'s "
+            f"{len(classes)}, drawn with data.seed={self.seed}."
         )
-        return files_of({name: folders[name] for name in names}, root, (note,)) if names else None
+        if entries := [entry for entry in listed if entry[0] in names]:
+            return Files(root, entries.copy, [name for name, _ in entries], (note,))
+        return files_of({name: folders[name] for name in sorted(names)}, root, (note,))
 
     def _deal(self, classes: list[str]) -> dict[str, list[str]]:
         # Hashes shuffle alike on every machine, and in every version of NumPy.
@@ -89,3 +96,20 @@ class OwnFolder(DataSource):
             for share in (self.test_share, self.val_share)
         )
         return {"test": order[:test], "val": order[test:][:val], "train": order[test + val :]}
+
+
+def _listed(table: Path) -> list[tuple[str, Path]]:
+    """(class, photo) pairs, from a table such as `rnnp audit` writes. A row may have no label."""
+    labels: dict[Path, str] = {}
+    for path, label in read_labels(table):
+        if label and labels.setdefault(path, label) != label:
+            raise InputError(f"{table} gives {path} two labels: remove one.")
+    if not labels:
+        raise InputError(f"{table} has no labelled photos: give it rows of path,label.")
+    if missing := [str(path) for path in labels if not path.is_file()]:
+        raise InputError(
+            f"{table} lists files that are not there ({some(missing)}): "
+            "its paths must be absolute, or start from its own folder."
+        )
+    require_distinct(set(labels.values()))
+    return sorted((label, path) for path, label in labels.items())

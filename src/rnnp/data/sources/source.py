@@ -1,6 +1,8 @@
 """What a layout of files gives the image store."""
 
+import unicodedata
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -78,6 +80,17 @@ def require_disjoint(members: Mapping[str, set[str]], where: Path, remedy: str) 
             raise InputError(
                 f"The {first} and {second} splits of {where} overlap in {some(shared)}: {remedy}."
             )
+
+
+def require_distinct(classes: Iterable[str]) -> None:
+    spellings = defaultdict(list)
+    for name in sorted(classes):
+        spellings[unicodedata.normalize("NFKC", name).strip().casefold()].append(repr(name))
+    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
+        raise InputError(
+            f"Some class names differ only by case or outer spaces ({some(alike)}): "
+            "spell them the same, or give them names of their own."
+        )
 
 
 def some(names: Collection[str], limit: int = 5) -> str:

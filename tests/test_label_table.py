@@ -1,12 +1,15 @@
 import random
 
 import pytest
+from PIL import Image
 
+from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.errors import InputError
+from rnnp.label_table import read_labels, write_table
 from rnnp.photos import sources
-from rnnp.photos.label_table import read_labels, write_table
 from rnnp.photos.sources import find_labelled
 from rnnp.spreadsheet import as_text, from_text
+from support import TINY_TRAINING, rnnp
 
 
 @pytest.mark.parametrize(
@@ -108,3 +111,44 @@ def test_any_name_comes_back_from_a_table(tmp_path):
     names = [name for name in names if name.strip()]
     write_table(tmp_path / "names.csv", ["path", "label"], [["1.jpg", name] for name in names])
     assert [label for _, label in read_labels(tmp_path / "names.csv")] == names
+
+
+@pytest.fixture
+def corrected(here):
+    """A table that moves the first photo of each of 15 folders to the next class."""
+    rows = [["unlabelled.png", ""]]
+    for folder in range(15):
+        (here / str(folder)).mkdir()
+        for shade in range(7):
+            Image.new("L", (16, 16), 15 * folder + shade).save(here / f"{folder}/{shade}.png")
+            rows.append([f"{folder}/{shade}.png", f"{(folder + (shade == 0)) % 15:03}"])
+    write_table(here / "corrected.csv", ["path", "label"], rows)
+    return here / "corrected.csv"
+
+
+def test_a_corrected_table_feeds_training(corrected):
+    source, classes = OwnFolder(name="folder", path=str(corrected)), {}
+    for split in "train", "val", "test":
+        listing = source.locate(split).source().load()
+        assert classes.keys().isdisjoint(listing.classes)
+        for row, name in enumerate(listing.classes):
+            classes.setdefault(name, set()).add(listing.read(row).getpixel((0, 0))[0])
+    assert len(classes) == 15
+    assert classes["001"] == {0, *range(16, 22)}
+    data = "data=folder", f"data.path={corrected}", "backbone.image_size=16"
+    assert rnnp("train", *data, *TINY_TRAINING, "trainer.max_epochs=1", "wandb.mode=disabled") == 0
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("0/1.png,other", "two labels"),
+        ("lost.png,001", "lost.png"),
+        ("corrected.csv,001 ", "spaces"),
+    ],
+)
+def test_a_table_that_would_mislead_training_is_refused(corrected, row, message):
+    with corrected.open("a") as table:
+        table.write(row)
+    with pytest.raises(InputError, match=message):
+        OwnFolder(name="folder", path=str(corrected)).check()

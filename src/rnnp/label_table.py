@@ -1,11 +1,12 @@
-"""CSV files of photos, as spreadsheets save and open them."""
+"""CSV files of images and their labels, as spreadsheets save and open them."""
 
 import csv
 import io
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from rnnp.errors import InputError
 from rnnp.files import atomic_write
@@ -15,13 +16,24 @@ COLUMNS = ("path", "label")
 LINES_ABOVE_HEADER = 20  # A title, say.
 
 
+class Row(NamedTuple):
+    line: int
+    path: str
+    label: str  # May be empty.
+
+
 def read_labels(table: Path) -> Iterator[tuple[Path, str]]:
-    """Each row's photo, as an absolute path, and its label, which may be empty."""
+    """Each row's photo, as an absolute path, and its label."""
     folder = table.resolve().parent
+    return ((_locate(folder, row.path), row.label) for row in read_rows(table))
+
+
+def read_rows(table: Path) -> Iterator[Row]:
     try:
         with table.open(encoding="utf-8-sig", newline="") as file:
-            for path, label in _rows(table, file):
-                yield _locate(folder, from_text(path)), from_text(label)
+            for line, path, label in _rows(table, file):
+                # macOS and a keyboard spell the same accented letter differently.
+                yield Row(line, from_text(path), unicodedata.normalize("NFC", from_text(label)))
     except UnicodeDecodeError as error:
         raise InputError(
             f'{table} is not a CSV file in UTF-8: in your spreadsheet, save it as "CSV UTF-8".'
@@ -32,9 +44,9 @@ def read_labels(table: Path) -> Iterator[tuple[Path, str]]:
         ) from error
 
 
-def _rows(table: Path, file: IO[str]) -> Iterator[tuple[str, str]]:
+def _rows(table: Path, file: IO[str]) -> Iterator[Row]:
     above, header, delimiter = _find_header(table, file)
-    names = [name.strip().strip('"').strip().lower() for name in header]
+    names = _names(header)
     if repeated := [name for name in COLUMNS if names.count(name) > 1]:
         raise InputError(f"{table} has two columns named {repeated[0]}: rename one.")
     # Spaces around a cell are layout if the header has them too, and else part of a name.
@@ -55,8 +67,14 @@ def _rows(table: Path, file: IO[str]) -> Iterator[tuple[str, str]]:
             raise InputError(
                 f"{where} needs a path and a one-line label, both plain text: mend it."
             )
-        if (path.strip().lower(), label.strip().lower()) != COLUMNS:  # Two files, joined.
-            yield path, label if label.strip() else ""
+        if _names([path, label]) != list(COLUMNS):  # Two files, joined.
+            yield Row(above + rows.line_num, path, label if label.strip() else "")
+
+
+def _names(header: list[str]) -> list[str]:
+    names = [name.strip().strip('"').strip().lower() for name in header]
+    alias = None if "path" in names else "filename"  # As in mini-ImageNet's tables.
+    return ["path" if name == alias else name for name in names]
 
 
 def _find_header(table: Path, file: IO[str]) -> tuple[int, list[str], str]:
@@ -65,7 +83,7 @@ def _find_header(table: Path, file: IO[str]) -> tuple[int, list[str], str]:
         line = file.readline(2**16).rstrip("\r\n")
         for delimiter in ",;\t":
             header = next(csv.reader([line], delimiter=delimiter), [])
-            if set(COLUMNS) <= {name.strip().strip('"').strip().lower() for name in header}:
+            if set(COLUMNS) <= set(_names(header)):
                 return number, header, delimiter
     raise InputError(
         f'{table} has no header with the columns path and label: add one, and save as "CSV UTF-8".'
