@@ -29,6 +29,8 @@ def test_a_sweep_reports_what_it_did():
     assert now.keys() == then.keys()
     for job, row in then.items():
         p_value, new_p_value = row.pop("p_holm"), now[job]["p_holm"]
+        if row["tester"] == "oracle":
+            row["tester.class"] = now[job]["tester.class"]  # It has a class of its own now.
         assert now[job].items() >= row.items()
         assert float(new_p_value or 0) == pytest.approx(float(p_value or 0))
     assert "a reference, not a rival" in Path("report/report.md").read_text(encoding="utf-8")
