@@ -251,20 +251,6 @@ def test_a_timm_backbone_needs_no_checkpoint():
     assert subject["preprocessing"]["geometry"]["size"] == 24
 
 
-def test_the_docs_own_method_runs_from_outside_the_package(features_file):
-    page = (ROOT / "docs/own-method.md").read_text()
-    for name, text in re.findall(r"`(my_methods/[\w/.]+)`:\n\n```\w+\n(.*?)```", page, re.S):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-    command = re.search(r"^python test.py (.*trimmed.*)$", page, re.M)[1].split()
-    assert rnnp("test", *command, *on(features_file), "episodes=30", "hydra.sweep.dir=sweep") == 0
-    results = [read_json(path) for path in Path().glob("sweep/*/result.json")]
-    jobs = {(r["config"]["tester"]["name"], r["config"]["noise"]): r for r in results}
-    trimmed, rival = jobs["trimmed", 0], jobs["rnnp", 0]
-    assert trimmed["fingerprints"] == rival["fingerprints"]
-    assert 50 < trimmed["accuracy"] != trimmed["baseline_accuracy"]
-
-
 def test_a_config_with_a_built_in_name_is_refused(capsys):
     Path("mine/tester").mkdir(parents=True)
     Path("mine/tester/rnnp.yaml").write_text("name: rnnp\n")

@@ -1,7 +1,9 @@
 """`rnnp train`, as a user types it."""
 
 import errno
+import logging
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -11,8 +13,10 @@ from PIL import Image
 
 from rnnp.data.sources.glyphs import Glyphs
 from rnnp.engine import embedding
-from rnnp.engine.checkpointing import KeepBestAndLast
+from rnnp.engine.checkpointing import VAL_ACCURACY, KeepBestAndLast
 from rnnp.errors import InputError
+from rnnp.fingerprint import fingerprint
+from rnnp.models.backbone_learner import BackboneLearner
 from rnnp.nets.checkpoint import read_checkpoint
 from rnnp.nets.conv4 import conv4
 from support import TINY_TRAINING, read_json, read_wandb_run, rnnp, same_weights
@@ -27,13 +31,34 @@ def train(folder, *settings):
     return rnnp("train", f"hydra.run.dir={folder}", *(f"{k}={v}" for k, v in typed.items() if v))
 
 
-def test_validation_chooses_the_best_checkpoint(trained_run):
+def test_the_first_of_the_best_epochs_is_kept(monkeypatch):
+    scores = iter([30.0, 70.0, 70.0, 50.0])
+    monkeypatch.setattr(
+        BackboneLearner,
+        "on_validation_epoch_end",
+        lambda self: self.log(VAL_ACCURACY, next(scores)),
+    )
+    assert train("run", "episodes=1", "trainer.max_epochs=4") == 0
+    best, last = (torch.load(f"run/{name}.ckpt", weights_only=True) for name in ("best", "last"))
+    assert (best["epoch"], last["epoch"]) == (1, 3)
+    assert not same_weights("run/best.ckpt", "run/last.ckpt")
+    assert read_json("run/run.json")["val_accuracy"] == 70
+
+
+def test_each_validation_is_logged(trained_run):
     history = read_wandb_run(trained_run)["history"]
     accuracies = [row["val/accuracy"] for row in history if "val/accuracy" in row]
-    best = torch.load(trained_run / "best.ckpt", weights_only=True)
     assert len(accuracies) == 2
-    assert best["epoch"] == accuracies.index(max(accuracies))
     assert read_json(trained_run / "run.json")["val_accuracy"] == pytest.approx(max(accuracies))
+
+
+def test_a_fast_dev_run_shows_its_profile_and_leaves_no_checkpoint(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("pytorch_lightning"), "propagate", True)
+    assert train("run", "trainer.fast_dev_run=true", "trainer.profiler=simple") == 0
+    assert re.search(r"run_training_batch\s+\|[^|]+\|\s+1\s", caplog.text)
+    assert not list(Path().rglob("*.ckpt"))
+    assert rnnp("test", "trainer.fast_dev_run=true", "hydra.run.dir=out") == 0
+    assert read_json("out/result.json")["episodes"] == 1
 
 
 def test_training_learns_and_says_that_glyphs_is_a_demonstration(capsys):
@@ -150,7 +175,8 @@ def test_a_trained_tester_is_used_by_its_run_folder(model, trained_run):
     )
     tester = f"tester={model}", "tester.weights=run", f"checkpoint={trained_run}"
     assert rnnp("test", *tester, "episodes=2", "wandb.mode=disabled", "hydra.run.dir=out") == 0
-    assert read_json("out/result.json")["fingerprints"]["tester"]
+    trained = (tensor.numpy() for _, tensor in sorted(read_checkpoint("run").weights.items()))
+    assert read_json("out/result.json")["fingerprints"]["tester"] == fingerprint(*trained)
 
 
 def test_features_are_embedded_once_per_weights_and_preprocessing(monkeypatch):
@@ -204,8 +230,23 @@ def test_a_checkpoint_cannot_run_code_or_come_from_the_future(trained_run):
         ("model=tranfs", "init=bundled"),
         ("model.optimizer.name=lion", "choose from"),
         ("resume=nowhere", "has no plan.json"),
+        ("model.temperature=1,-1 -m", "above 0"),
+        ("model=feat corruption=flip", "equal size"),
+        ("corruption=lookalike noise=0.2", "trains on images"),
+        ("validation.noise=0.9", "none of its 5 labels right"),
+        ("model.augmentation.jitter=3", "use a share"),
+        ("model.optimizer.drop_by=0.1", "schedule=drops"),
+        ("trainer.profiler=quick", "Lightning refuses"),
+        ("trainer.strategy=dpp", "choose from"),
+        ("model=pretrain episodes=5", "episodes has no effect"),
+        ("model=sieve backbone=resnet12", "backbone has no effect"),
+        ("tester=tranfs", "add model=tester"),
+        ("model=tester", "add tester=NAME"),
+        ("model=tester tester=rnnp init=bundled", "no parameters"),
     ],
 )
 def test_bad_input_is_named(settings, message, capsys):
     assert rnnp("train", *settings.split()) == 1
-    assert message in capsys.readouterr().err.splitlines()[-1]
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(Path().rglob("plan.json"))

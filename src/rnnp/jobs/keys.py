@@ -72,7 +72,7 @@ def check_config(
     typed: Collection[str],
 ) -> None:
     """Refuse what a user's YAML files lack or misspell. Parts and the Trainer check their own."""
-    for group in config.keys() & set(groups) - {"callbacks", "logger"}:
+    for group in config.keys() & set(groups) - {"callbacks", "logger", "corruption"}:
         if not isinstance(config[group], dict):
             raise InputError(
                 f"{group} must hold a file's settings: to choose one in a YAML file, write "

@@ -73,8 +73,8 @@ class Resolver:
 
     def _name_part(self, config: Config, group: str, choice: str | None) -> None:
         """A file keeps another's name only if it is that part with other settings."""
-        if isinstance(config.get(group), str):  # An experiment may just name the part.
-            config[group] = dict(self._file(group, config[group]))
+        if not isinstance(config.get(group, {}), dict):  # An experiment may just name the part.
+            config[group] = dict(self._file(group, str(config[group])))
         elif choice:
             node, selector = config[group], _selector(group)
             name = node.get(selector)
