@@ -9,6 +9,7 @@ defaults:
   - callbacks: null
   - logger: null
   - experiment: null
+  - override hydra/help: test
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
@@ -32,8 +33,3 @@ data:
 hydra:
   job:
     name: test
-  help:
-    footer: |-
-      rnnp test +tester=rnnp noise=0.2
-      rnnp test tester=nnp,rnnp noise=0,0.2,0.4 -m
-      rnnp test experiment=table1 -m

@@ -9,6 +9,7 @@ defaults:
   - callbacks: null
   - logger: null
   - experiment: null
+  - override hydra/help: train
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
@@ -32,8 +33,3 @@ trainer:
 hydra:
   job:
     name: train
-  help:
-    footer: |-
-      rnnp train model=feat
-      rnnp train experiment=bundled_pretrain data.path=mini-imagenet/
-      rnnp train resume=outputs/train/2026-01-31_09-00-00

@@ -97,6 +97,7 @@ def write_job(folder, config, job):
         ),
         fingerprints=fingerprints,
         config=config,
+        uses_truth=tester["name"] in ("oracle", "told"),
     )
     arrays = {
         "accuracy": accuracy,

@@ -84,6 +84,13 @@ def test_keys_are_deleted_added_and_read_from_hydra(quick):
         assert "alpha" not in config["tester"]
 
 
+def test_hydra_names_folders_after_the_overrides():
+    named = "hydra.sweep.subdir=${hydra.job.override_dirname}", "hydra.sweep.dir=sweep", "-m"
+    left_out = "hydra.job.config.override_dirname.exclude_keys=[wandb.mode]"
+    assert rnnp("test", "episodes=2,3", "wandb.mode=disabled", left_out, *named) == 0
+    assert read_json("sweep/episodes=3/result.json")["episodes"] == 3
+
+
 @pytest.mark.parametrize(
     ("called", "line", "expected"),
     [
@@ -154,6 +161,12 @@ def test_a_search_stops_at_a_failed_trial_and_keeps_the_others(quick, capsys):
     for key, config in read_json("search/plan.json")["jobs"].items():
         assert Path("search", key, "result.json").exists() == (config["tester"]["beta"] < 5)
     assert 0 < len(list(Path().glob("search/*/result.json"))) < 4
+
+
+def test_a_search_with_no_good_trial_says_so(quick, capsys):
+    search = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=1", "hydra.sweeper.max_failure_rate=1"
+    assert rnnp("test", *quick, *search, "ways=choice(50,60)", "-m") == 1
+    assert "The sweeper stopped" in capsys.readouterr().err.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

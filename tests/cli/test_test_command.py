@@ -1,6 +1,7 @@
 """`rnnp test`, as a user types it."""
 
 import csv
+import json
 import re
 import shutil
 import subprocess
@@ -122,6 +123,15 @@ def test_a_stored_plan_cannot_import_or_call_what_it_likes(target, tested_sweep,
     assert rnnp("test", "resume=run", "--config-dir", ".") == 1
     assert "no config names" in capsys.readouterr().err
     assert not Path("imported").exists()
+
+
+@pytest.mark.parametrize("jobs", [None, {}, {"0": 3}, {"../out": {}}])
+def test_a_damaged_plan_gets_one_line(jobs, tested_sweep, capsys):
+    plan = read_json(tested_sweep / "plan.json") | {"jobs": jobs}
+    plan["overrides"]["../out"] = []
+    Path("plan.json").write_text(json.dumps(plan))
+    assert rnnp("test", "resume=.") == 1
+    assert "is damaged" in capsys.readouterr().err
 
 
 def test_a_part_from_outside_resumes_with_its_folder(features_file, capsys):

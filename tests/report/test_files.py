@@ -129,7 +129,7 @@ def test_swept_numbers_stay_numbers_in_a_csv(folder):
 
 def test_a_curve_passes_through_its_jobs_with_nnp_beside_it(tmp_path):
     write_sweep(tmp_path, grid(noise=[0.4, 0], alpha=[0.8, 0.5]))
-    [panel] = drawn(curves.protocol_curves, tmp_path)
+    [panel] = drawn(curves.episode_curves, tmp_path)
     clean, noisy = (results.read_result(tmp_path / number) for number in "20")
     ours, baseline = (line.get_xydata().tolist() for line in panel.lines)
     assert ours == [[0, clean.accuracy], [40, noisy.accuracy]]
@@ -145,7 +145,7 @@ def test_a_heat_map_leaves_the_gaps_of_a_partial_grid(tmp_path):
 
 
 def test_ranks_leave_out_the_oracle_other_episodes_and_settings_on_test_classes(tmp_path):
-    jobs = [{"tester": "sieve"}, {"tester": "oracle"}, {"tester": "median", "seed": 1}]
+    jobs = [{"tester": "sieve"}, {"tester": "told"}, {"tester": "median", "seed": 1}]
     write_sweep(tmp_path, [*jobs, *grid(alpha=[0.5, 0.8])], gain=30)
     names = [
         [text.get_text().split() for text in panel.texts if re.search(r"\.00", text.get_text())]

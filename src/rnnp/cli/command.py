@@ -6,8 +6,6 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-from hydra.types import RunMode
-
 from rnnp.cli.arguments import Arguments, as_overrides, parse_arguments
 from rnnp.cli.composer import Composer, one_line, plain
 from rnnp.errors import InputError
@@ -34,16 +32,15 @@ def run(command: str, words: Sequence[str]) -> None:
 
 
 def _start(arguments: Arguments, composer: Composer) -> None:
-    node, grids = composer.shared.hydra, keys.grids_of(plain(composer.shared))
-    is_multirun = arguments.multirun or node.mode == RunMode.MULTIRUN
-    if composer.is_search and (grids or not is_multirun):
+    grids = keys.grids_of(plain(composer.shared))
+    if composer.is_search and (grids or not composer.is_multirun):
         raise InputError("A sweeper needs -m, and can't take an experiment that has grids.")
     typed = composer.axes(arguments.task)
-    require_multirun(typed, is_multirun)
-    grids = grids or [node.sweeper.get("params") or {}]
+    require_multirun(typed, composer.is_multirun)
+    grids = grids or [composer.shared.hydra.sweeper.get("params") or {}]
     jobs = list_jobs(typed, [composer.axes(as_overrides(grid)) for grid in grids])
 
-    is_sweep = is_multirun or len(jobs) > 1
+    is_sweep = composer.is_multirun or len(jobs) > 1
     named = [kind for kind in ("run", "sweep") if f"hydra.{kind}.dir" in arguments.hydra]
     kind = named[0] if len(named) == 1 else "sweep" if is_sweep else "run"
     with composer.resolving(first := composer.compose(jobs[0])):

@@ -1,12 +1,14 @@
 """Composing configs with Hydra, and refusing in one line what it can't take or would ignore."""
 
+import copy
 import itertools
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -27,11 +29,12 @@ from rnnp.jobs import keys
 from rnnp.jobs.grid import MOST_JOBS, Axes, Overrides, bare, spelled
 from rnnp.jobs.plan import SINGLE, Draft
 
+UNREAD = "~hydra/help", "~hydra/hydra_help"  # Only slow to load, unless help is asked for.
 JOB_FAILED = "Error executing job with overrides"  # Ours names the cause, in one line.
 
 
 class Composer:
-    """A command has one. It remembers what it has composed, since each takes about 50 ms."""
+    """A command has one. It remembers what it has composed, since each takes up to 0.1 s."""
 
     def __init__(self, command: str, arguments: Arguments) -> None:
         UserFolders.use(arguments)
@@ -47,10 +50,11 @@ class Composer:
         }
         self.shared = self.compose(self._unswept)  # What all jobs share, such as the sweeper.
         self.is_search = self.shared.hydra.runtime.choices["hydra/sweeper"] != "basic"
+        self.is_multirun = arguments.multirun or self.shared.hydra.mode == RunMode.MULTIRUN
 
     def main(self, task: Callable[[DictConfig], Any], overrides: Overrides, *flags: str) -> None:
         """Hand over to `@hydra.main`, with the command line that it accepts."""
-        typed, sys.argv = sys.argv, [sys.argv[0], *self._words(overrides), *flags]
+        typed, sys.argv = sys.argv, [sys.argv[0], *self._words(overrides), *(flags or UNREAD)]
         try:
             with env_override({"HYDRA_FULL_ERROR": "1"}), one_line(), silenced(JOB_FAILED):
                 hydra.main(f"pkg://{CONF}", self.name, "1.3")(task)()
@@ -69,6 +73,7 @@ class Composer:
         require_choice(group, choice, self.options(group))
         return plain(self._load(f"{group}/{choice}", *self._searched)).get(group, {})
 
+    @lru_cache(256)  # noqa: B019
     def parse(self, key: str, value: str) -> Any:
         try:
             return OverridesParser.create(self.loader).parse_overrides(spelled({key: value}))[0]
@@ -95,18 +100,29 @@ class Composer:
 
     def compose(self, overrides: Overrides) -> DictConfig:
         """The whole config, with its `hydra` node."""
-        chosen = self._unswept | {k: v for k, v in overrides.items() if self._is_group(k)}
-        for key, text in (chosen | self.hydra | overrides).items():
+        files = self._unswept | {k: v for k, v in overrides.items() if self._is_group(k)}
+        values = {}
+        for key, text in (files | self.hydra | overrides).items():
             if (parsed := self.parse(key, text)).is_sweep_override():
                 raise InputError(f"{key} can't be swept here: give it one value.")
             value, group = parsed.value(), bare(key).partition(".")[0]
-            if key in chosen:
+            if key in files:
                 for choice in value if isinstance(value, list) else [value] if text else []:
                     require_choice(bare(key), choice, self.options(parsed.key_or_group))
             elif key not in self.hydra:
-                own = self._unswept | {k: v for k, v in chosen.items() if bare(k) == group}
-                keys.check_override(key, value, plain(self._load(self.name, *self._words(own))))
-        return self._load(self.name, *self._words(overrides))
+                own = self._unswept | {k: v for k, v in files.items() if bare(k) == group}
+                keys.check_override(key, value, self._defaults(self.name, *self._words(own)))
+                if not parsed.is_delete():
+                    values[key] = value
+        # Jobs that differ only in values share a composition, unless they ask Hydra for these.
+        others = {key: text for key, text in overrides.items() if key not in values}
+        config = copy.deepcopy(self._load(self.name, *self._words(others)))
+        if re.search(r"\$\{hydra[.:](overrides|job.override_dirname)", f"{config} {values}"):
+            return copy.deepcopy(self._load(self.name, *self._words(overrides)))
+        with one_line():
+            for key, value in values.items():
+                OmegaConf.update(config, bare(key), value, force_add=True)
+        return config
 
     def draft(self, overrides: Overrides, folder: Path, number: int | None = None) -> Draft:
         """A job of the run in `folder`. In a sweep it has a `number`."""
@@ -116,18 +132,16 @@ class Composer:
         node.job.num = node.job.id = number or 0
         with self.resolving(config):
             key = SINGLE if number is None else str(node.sweep.subdir)
-        node.runtime.output_dir = escape(str(folder / key))
-        with self.resolving(config):
+            HydraConfig.get().runtime.output_dir = escape(str(folder / key))
             values = plain(config, resolve=True)
-        built_in = plain(self._load(self.command))
-        keys.check_config(plain(config), built_in, self.options(""), overrides)
+        keys.check_config(plain(config), self._defaults(self.command), self.options(""), overrides)
         return Draft(key, overrides, values, dict(node.runtime.choices))
 
     @contextmanager
     def resolving(self, config: DictConfig) -> Iterator[None]:
         """Let `${hydra:...}` read from `config`, and `${now:...}` be the same in all jobs."""
         HydraConfig.instance().set_config(config)
-        OmegaConf.set_readonly(config.hydra, False)
+        OmegaConf.set_readonly(cast(DictConfig, HydraConfig.get()), False)
         OmegaConf.copy_cache(self.shared, config)
         with one_line():
             yield
@@ -148,9 +162,13 @@ class Composer:
         return name != "hydra" and name in self.options("")
 
     @lru_cache(64)  # noqa: B019
+    def _defaults(self, name: str, *words: str) -> dict[str, Any]:
+        return plain(self._load(name, *words))
+
+    @lru_cache(64)  # noqa: B019
     def _load(self, name: str, *words: str) -> DictConfig:
         with one_line(ValueError, OSError):  # Such as a file that is not text, or not a mapping.
-            return self.loader.load_configuration(name, list(words), RunMode.RUN)
+            return self.loader.load_configuration(name, [*UNREAD, *words], RunMode.RUN)
 
 
 def plain(config: DictConfig, resolve: bool = False) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from rnnp.console import say
-from rnnp.errors import InputError
+from rnnp.errors import InputError, describe
 from rnnp.jobs.outcome import JobError, attempt, failure, metric, unfinished
 from rnnp.jobs.plan import Plan
 from rnnp.jobs.search import Search
@@ -47,6 +47,13 @@ def carry_out_search(example: Plan, search: Search, sweep: Callable[[Search], No
         sweep(search)
     except JobError:
         say("The sweeper stopped at a failed job.")
+    except InputError:
+        raise
+    except ValueError as error:  # Such as Optuna's, when no trial has a metric.
+        raise InputError(
+            f"The sweeper stopped ({describe(error)}): check its settings, and the trials in "
+            f"{_typed(search.folder)}."
+        ) from error
     finally:
         if (plan := search.gather()).jobs:
             plan.save()

@@ -96,8 +96,8 @@ def grids_of(config: dict[str, Any]) -> list[dict[str, Any]]:
     """An experiment's sweeps."""
     if "experiment" in config:
         raise InputError(
-            "An experiment's file must start with the line `# @package _global_`, with no "
-            "byte-order mark before it. To choose one, write experiment=NAME."
+            "An experiment's file must start with the line `# @package _global_`, with nothing "
+            "before it, not even a byte-order mark. To choose one, write experiment=NAME."
         )
     grids = config.get("grids", [])
     if not (isinstance(grids, list) and all(isinstance(grid, dict) for grid in grids)):

@@ -80,10 +80,12 @@ def read_plan(folder: Path) -> Plan:
     if not (folder / PLAN).is_file():
         raise InputError(f"{folder} has no {PLAN}: set resume to the folder of a run or a sweep.")
     stored = read_versioned_json(folder / PLAN, FORMAT)
-    if not all(map(_is_inside, stored["jobs"])):
-        raise InputError(f"{folder / PLAN} is damaged: start a new run.")
-    jobs = {key: upgraded_config(config) for key, config in stored["jobs"].items()}
-    return Plan(stored["command"], folder, stored["arguments"], jobs, stored["overrides"])
+    with suppress(KeyError, TypeError, AttributeError):
+        jobs = {key: upgraded_config(config) for key, config in stored["jobs"].items()}
+        overrides = {key: stored["overrides"][key] for key in jobs}
+        if jobs and all(map(_is_inside, jobs)):
+            return Plan(stored["command"], folder, stored["arguments"], jobs, overrides)
+    raise InputError(f"{folder / PLAN} is damaged: start a new run.")
 
 
 def resumed_plan(command: str, folder: Path, typed: Axes, changes: dict[str, Any]) -> Plan:

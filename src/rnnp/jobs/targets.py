@@ -10,7 +10,7 @@ from typing import Any
 from rnnp.errors import InputError
 from rnnp.results import PLAN
 
-TARGET = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.]+)""")
+TARGET = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.:]+)""")
 
 
 def require_declared(configs: Iterable[Any], folders: Iterable[Path], typed: list[str]) -> None:

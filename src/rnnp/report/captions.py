@@ -1,18 +1,18 @@
 """The headings above a study's tables, and the notes under them."""
 
-from rnnp.report.jobs import ORACLE, PROTOCOL, Failure, Job
+from rnnp.report.jobs import EPISODE_KEYS, Failure, Job
 from rnnp.report.statistics import LEVEL
-from rnnp.report.study import NAMED_SUBJECT, Study, show, unique
+from rnnp.report.study import NAMED_SETUP, Study, show, unique
 
 INTERVAL = "± is the 95% interval over episodes drawn from these fixed classes."
 GAIN = "Gain is in points over plain NNP on the same episodes."
 
 
 def heading(study: Study) -> list[str]:
-    """A line for each subject, and one for the part of the protocol that all jobs share."""
+    """A line for each setup, and one for the episode settings that all jobs share."""
     lines = []
-    for job, *_ in study.group(study.jobs, study.subject_keys):
-        named = {key: job.settings[key] for key in unique([*NAMED_SUBJECT, *study.subject_keys])}
+    for job, *_ in study.group(study.jobs, study.setup_keys):
+        named = {key: job.settings[key] for key in unique([*NAMED_SETUP, *study.setup_keys])}
         known = {key: value for key, value in named.items() if value is not None}
         line = " ".join(f"{key}={show(key, value)}" for key, value in known.items())
         if missing := [key for key in ("split", "backbone", "checkpoint") if key not in known]:
@@ -21,14 +21,14 @@ def heading(study: Study) -> list[str]:
         lines.append(line)
     if study.jobs:
         job = min(study.jobs, key=lambda job: job.settings["corruption"] == "given")
-        fixed = [key for key in (*PROTOCOL, "normalize") if key not in study.keys]
+        fixed = [key for key in (*EPISODE_KEYS, "normalize") if key not in study.keys]
         lines.append(study.label(job, fixed))
     return list(filter(None, lines))
 
 
-def subject_notes(study: Study) -> list[str]:
+def setup_notes(study: Study) -> list[str]:
     notes = unique(note for job in study.jobs for note in job.result.subject.notes)
-    if any(job.tester == ORACLE for job in study.jobs):
+    if any(job.result.uses_truth for job in study.jobs):
         notes.append("The oracle is told which labels are wrong: it is a reference, not a rival.")
     return notes
 
@@ -47,14 +47,14 @@ def best_settings(study: Study) -> list[str]:
     on_validation = [job for job in swept if job.on_validation]
     whose = [key for key in study.method_keys if key in ("tester", "normalize")]
     lines = []
-    for jobs in study.group(on_validation, [*study.subject_keys, *whose]):
-        conditions = study.group(jobs, study.protocol_keys)
+    for jobs in study.group(on_validation, [*study.setup_keys, *whose]):
+        conditions = study.group(jobs, study.episode_keys)
         for own in conditions:
             where = study.label(own[0], [*whose, *study.condition_keys])
             lines += _best(study, where, study.group(own, study.setting_keys))
         candidates = study.group(jobs, study.setting_keys)
         if len(conditions) > 1 and all(len(own) == len(conditions) for own in candidates):
-            where = study.label(jobs[0], [*whose, *study.subject_keys])
+            where = study.label(jobs[0], [*whose, *study.setup_keys])
             lines += _best(study, f"{where}, on average", candidates)
     if len(on_validation) < len(swept):
         lines.append("No best setting is named from what may be test classes: use split=val.")
@@ -73,10 +73,10 @@ def failure_settings(study: Study, failure: Failure) -> str:
     own = failure.settings
     if not own:
         return ""
-    subjects = [other.settings for other in study.failures if other.settings]
-    subjects += [Failure(job.folder, job.name, job.config, "").settings for job in study.jobs]
-    keys = [key for key in NAMED_SUBJECT if len({subject[key] for subject in subjects}) > 1]
-    keys += [key for key in study.keys if key in (*PROTOCOL, "tester", "normalize")]
+    setups = [other.settings for other in study.failures if other.settings]
+    setups += [Failure(job.folder, job.name, job.config, "").settings for job in study.jobs]
+    keys = [key for key in NAMED_SETUP if len({setup[key] for setup in setups}) > 1]
+    keys += [key for key in study.keys if key in (*EPISODE_KEYS, "tester", "normalize")]
     keys += [key for key in study.swept[own["tester"]] if key in own]
     typed = {key: "null" if own[key] is None else show("", own[key]) for key in keys}
     return " ".join(f"{key}={value}" for key, value in typed.items())

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from rnnp.report import plotting, statistics
-from rnnp.report.jobs import BASELINE, ORACLE, Job
+from rnnp.report.jobs import BASELINE, Job
 from rnnp.report.plotting import Drawing
 from rnnp.report.study import Study
 
@@ -54,7 +54,7 @@ def critical_difference_diagrams(study: Study) -> Iterator[Drawing]:
     rivals = [
         job
         for job in study.jobs
-        if job.tester != ORACLE
+        if not job.result.uses_truth
         and job.result.episodes > 1
         and len(study.swept[job.tester]) <= (1 if job.on_validation else 0)
     ]

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rnnp.errors import is_number
 from rnnp.report import plotting
-from rnnp.report.jobs import ORACLE, Job
+from rnnp.report.jobs import Job
 from rnnp.report.plotting import Drawing, without
 from rnnp.report.study import Study, short, unique
 
@@ -17,10 +17,10 @@ BANDS = "Bands are 95% intervals over episodes."
 AXIS_LABELS = {"noise": "wrong support labels (%)"}
 
 
-def protocol_curves(study: Study) -> Iterator[Drawing]:
+def episode_curves(study: Study) -> Iterator[Drawing]:
     """A figure each for noise, shots and ways: a line per method, a panel per other condition."""
     jobs, held = plotting.hold_settings(study, study.jobs)
-    swept = [key for key in ("noise", "shots", "ways") if key in study.protocol_keys]
+    swept = [key for key in ("noise", "shots", "ways") if key in study.episode_keys]
     for key in swept:
         first = key == "noise" or (key == swept[0] and not study.setting_keys)
         if not first and len(study.group(jobs, [key])) < 3:
@@ -75,7 +75,7 @@ def setting_curves(study: Study) -> Iterator[Drawing]:
 
 def heat_maps(study: Study) -> Iterator[Drawing]:
     """A tester's first two swept settings. A lone tester's may be ways, shots or noise."""
-    spare = [key for key in ("ways", "shots", "noise") if key in study.protocol_keys]
+    spare = [key for key in ("ways", "shots", "noise") if key in study.episode_keys]
     for tester, settings in study.swept.items():
         keys = [*settings, *(spare if len(study.swept) == 1 else [])]
         if len(keys) < 2:
@@ -109,13 +109,13 @@ def _clean_start(study: Study, jobs: list[Job], panel: list[Job], key: str) -> l
     """At no noise all noise models are one, so a panel with no clean job borrows another's."""
     if key != "noise" or any(not job.settings["noise"] for job in panel):
         return []
-    subject = study.label(panel[0], shared := without(study.condition_keys, "noise", "corruption"))
+    setup = study.label(panel[0], shared := without(study.condition_keys, "noise", "corruption"))
     clean = [
         job
         for job in jobs
         if not job.settings["noise"]
         and job.settings["corruption"] != "given"
-        and study.label(job, shared) == subject
+        and study.label(job, shared) == setup
     ]
     return study.group(clean, ["corruption"])[0] if clean else []
 
@@ -133,7 +133,7 @@ def _draw_panel(panel: Axes, study: Study, jobs: list[Job], key: str) -> dict[st
         x, y = [places[job] for job in own], np.array([job.result.accuracy for job in own])
         ci95 = np.array([job.result.ci95 or 0 for job in own])
         style = plotting.tester_style(study, own[0])
-        dashes = ":" if own[0].tester == ORACLE else "-"
+        dashes = ":" if own[0].result.uses_truth else "-"
         if "normalize" in method_keys and own[0].settings["normalize"]:
             dashes = "--"
         if numeric and len(own) > 1:

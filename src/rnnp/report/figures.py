@@ -11,7 +11,7 @@ from rnnp.report.plotting import STYLE
 from rnnp.report.study import Study
 
 KINDS = (
-    curves.protocol_curves,
+    curves.episode_curves,
     curves.setting_curves,
     curves.heat_maps,
     comparisons.gain_plots,

@@ -13,9 +13,8 @@ from rnnp import results
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json
 
-PROTOCOL = ("ways", "shots", "queries", "episodes", "seed", "corruption", "noise")
+EPISODE_KEYS = ("ways", "shots", "queries", "episodes", "seed", "corruption", "noise")
 BASELINE = "nnp"
-ORACLE = "oracle"
 
 Settings = dict[str, Any]
 
@@ -34,14 +33,14 @@ class Failure:
         if not self.config:
             return {}
         data, model = self.config.get("data") or {}, self.config.get("model") or {}
-        subject = {
+        setup = {
             "data": data.get("path") if data.get("name") == "features" else data.get("name"),
             "split": self.config.get("split"),
             "backbone": (self.config.get("backbone") or {}).get("family"),
             "model": model.get("name"),
             "checkpoint": self.config.get("checkpoint"),
         }
-        return subject | _configured(self.config)
+        return setup | _configured(self.config)
 
 
 @dataclass(eq=False)
@@ -75,15 +74,15 @@ class Job:
     @cached_property
     def settings(self) -> Settings:
         """All that may tell this job from another, flat."""
-        subject, fingerprints = self.result.subject, self.result.fingerprints
+        setup, fingerprints = self.result.subject, self.result.fingerprints
         return {
-            "data": subject.data,
-            "split": "val" if self.on_validation else subject.split,
-            "backbone": subject.backbone,
-            "model": subject.model,
-            "checkpoint": subject.checkpoint,
+            "data": setup.data,
+            "split": "val" if self.on_validation else setup.split,
+            "backbone": setup.backbone,
+            "model": setup.model,
+            "checkpoint": setup.checkpoint,
             "image_size": (self.config.get("backbone") or {}).get("image_size"),
-            "features": subject.features,
+            "features": setup.features,
             **{f"{name}_id": value for name, value in fingerprints.items()},
             **_configured(self.config),
             "episodes": self.result.episodes,
@@ -139,7 +138,7 @@ def _read(folder: Path, name: str) -> Job:
 def _configured(config: dict[str, Any]) -> Settings:
     tester = dict(config["tester"])
     name = tester.pop("name", None) or tester["_target_"].rpartition(".")[2]
-    plain = {key: config[key] for key in (*PROTOCOL, "normalize")}
+    plain = {key: config[key] for key in (*EPISODE_KEYS, "normalize")}
     if isinstance(noise_model := plain["corruption"], dict):
         own = {k: v for k, v in noise_model.items() if k not in ("name", "_target_")}
         plain |= {"corruption": noise_model["name"], **dict(_flatten(own, "corruption"))}

@@ -1,6 +1,7 @@
 """What all figures share: their look, their grid of panels, and their files."""
 
 import io
+import logging
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -13,9 +14,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from rnnp.report.documents import Picture
-from rnnp.report.jobs import BASELINE, ORACLE, Job
+from rnnp.report.jobs import BASELINE, Job
 from rnnp.report.published import paper_settings
 from rnnp.report.study import Study, unique
+
+logging.getLogger("fontTools").setLevel(logging.WARNING)  # Or it lists every PDF's glyphs.
 
 STYLE: dict[Any, Any] = {
     "figure.dpi": 200,
@@ -104,9 +107,10 @@ def tester_style(study: Study, job: Job) -> dict[str, Any]:
     """A tester's colour and marker, the same in all of a study's figures."""
     if job.tester == BASELINE:
         return {"color": GREY, "marker": "o"}
-    if job.tester == ORACLE:
+    if job.result.uses_truth:
         return {"color": "black", "marker": "*"}
-    others = [name for name in study.swept if name not in (BASELINE, ORACLE)]
+    rivals = {other.tester for other in study.jobs if not other.result.uses_truth} - {BASELINE}
+    others = [name for name in study.swept if name in rivals]
     return nth_style(sorted(others, key=sort_key).index(job.tester))
 
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rnnp import results
 from rnnp.report import plotting
-from rnnp.report.jobs import BASELINE, ORACLE, Job
+from rnnp.report.jobs import BASELINE, Job
 from rnnp.report.plotting import Drawing
 from rnnp.report.study import Study
 
@@ -116,7 +116,9 @@ def _scatter(panel: Axes, points: np.ndarray, **style: Any) -> None:
 def _at_most_noise(study: Study, jobs: list[Job]) -> tuple[list[Job], str]:
     """The refining testers' noisy jobs at the highest rate, the paper's tester first."""
     noisy = [
-        job for job in jobs if job.result.noise_realised and job.tester not in (BASELINE, ORACLE)
+        job
+        for job in jobs
+        if job.result.noise_realised and job.tester != BASELINE and not job.result.uses_truth
     ]
     most = max((job.settings["noise"] for job in noisy), default=0)
     kept, held = plotting.hold_settings(study, [j for j in noisy if j.settings["noise"] == most])

@@ -1,8 +1,8 @@
 """Working out what varied among jobs, and so what may be compared with what.
 
-A job is a *method* (a tester and its settings) under a *condition* (a subject, which is the data
-and the weights, and a protocol). Jobs under one condition have equal fingerprints: they ran the
-very same episodes.
+A job is a *method* (a tester and its settings) under a *condition* (a setup, which is the data
+and the weights, and an episode spec). Jobs under one condition have equal fingerprints: they ran
+the very same episodes.
 """
 
 import os
@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from rnnp.errors import is_number
-from rnnp.report.jobs import BASELINE, ORACLE, PROTOCOL, Failure, Job
+from rnnp.report.jobs import BASELINE, EPISODE_KEYS, Failure, Job
 from rnnp.report.statistics import holm, paired_p_value
 
-NAMED_SUBJECT = ("data", "split", "backbone", "model", "checkpoint")
-SUBJECT = (*NAMED_SUBJECT, "image_size", "features", "weights_id", "data_id")
+NAMED_SETUP = ("data", "split", "backbone", "model", "checkpoint")
+SETUP = (*NAMED_SETUP, "image_size", "features", "weights_id", "data_id")
 PHRASES = {
     "ways": "{}-way",
     "shots": "{}-shot",
@@ -45,16 +45,16 @@ class Study:
             self.swept[tester] = _varied(own, keys)
         self.setting_keys = unique(key for keys in self.swept.values() for key in keys)
 
-        self.subject_keys = self._telling(SUBJECT, [])
-        self.protocol_keys = _varied(planned, PROTOCOL)
-        self.protocol_keys += self._telling(["episodes_id"], self.condition_keys)
+        self.setup_keys = self._telling(SETUP, [])
+        self.episode_keys = _varied(planned, EPISODE_KEYS)
+        self.episode_keys += self._telling(["episodes_id"], self.condition_keys)
         self.method_keys = ["tester", *_varied(planned, ["normalize"]), *self.setting_keys]
         self.method_keys += self._telling(["tester_id", "run"], self.keys)
         self.jobs = self.sort(jobs, [*self.condition_keys, *self.method_keys])
 
     @property
     def condition_keys(self) -> list[str]:
-        return self.subject_keys + self.protocol_keys
+        return self.setup_keys + self.episode_keys
 
     @property
     def keys(self) -> list[str]:
@@ -108,7 +108,7 @@ class Study:
 
         def place(job: Job, key: str) -> tuple[int, float]:
             value = self.value(job, key)
-            if key == "tester" and value in (BASELINE, ORACLE):
+            if key == "tester" and (value == BASELINE or job.result.uses_truth):
                 return (0 if value == BASELINE else 2, 0)
             return (0, value) if is_number(value) else (1, self._first_seen.get((key, value), 0))
 

@@ -33,7 +33,7 @@ def study_tables(study: Study) -> list[Table]:
     measured = [accuracies, gains, detection, _beside_published(study), _tests(study)]
     for table in measured:
         table.heading = captions.heading(study)
-        table.notes += captions.subject_notes(study)
+        table.notes += captions.setup_notes(study)
     return [table for table in (_failures(study), *measured, _settings(study)) if table.rows]
 
 
@@ -91,10 +91,10 @@ def _listing(
 def _grid(
     study: Study, name: str, title: str, cell: Callable[[Job], Cell], mean: str | None = None
 ) -> Table:
-    """Methods down, protocols across. Subjects stay in blocks of rows, so no mean spans two."""
+    """Methods down, episode specs across. Setups stay in blocks of rows, so no mean spans two."""
     across: list[str] = []
     for more in (["corruption", "noise"], ["shots"], ["ways"], ["queries"], ["seed"]):
-        wider = [key for key in study.protocol_keys if key in (*across, *more)]
+        wider = [key for key in study.episode_keys if key in (*across, *more)]
         if len(study.group(study.jobs, wider)) <= MOST_COLUMNS:
             across = wider
     blocks = [key for key in study.condition_keys if key not in across]

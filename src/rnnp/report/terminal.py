@@ -32,7 +32,7 @@ def _study_lines(study: Study, width: int) -> list[str]:
         notes = [captions.INTERVAL]
         if not all(job.is_baseline for job in study.jobs):
             notes += [captions.GAIN, *captions.significance_note(study)]
-        notes += [*captions.best_settings(study), *captions.subject_notes(study)]
+        notes += [*captions.best_settings(study), *captions.setup_notes(study)]
         lines += ["", *_table_lines(closing_table(study), width), "", *_wrap(notes, width)]
     else:
         lines.append("No job finished.")
