@@ -1,10 +1,10 @@
 defaults:
   - common
   - _self_
+  - tester: nnp
   - model: null
   - backbone: null
   - data: null
-  - tester: nnp
   - corruption: permute
   - callbacks: null
   - logger: null

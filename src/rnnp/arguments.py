@@ -10,7 +10,12 @@ StrPath = str | PathLike[str]
 
 
 def takes(constructor: Callable[..., Any], name: str) -> bool:
-    return name in inspect.signature(constructor).parameters
+    """Whether it names this argument, or is a class that passes `**kwargs` to a base that does."""
+    for each in getattr(constructor, "__mro__", [constructor]):
+        parameters = inspect.signature(each).parameters
+        if name in parameters or all(p.kind is not p.VAR_KEYWORD for p in parameters.values()):
+            return name in parameters
+    return False
 
 
 def accepted(constructor: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 
 from rnnp import evaluate
+from rnnp.data.datasets import DataSource
 from rnnp.data.sampler import EpisodeSpec
 from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.data.sources.glyphs import Glyphs
@@ -118,6 +119,28 @@ def test_tranfs_learns_and_its_weights_are_the_ones_loaded(monkeypatch):
     assert reloaded.accuracy == after.accuracy
     with pytest.raises(InputError, match="trained on 8 features"):
         evaluate(TraNFS("mine.ckpt"), *blobs(dim=9), ways=3)
+
+
+def test_splits_that_share_a_class_are_refused():
+    class Leaky(DataSource):
+        def examples(self, split):
+            return [(np.zeros((24, 24), np.uint8), name) for name in (split, "shared")]
+
+    data = FewShotData(Leaky())
+    data.classes(geometry := pixels().geometry)
+    with pytest.raises(InputError, match="overlap in shared"):
+        data.validation_images(geometry)
+
+
+def test_a_subclass_may_pass_its_other_arguments_on():
+    class Mine(ProtoNet):
+        def __init__(self, weight=0.1, **others):
+            super().__init__(**others)
+            self.weight = weight
+
+    fit(Mine(0.3, backbone=conv4(24), temperature=5), glyphs(1)).save_checkpoint("mine.ckpt")
+    loaded = Mine.load_from_checkpoint("mine.ckpt")
+    assert (loaded.weight, loaded.temperature) == (0.3, 5)
 
 
 def test_a_feature_file_holds_out_its_validation_classes(features_file):

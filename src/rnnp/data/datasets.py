@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from rnnp.arguments import StrPath, accepted, storable
-from rnnp.data.sources.source import SPLITS, Files, Found, Listing, Source
+from rnnp.data.sources.source import SPLITS, Files, Found, Listing, Source, require_disjoint
 from rnnp.data.store import ImageStore, open_store
 from rnnp.errors import InputError, require_choice
 from rnnp.fingerprint import Fingerprint, fingerprint
@@ -28,7 +28,7 @@ class DataSource:
 
     def examples(self, split: str) -> Iterable[Example]:
         """The `train`, `val` or `test` split, always in one order. Splits share no class."""
-        raise NotImplementedError(f"{type(self).__name__} must define `examples(split)`.")
+        raise InputError(f"{type(self).__name__} lists no images: define its `examples(split)`.")
 
     def check(self) -> None:
         """Raise `InputError` for a bad setting or path. Runs before any job, so keep it quick."""
@@ -65,6 +65,9 @@ class DataSource:
         if not examples:
             raise InputError(f"{type(self).__name__} has no images in its {split} split: add some.")
         classes = [str(label) for _, label in examples]
+        seen = vars(self).setdefault("_classes", {})  # A subclass may be a frozen dataclass.
+        seen[split] = set(classes)
+        require_disjoint(seen, type(self).__name__, "give each split its own classes and names")
         paths = [Path(image) for image, _ in examples if isinstance(image, str | PathLike)]
         if len(paths) == len(examples):
             entries = list(zip(classes, (path.absolute() for path in paths), strict=True))

@@ -11,15 +11,25 @@ from rnnp.errors import InputError, require_choice, require_count, require_flag
 from rnnp.jobs.checkpoints import Metadata
 from rnnp.jobs.instantiate import (
     Config,
+    instantiate_backbone,
     instantiate_each,
     instantiate_source,
     instantiate_spec,
     instantiate_tester,
 )
+from rnnp.nets.checkpoint import read_checkpoint
+from rnnp.nets.network import backbone_fingerprint
 from rnnp.process import launched_ranks
 
 ACCELERATORS = ("auto", "cpu", "gpu", "cuda", "mps", "tpu")
 PRECISIONS = ("32-true", "16-mixed", "bf16-mixed", "32", "16", "bf16")
+# Lightning takes any value of these, and fails in the middle of the run.
+TRAINER_COUNTS = {
+    "max_epochs": 1,
+    "accumulate_grad_batches": 1,
+    "check_val_every_n_epoch": 1,
+    "log_every_n_steps": 0,
+}
 MOST_EPISODES = 10_000_000
 RESERVED_TRAINER_KEYS = {
     **dict.fromkeys(
@@ -63,7 +73,9 @@ def _check_devices(settings: Config) -> None:
 
 def _check_trainer(config: Config) -> None:
     settings = config["trainer"]
-    require_count("trainer.max_epochs", settings.get("max_epochs", 1))
+    for key, minimum in TRAINER_COUNTS.items():
+        if settings.get(key) is not None:
+            require_count(f"trainer.{key}", settings[key], minimum)
     unusual = settings.keys() - {"accelerator", "devices", "precision", "max_epochs"}
     if not (unusual or config.get("callbacks") or config.get("logger")):
         return
@@ -130,6 +142,8 @@ def check_test(config: Config, metadata: Metadata) -> None:
         )
     tester = instantiate_tester(node)
     tester.check(config["ways"], config["shots"])
+    if tester.backbone_fingerprint:
+        tester.check_backbone(_backbone_fingerprint(config))
     if tester.needs_pixels and not has_images:
         raise InputError(
             f"tester={node['name']} needs the images, and only features are here: "
@@ -137,6 +151,16 @@ def check_test(config: Config, metadata: Metadata) -> None:
         )
     if tester.needs_pixels and config["normalize"]:
         raise InputError(f"tester={node['name']} makes its own features: leave normalize out.")
+
+
+def _backbone_fingerprint(config: Config) -> str | None:
+    if not config["backbone"]:
+        return None
+    backbone = instantiate_backbone(config["backbone"], weights=not config["checkpoint"])
+    if config["checkpoint"]:
+        path = pretrained.locate(config["checkpoint"], config["model"]["name"])
+        read_checkpoint(path).network(backbone)
+    return backbone_fingerprint(backbone)
 
 
 def _check_test_data(config: Config, metadata: Metadata) -> bool:

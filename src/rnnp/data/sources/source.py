@@ -73,7 +73,7 @@ def as_folder(path: object) -> Path:
     return Path(str(path)).expanduser().resolve()
 
 
-def require_disjoint(members: Mapping[str, set[str]], where: Path, remedy: str) -> None:
+def require_disjoint(members: Mapping[str, set[str]], where: Path | str, remedy: str) -> None:
     """`members` holds each split's classes, or each split's files."""
     for first, second in combinations(members, 2):
         if shared := members[first] & members[second]:
