@@ -6,7 +6,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run test lint install bundled
+.PHONY: run test lint install bundled bundled-sieve
 
 run: $(INSTALLED)
 	@$(BIN)/python test.py checkpoint=bundled data=mini_imagenet model=protonet,feat \
@@ -30,17 +30,22 @@ $(INSTALLED): pyproject.toml
 	@$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	@touch $@
 
-# Remake everything in src/rnnp/pretrained: make bundled DATA=path/to/mini-imagenet
+# Remake everything in src/rnnp/pretrained, or Sieve alone. Its README says what DATA and CROWD are.
 RUNS ?= outputs/bundled
 train = $(BIN)/python train.py experiment=bundled_$(1) "data.path=$(DATA)" hydra.run.dir=$(RUNS)/$(1)
 bundle = $(BIN)/python -m rnnp.jobs.bundle $(RUNS)/$(1)
+require_data = @test -d "$(DATA)" -a -f "$(CROWD)" || \
+	{ echo "Name the data: make $@ DATA=path/to/mini-imagenet CROWD=path/to/crowd.npz"; exit 1; }
 
 bundled: $(INSTALLED)
-	@test -n "$(DATA)" || { echo "Name the images: make bundled DATA=path/to/mini-imagenet"; exit 1; }
+	$(require_data)
 	$(call train,pretrain)
 	$(call train,protonet) init=$(RUNS)/pretrain && $(call bundle,protonet)
 	$(call train,feat) init=$(RUNS)/pretrain && $(call bundle,feat)
 	$(call train,tranfs) && $(call bundle,tranfs)
-	$(call train,sieve)
-	$(BIN)/python train.py resume=$(RUNS)/sieve trainer.max_epochs=24
+	$(MAKE) bundled-sieve
+
+bundled-sieve: $(INSTALLED)
+	$(require_data)
+	$(call train,sieve) "model.crowd=$(CROWD)"
 	$(call bundle,sieve/last.ckpt)

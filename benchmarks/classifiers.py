@@ -57,12 +57,12 @@ class Answer(NamedTuple):
     flagged: np.ndarray | None = None
 
 
-def load(path: Path) -> Source:
+def load(path: Path, backbone: str, image_size: int | None) -> Source:
     if path.suffix == ".npz":
         file = read_features(path)
         return Source(file.values.numpy(), file.labels, file.given_labels)
     photos = find_labelled(path)
-    outcomes = embed_files([photo.path for photo in photos], Encoder.named(DEFAULT_BACKBONE))
+    outcomes = embed_files([photo.path for photo in photos], Encoder.named(backbone, image_size))
     pairs = zip(outcomes, photos, strict=True)
     read = [(found.features, photo.label) for found, photo in pairs if not isinstance(found, str)]
     features, labels = zip(*read, strict=True)
@@ -217,11 +217,13 @@ def main() -> None:
     parser.add_argument("--shots", type=int, nargs="+", default=[10, 35], help="at most")
     parser.add_argument("--noise", type=float, nargs="+", default=[0.2], help="rates of flips")
     parser.add_argument("--labels", type=int, default=5000, help="in all the tasks of a row")
+    parser.add_argument("--backbone", default=DEFAULT_BACKBONE, help="for photos")
+    parser.add_argument("--image-size", type=int, help="for photos")
     options = parser.parse_args()
 
     accuracy, flags, strangers = [], [], []
     for path in options.sources:
-        source, data = load(path), {"data": path.stem}
+        source, data = load(path, options.backbone, options.image_size), {"data": path.stem}
         for heading, tasks in cells(source, options):
             answers = {
                 name: best_answers(forms, tasks)

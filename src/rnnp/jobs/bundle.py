@@ -20,6 +20,8 @@ from rnnp.nets.checkpoint import METADATA, Checkpoint, read_checkpoint
 def bundle(run: Path) -> None:
     checkpoint = read_checkpoint(run)
     metadata = checkpoint.metadata | {"data": {"name": checkpoint.metadata["data"]["name"]}}
+    if crowd := metadata["model"].get("crowd"):
+        metadata["model"] = metadata["model"] | {"crowd": Path(crowd).name}
     if checkpoint.model in pretrained.MODELS:
         metadata["images"] = {
             split: _bundle_features(checkpoint, split) for split in pretrained.SPLITS
