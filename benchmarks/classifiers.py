@@ -30,9 +30,9 @@ from rnnp.photos.sources import find_labelled
 
 MOST_WAYS, QUERIES = 20, 20
 STRANGER_WAYS, STRANGER_SHOTS, STRANGER_NOISE = 5, 10, 0.2
-# Logistic regression's C: the best on validation classes. In its favour, it is told whether a
-# task has wrong labels.
-C_IF_CLEAN, C_IF_NOISY, C_IF_NOISY_WITH_CLEANLAB = 30, 3, 10
+# The best settings on development data, with clean labels and with wrong ones. In the rivals'
+# favour, they are told which a task has.
+C, C_WITH_CLEANLAB, SHRINKAGE, PENALTY = (30, 3), (30, 10), (0.3, 3), (0.1, 1)
 JUDGES = "Sieve", "ridge", "cleanlab"  # Those that judge a label without letting it vote.
 
 
@@ -101,23 +101,26 @@ def normalised(task: Task) -> Task:
     return task._replace(support=normalize(support - centre), query=normalize(query - centre))
 
 
-def with_tester(name: str, task: Task) -> Answer:
-    model = FewShotClassifier(name).fit(task.support, task.given)
+def told(task: Task, settings: tuple[float, float]) -> float:
+    return settings[int(task.wrong.any())]
+
+
+def with_tester(name: str, task: Task, **settings: float) -> Answer:
+    model = FewShotClassifier(name, settings).fit(task.support, task.given)
     return Answer(model.predict(task.query), model.label_quality_, model.flagged_)
 
 
-def regression(task: Task, c_if_noisy: float) -> LogisticRegression:
-    c = c_if_noisy if task.wrong.any() else C_IF_CLEAN
-    return LogisticRegression(C=c, class_weight="balanced", max_iter=1000)
+def regression(task: Task, c: tuple[float, float]) -> LogisticRegression:
+    return LogisticRegression(C=told(task, c), class_weight="balanced", max_iter=1000)
 
 
 def with_regression(task: Task) -> Answer:
-    return Answer(regression(task, C_IF_NOISY).fit(task.support, task.given).predict(task.query))
+    return Answer(regression(task, C).fit(task.support, task.given).predict(task.query))
 
 
 def with_cleanlab(task: Task) -> Answer:
     model = CleanLearning(
-        regression(task, C_IF_NOISY_WITH_CLEANLAB),
+        regression(task, C_WITH_CLEANLAB),
         seed=0,
         cv_n_folds=int(np.bincount(task.given).min().clip(2, 5)),
         # By default it never flags a label in a class of five photos or fewer.
@@ -135,8 +138,8 @@ METHODS: dict[str, list[Callable[[Task], Answer]]] = {
     "NNP": [partial(with_tester, "nnp"), lambda task: with_tester("nnp", normalised(task))],
     "RNNP": [partial(with_tester, "rnnp"), lambda task: with_tester("rnnp", normalised(task))],
     "logistic": [lambda task: with_regression(normalised(task))],
-    "LDA": [partial(with_tester, "lda")],
-    "ridge": [partial(with_tester, "ridge")],
+    "LDA": [lambda task: with_tester("lda", task, shrinkage=told(task, SHRINKAGE))],
+    "ridge": [lambda task: with_tester("ridge", task, penalty=told(task, PENALTY))],
     "cleanlab": [lambda task: with_cleanlab(normalised(task))],
 }
 

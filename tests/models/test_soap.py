@@ -1,45 +1,44 @@
-"""The optimiser that trains Sieve."""
+"""The optimiser that trains Sieve, on a fixed stream of gradients."""
 
 import copy
 
+import numpy as np
 import torch
 
 from rnnp.models.soap import MEMORY, MOMENTUM, STEPS_PER_BASIS, Soap
 
-RNG = torch.Generator().manual_seed(0)
-TARGET = torch.randn(6, 8, generator=RNG)
-# Curvatures that differ ten-thousandfold, along no axis: Adam's weak spot.
-SKEW = torch.linalg.qr(torch.randn(8, 8, generator=RNG)).Q * torch.logspace(-2, 0, 8)
+RNG = np.random.default_rng(0)
+GRADIENTS = RNG.normal(size=(3, 3)) @ RNG.normal(0.3, size=(50, 3, 4)) @ RNG.normal(size=(4, 4))
+RATE, DECAY = 0.03, 0.1
 
 
-def descend(make, steps, weights=None, state=None):
-    weights = (torch.zeros(6, 8) if weights is None else weights.detach().clone()).requires_grad_()
-    optimiser = make([{"params": [weights]}])
+def descend(gradients, weights=None, state=None):
+    weights = torch.ones(3, 4, dtype=torch.float64) if weights is None else weights.clone()
+    optimiser = Soap([{"params": [weights]}], RATE, DECAY)
     if state:
         optimiser.load_state_dict(copy.deepcopy(state))
-    for _ in range(steps):
-        optimiser.zero_grad()
-        ((weights - TARGET) @ SKEW).square().sum().backward()
+    for gradient in gradients:
+        weights.grad = torch.from_numpy(gradient)
         optimiser.step()
-    return weights.detach(), optimiser.state_dict()
+    return weights, optimiser.state_dict()
 
 
-def soap(groups):
-    return Soap(groups, 0.03, weight_decay=0.01)
-
-
-def adam(groups):
-    return torch.optim.AdamW(groups, 0.03, (MOMENTUM, MEMORY), weight_decay=0.01)
-
-
-def test_it_is_adam_until_its_first_change_of_basis():
-    torch.testing.assert_close(descend(soap, STEPS_PER_BASIS)[0], descend(adam, STEPS_PER_BASIS)[0])
-
-
-def test_it_gets_nearer_than_adam_in_a_skewed_valley():
-    ours, adams = ((descend(make, 300)[0] - TARGET).norm() for make in (soap, adam))
-    assert ours < adams / 2
+def test_it_is_adamw_on_the_flattened_weights_in_a_turning_basis():
+    weights, mean, square, basis = np.ones(12), np.zeros(12), np.zeros(12), np.eye(12)
+    for step, gradient in enumerate(GRADIENTS.reshape(-1, 12), 1):
+        mean = MOMENTUM * mean + (1 - MOMENTUM) * basis.T @ gradient
+        square = MEMORY * square + (1 - MEMORY) * (basis.T @ gradient) ** 2
+        move = mean / (1 - MOMENTUM**step) / np.sqrt(square / (1 - MEMORY**step))
+        weights = weights * (1 - RATE * DECAY) - RATE * basis @ move
+        if step % STEPS_PER_BASIS == 0:
+            past = [g * MEMORY ** (age / 2) for age, g in enumerate(GRADIENTS[:step][::-1])]
+            sides = sum(g @ g.T for g in past), sum(g.T @ g for g in past)
+            turned = np.kron(*(np.linalg.eigh(side).eigenvectors for side in sides))
+            turn, basis = turned.T @ basis, turned
+            mean, square = turn @ mean, turn**2 @ square
+    np.testing.assert_allclose(descend(GRADIENTS)[0].flatten(), weights, rtol=1e-5)
 
 
 def test_it_resumes_exactly():
-    assert torch.equal(descend(soap, 25, *descend(soap, 30))[0], descend(soap, 55)[0])
+    resumed, _ = descend(GRADIENTS[30:], *descend(GRADIENTS[:30]))
+    assert torch.equal(resumed, descend(GRADIENTS)[0])
