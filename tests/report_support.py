@@ -98,6 +98,7 @@ def write_job(folder, config, job):
         fingerprints=fingerprints,
         config=config,
         uses_truth=tester["name"] in ("oracle", "told"),
+        uses_given_labels=config["corruption"] in ("given", "people"),
     )
     arrays = {
         "accuracy": accuracy,

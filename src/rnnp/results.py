@@ -54,6 +54,7 @@ class Result:
     fingerprints: dict[str, str | None]  # Of `weights`, `tester` (if trained), `data`, `episodes`.
     config: dict[str, Any]
     uses_truth: bool = False  # Whether the tester is a reference line, such as the oracle.
+    uses_given_labels: bool = False  # Whether the wrong labels are the data's own.
 
     def logged(self) -> dict[str, float]:
         """The figures that are defined, under the keys that loggers get."""
@@ -73,7 +74,8 @@ def read_result(folder: StrPath) -> Result:
         if content["format"] == 1:
             content["config"] = upgraded_config(content["config"])
             content["uses_truth"] = content["config"]["tester"].get("_target_") == ORACLE
-        values = {field.name: content[field.name] for field in fields(Result)}
+            content["uses_given_labels"] = content["config"]["corruption"]["name"] == "given"
+        values = {f.name: content[f.name] for f in fields(Result) if f.name in content}
         values["subject"] = EvaluationSetup(**values["subject"])
         return Result(**values)
     except (KeyError, TypeError) as error:

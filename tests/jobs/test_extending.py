@@ -201,3 +201,17 @@ def test_an_experiment_may_name_its_noise_model_as_a_plain_value(capsys):
     Path("mine/experiment/old.yaml").write_text("# @package _global_\ncorruption: paired\n")
     assert rnnp("test", "--config-dir", "mine", "experiment=old", "--cfg") == 0
     assert "corruption.Paired" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("own", ["backbone=mine", "data=mine"])
+def test_an_outside_part_that_brings_the_features_drops_the_model_axis(own, features_file, capsys):
+    Path("mine/backbone/mine.yaml").write_text(
+        "_target_: rnnp.nets.timm_backbone.timm_backbone\nname: resnet10t\npretrained: true\n"
+    )
+    Path("mine/data/mine.yaml").write_text(
+        f"_target_: rnnp.data.sources.feature_file.FeatureFile\npath: {features_file}\n"
+    )
+    data = ["data=glyphs"] if own.startswith("backbone") else []
+    words = "experiment=table1", "noise=0", "shots=5", "tester=nnp", own, *data
+    assert rnnp("test", "--config-dir", "mine", *words, "--cfg") == 0
+    assert capsys.readouterr().out.count("checkpoint: null") == 1

@@ -11,7 +11,7 @@ from report_support import grid, write_sweep
 from rnnp import results
 from rnnp.cli import reporting
 from rnnp.errors import InputError
-from rnnp.report import comparisons, curves, refinement, write_report
+from rnnp.report import comparisons, curves, print_results, refinement, write_report
 from rnnp.report.documents import to_csv
 from rnnp.report.jobs import read_jobs
 from rnnp.report.study import split_into_studies
@@ -166,3 +166,11 @@ def test_the_projection_keeps_the_distances_between_three_class_means():
     np.testing.assert_allclose(
         np.linalg.norm(flat - flat[0], axis=1), np.linalg.norm(means - means[0], axis=1), rtol=1e-4
     )
+
+
+def test_folders_may_be_strings_and_real_noise_may_have_any_name(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("rnnp.report.figures.study_pictures", lambda *_: [])
+    sweep = str(write_sweep(tmp_path, [{"corruption": "people"}, {"noise": 0.2}]))
+    assert "given labels" in write_report([sweep], sweep).page.read_text(encoding="utf-8")
+    print_results(sweep)
+    assert "as given" in capsys.readouterr().out

@@ -38,7 +38,7 @@ def _start(arguments: Arguments, composer: Composer) -> None:
     typed = composer.axes(arguments.task)
     require_multirun(typed, composer.is_multirun)
     grids = grids or [composer.shared.hydra.sweeper.get("params") or {}]
-    jobs = list_jobs(typed, [composer.axes(as_overrides(grid)) for grid in grids])
+    jobs = list_jobs(typed, [composer.axes(as_overrides(grid)) for grid in grids], composer)
 
     is_sweep = composer.is_multirun or len(jobs) > 1
     named = [kind for kind in ("run", "sweep") if f"hydra.{kind}.dir" in arguments.hydra]

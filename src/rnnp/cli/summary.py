@@ -9,17 +9,13 @@ import yaml
 
 from rnnp.console import say
 from rnnp.errors import InputError, describe
+from rnnp.jobs.instantiate import instantiate_source
 from rnnp.jobs.outcome import JobError, attempt, failure, metric, unfinished
 from rnnp.jobs.plan import Plan
 from rnnp.jobs.search import Search
 from rnnp.nets.checkpoint import BEST
 from rnnp.process import is_follower
 from rnnp.results import RESULT
-
-DEMONSTRATION = (
-    "Training on glyphs, as a quick demonstration. To train on mini-ImageNet (docs/training.md):\n"
-    "  python train.py data=mini_imagenet data.path=FOLDER"
-)
 
 
 def print_configs(plan: Plan) -> None:
@@ -64,8 +60,9 @@ def _announce(plan: Plan, pending: Sequence[str]) -> None:
     if len(pending) < len(plan.jobs):
         say(f"{len(plan.jobs) - len(pending)} of {len(plan.jobs)} jobs had already finished.")
     if plan.command == "train" and pending:
-        if any(config["data"]["name"] == "glyphs" for config in plan.jobs.values()):
-            say(DEMONSTRATION)
+        notices = (instantiate_source(plan.jobs[key]["data"]).training_notice for key in pending)
+        for notice in filter(None, dict.fromkeys(notices)):
+            say(notice)
         say(f"If this stops, continue it with resume={_typed(plan.folder)}")
 
 

@@ -25,6 +25,7 @@ class DataSource:
     image_size: ClassVar[int] = Geometry.size  # For a backbone that names none.
     same_anywhere: ClassVar[bool] = False  # Whether its name says what it is, whatever its path.
     split_settings: ClassVar[tuple[str, ...]] = ()  # Those that move classes between splits.
+    training_notice: ClassVar[str] = ""  # What `train.py` says before it starts.
 
     def examples(self, split: str) -> Iterable[Example]:
         """The `train`, `val` or `test` split, always in one order. Splits share no class."""

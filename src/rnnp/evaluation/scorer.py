@@ -75,6 +75,7 @@ class Scorer(nn.Module):
             },
             config=dict(self.record),
             uses_truth=self.tester.uses_truth,
+            uses_given_labels=self.spec.noise_model().reads_given_labels,
         )
         return result, per_episode
 

@@ -62,8 +62,9 @@ def require_multirun(typed: Axes, multirun: bool) -> None:
             )
 
 
-def list_jobs(typed: Axes, grids: Sequence[Axes]) -> list[Overrides]:
-    if brings_own_network(typed):  # What was brought decides the model.
+def list_jobs(typed: Axes, grids: Sequence[Axes], groups: Groups) -> list[Overrides]:
+    # What was brought decides the model.
+    if any("model" in grid for grid in grids) and brings_own_network(typed, groups):
         grids = [{key: values for key, values in grid.items() if key != "model"} for grid in grids]
     jobs: dict[frozenset[tuple[str, str]], Overrides] = {}
     for grid in grids:
@@ -78,14 +79,21 @@ def list_jobs(typed: Axes, grids: Sequence[Axes]) -> list[Overrides]:
     return list(jobs.values())
 
 
-def brings_own_network(typed: Axes) -> bool:
+def brings_own_network(typed: Axes, groups: Groups) -> bool:
     """Whether the command names the features to test on, rather than leave them to the model."""
+    from rnnp.jobs.instantiate import has_own_weights, is_feature_file  # Imports torch.
 
     def values(key: str) -> set[str]:
         return {value.strip("'\"") for value in typed.get(key, [])}
 
-    has_weights = bool(values("checkpoint") - {"auto", BUNDLED} or values("backbone.weights"))
-    return has_weights or "features" in values("data") or "timm" in values("backbone")
+    def files(group: str) -> list[dict[str, Any]]:
+        return [groups.file(group, name) for name in values(group) & {*groups.options(group)}]
+
+    return (
+        bool(values("checkpoint") - {"auto", BUNDLED} or values("backbone.weights"))
+        or any(map(has_own_weights, files("backbone")))
+        or any(map(is_feature_file, files("data")))
+    )
 
 
 def _with_typed(grid: Axes, typed: Axes, grids: Sequence[Axes]) -> Axes:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from torch import nn
 
@@ -18,6 +18,7 @@ from rnnp.arguments import accepted, storable, takes
 from rnnp.data.corruption import Corruption
 from rnnp.data.datasets import DataSource
 from rnnp.data.sampler import EpisodeSpec
+from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.episode import Tester
 from rnnp.errors import InputError, describe
 from rnnp.fingerprint import fingerprint
@@ -71,6 +72,15 @@ def instantiate(
 
 def instantiate_source(node: Config) -> DataSource:
     return instantiate("data", node, DataSource)
+
+
+def is_feature_file(data: Config) -> bool:
+    return issubclass(cast(type, locate("data", data, DataSource)), FeatureFile)
+
+
+def has_own_weights(backbone: Config) -> bool:
+    """Whether it needs no checkpoint."""
+    return "pretrained" in backbone or bool(backbone.get("weights"))
 
 
 def instantiate_spec(config: Config) -> EpisodeSpec:

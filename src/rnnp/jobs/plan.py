@@ -61,7 +61,7 @@ def new_plan(
     command: str, folder: Path, typed: Axes, drafts: Sequence[Draft], resolver: "Resolver"
 ) -> Plan:
     """Complete and check every job. Jobs that come out the same count once."""
-    if brings_own_network(typed) and "tester" not in typed:
+    if "tester" not in typed and brings_own_network(typed, resolver.groups):
         drafts = [job for job in drafts if not _needs_bundled_backbone(job.config)] or drafts
     distinct: dict[str, Draft] = {}
     for job in drafts:

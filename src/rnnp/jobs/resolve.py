@@ -8,7 +8,6 @@ from typing import Any
 from rnnp import pretrained
 from rnnp.arguments import takes
 from rnnp.data.datasets import DataSource
-from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.errors import InputError, require_choice
 from rnnp.fingerprint import fingerprint
 from rnnp.jobs.checkpoints import Checkpoints, Metadata, Named
@@ -17,8 +16,10 @@ from rnnp.jobs.grid import Groups
 from rnnp.jobs.instantiate import (
     TARGET,
     Config,
+    has_own_weights,
     instantiate_backbone,
     instantiate_source,
+    is_feature_file,
     locate,
 )
 from rnnp.nets.checkpoint import Role, require_network
@@ -34,7 +35,7 @@ class Resolver:
 
     def __init__(self, command: str, groups: Groups) -> None:
         self._command = command
-        self._groups = groups
+        self.groups = groups
         self._checkpoints = Checkpoints(self._same_anywhere)
         self._automatic: list[tuple[Named, Config]] = []
         self._files: dict[tuple[str, str], Config] = {}
@@ -80,7 +81,7 @@ class Resolver:
             name = node.get(selector)
             if group == "tester":  # Any name will do: it only labels results.
                 node[selector] = name or choice
-            elif name in self._groups.options(group) and name != choice:
+            elif name in self.groups.options(group) and name != choice:
                 target = self._file(group, name).get(TARGET)
                 if node.setdefault(TARGET, target) != target:
                     node[selector] = choice
@@ -99,7 +100,7 @@ class Resolver:
         elif config["tester"].get("weights") and "tester.weights" not in typed:
             config["tester"]["weights"] = None
 
-        is_file = issubclass(_source_class(config["data"]), FeatureFile)
+        is_file = is_feature_file(config["data"])
         is_frozen = takes(model, "network")
         if not (is_frozen or takes(model, "backbone")):
             for key in "backbone", "init":
@@ -142,11 +143,11 @@ class Resolver:
             raise InputError(f"model={model} trains a tester: test that with tester=NAME.")
         named = Named(model, *(self._named(config, part, typed) for part in ("backbone", "data")))
         setting = str(config["checkpoint"] or "auto")
-        is_file = "name" in named.data and issubclass(_source_class(config["data"]), FeatureFile)
-        has_own_weights = "pretrained" in config["backbone"] or config["backbone"].get("weights")
+        is_file = "name" in named.data and is_feature_file(config["data"])
+        needs_none = is_file or (has_own_weights(config["backbone"]) and not model)
 
         config["checkpoint"], metadata = None, NO_CHECKPOINT
-        if setting != "auto" or not (is_file or (has_own_weights and not model)):
+        if setting != "auto" or not needs_none:
             config["checkpoint"], metadata = self._checkpoints.resolve(setting, named)
             _require_agreement(config["checkpoint"], metadata, model, named.backbone)
             if setting == "auto":
@@ -226,7 +227,7 @@ class Resolver:
         choice = named.get(selector) or inherited.get(selector)
         if choice is None:
             raise InputError(f"{group}.{min(named)} needs a {group}: add {group}=NAME.")
-        if choice not in self._groups.options(group):
+        if choice not in self.groups.options(group):
             raise InputError(
                 f"The checkpoint was trained with {group}={choice}, which is not built in: "
                 f"add --config-dir with the folder that holds {group}/{choice}.yaml."
@@ -242,13 +243,13 @@ class Resolver:
 
     def _file(self, group: str, choice: str) -> Config:
         if (group, choice) not in self._files:
-            require_choice(group, choice, self._groups.options(group))
-            settings = self._groups.file(group, choice)
+            require_choice(group, choice, self.groups.options(group))
+            settings = self.groups.file(group, choice)
             self._files[group, choice] = settings | {_selector(group): choice}
         return self._files[group, choice]
 
     def _same_anywhere(self, data: str) -> bool:
-        is_known = data in self._groups.options("data")
+        is_known = data in self.groups.options("data")
         return is_known and _source_class(self._file("data", data)).same_anywhere
 
     def _identify(self, part: Config) -> str:

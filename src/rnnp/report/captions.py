@@ -20,7 +20,7 @@ def heading(study: Study) -> list[str]:
             line += f" ({source}no {', no '.join(missing)})"
         lines.append(line)
     if study.jobs:
-        job = min(study.jobs, key=lambda job: job.settings["corruption"] == "given")
+        job = min(study.jobs, key=lambda job: job.result.uses_given_labels)
         fixed = [key for key in (*EPISODE_KEYS, "normalize") if key not in study.keys]
         lines.append(study.label(job, fixed))
     return list(filter(None, lines))
@@ -75,7 +75,7 @@ def failure_settings(study: Study, failure: Failure) -> str:
         return ""
     setups = [other.settings for other in study.failures if other.settings]
     setups += [Failure(job.folder, job.name, job.config, "").settings for job in study.jobs]
-    keys = [key for key in NAMED_SETUP if len({setup[key] for setup in setups}) > 1]
+    keys = [key for key in (*NAMED_SETUP, "data.path") if len({setup[key] for setup in setups}) > 1]
     keys += [key for key in study.keys if key in (*EPISODE_KEYS, "tester", "normalize")]
     keys += [key for key in study.swept[own["tester"]] if key in own]
     typed = {key: "null" if own[key] is None else show("", own[key]) for key in keys}

@@ -114,7 +114,7 @@ def _clean_start(study: Study, jobs: list[Job], panel: list[Job], key: str) -> l
         job
         for job in jobs
         if not job.settings["noise"]
-        and job.settings["corruption"] != "given"
+        and not job.result.uses_given_labels
         and study.label(job, shared) == setup
     ]
     return study.group(clean, ["corruption"])[0] if clean else []

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rnnp import results
+from rnnp.arguments import StrPath
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json
 
@@ -34,7 +35,8 @@ class Failure:
             return {}
         data, model = self.config.get("data") or {}, self.config.get("model") or {}
         setup = {
-            "data": data.get("path") if data.get("name") == "features" else data.get("name"),
+            "data": data.get("name"),
+            "data.path": data.get("path"),
             "split": self.config.get("split"),
             "backbone": (self.config.get("backbone") or {}).get("family"),
             "model": model.get("name"),
@@ -90,8 +92,9 @@ class Job:
         }
 
 
-def read_jobs(folders: Sequence[Path]) -> tuple[list[Job], list[Failure]]:
-    """Every test job in or under `folders`, once each, in the order they were planned."""
+def read_jobs(places: StrPath | Sequence[StrPath]) -> tuple[list[Job], list[Failure]]:
+    """Every test job in or under these folders, once each, in the order they were planned."""
+    folders = [Path(places)] if isinstance(places, str | os.PathLike) else [*map(Path, places)]
     configs: dict[Path, dict[str, Any]] = {}
     for folder in folders:
         if not folder.is_dir():

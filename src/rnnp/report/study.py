@@ -74,7 +74,7 @@ class Study:
 
     def text(self, job: Job, key: str) -> str:
         value = self.value(job, key)
-        if key == "noise" and job.settings["corruption"] == "given":
+        if key == "noise" and job.result.uses_given_labels:
             return "as given"
         if key == "checkpoint" and value and Path(value).is_absolute():
             paths = [Path(other.settings[key] or "") for other in self.jobs]
@@ -133,14 +133,15 @@ class Study:
 
     def _noise_phrase(self, job: Job, keys: Sequence[str]) -> str:
         corruption, rate = job.settings["corruption"], show("noise", job.settings["noise"])
-        if corruption == "given":
+        if job.result.uses_given_labels:
             return "given labels"
         if "noise" not in keys:
             return f"{corruption} noise"
         if "corruption" not in keys:
             return f"{rate} noise"
-        clean = {other.settings["corruption"] for other in self.jobs if not other.settings["noise"]}
-        is_the_clean_one = not job.settings["noise"] and clean - {"given"} == {corruption}
+        drawn = [other.settings for other in self.jobs if not other.result.uses_given_labels]
+        clean = {settings["corruption"] for settings in drawn if not settings["noise"]}
+        is_the_clean_one = not job.settings["noise"] and clean == {corruption}
         return "clean" if is_the_clean_one else f"{corruption} {rate}"
 
 

@@ -3,10 +3,10 @@
 import shutil
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich.padding import Padding
 
+from rnnp.arguments import StrPath
 from rnnp.console import table_lines
 from rnnp.report import captions
 from rnnp.report.cells import Cell, Number, Table
@@ -15,7 +15,7 @@ from rnnp.report.study import Study, split_into_studies
 from rnnp.report.tables import closing_table
 
 
-def print_results(folders: Sequence[Path]) -> None:
+def print_results(folders: StrPath | Sequence[StrPath]) -> None:
     """Print the closing table of the jobs under `folders`, and write nothing."""
     print_studies(split_into_studies(*read_jobs(folders)))
 

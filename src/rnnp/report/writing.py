@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnp import results
+from rnnp.arguments import StrPath
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json, write_bytes, write_json
 from rnnp.report import captions
@@ -32,10 +33,11 @@ class Report:
         print_studies(self.studies)
 
 
-def write_report(folders: Sequence[Path], output: Path) -> Report:
+def write_report(folders: StrPath | Sequence[StrPath], output: StrPath) -> Report:
     """Report on every test job in or under `folders`. docs/reports.md lists the files."""
     from rnnp.report.figures import study_pictures  # Only here is matplotlib worth its import.
 
+    output = Path(output)
     jobs, failures = read_jobs(folders)
     studies = split_into_studies(jobs, failures)
     tables = {"results": job_records(studies, jobs, failures)}

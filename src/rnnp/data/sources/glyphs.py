@@ -41,6 +41,10 @@ GRAIN = 0.1
 
 class Glyphs(DataSource):
     image_size = SIZE
+    training_notice = (
+        "Training on glyphs, as a quick demonstration. To train on mini-ImageNet "
+        "(docs/training.md):\n  python train.py data=mini_imagenet data.path=FOLDER"
+    )
 
     def locate(self, split: str) -> Found:
         note = (
