@@ -1,7 +1,9 @@
 """Short hashes that identify weights, data and settings."""
 
 import hashlib
+import inspect
 import json
+import marshal
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,16 @@ def fingerprint(*values: Any) -> str:
     for value in values:
         running.add(value)
     return str(running)
+
+
+def source_of(code: Any) -> str:
+    """A hash of the file that defines a class or function, or in a notebook, of its bytecode."""
+    try:
+        return fingerprint(Path(inspect.getfile(code)).read_text(errors="replace"))
+    except (OSError, TypeError):
+        functions = vars(code).values() if inspect.isclass(code) else [code]
+        compiled = [each.__code__ for each in functions if inspect.isfunction(each)]
+        return fingerprint(marshal.dumps(compiled, 2).hex())
 
 
 def stamp_files(paths: Iterable[Path]) -> str:

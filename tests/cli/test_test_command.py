@@ -113,11 +113,14 @@ def test_a_resumed_sweep_runs_only_what_is_missing(tested_sweep):
     assert rnnp("test", "hydra.run.dir=sweep") == 1
 
 
-@pytest.mark.parametrize("target", ["os.abort", "trap.Trap", "rnnp.files.write_text"])
-def test_a_stored_plan_cannot_import_or_call_what_it_likes(target, tested_sweep, capsys):
-    plan = (tested_sweep / "plan.json").read_text()
+@pytest.mark.parametrize("target", ["trap.Trap", "rnnp.files.write_text"])
+@pytest.mark.parametrize("group", ["tester", "corruption", "data", "callbacks", "logger"])
+def test_a_stored_plan_cannot_import_or_call_what_it_likes(target, group, tested_sweep, capsys):
+    plan = read_json(tested_sweep / "plan.json")
+    job = plan["jobs"]["0"]
+    job[group] = (job.get(group) or {}) | {"extra": {"_target_": target}}
     Path("run/0/.hydra").mkdir(parents=True)
-    Path("run/plan.json").write_text(plan.replace("rnnp.testers.assignment.Soft", target))
+    Path("run/plan.json").write_text(json.dumps(plan))
     Path("run/0/.hydra/config.yaml").write_text(f"_target_: {target}")
     Path("trap.py").write_text("open('imported', 'w')")
     assert rnnp("test", "resume=run", "--config-dir", ".") == 1

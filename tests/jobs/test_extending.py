@@ -1,6 +1,7 @@
 """The examples of docs/extending.md, run as they are printed, and what a wrong file gets."""
 
 import csv
+import importlib
 import re
 import shlex
 import sys
@@ -11,8 +12,13 @@ import pytest
 import safetensors.torch
 import timm
 import torch
+from torch import nn
 
-from rnnp.jobs.instantiate import instantiate_backbone
+from rnnp.data.sources.glyphs import Glyphs
+from rnnp.engine.datamodule import FewShotData
+from rnnp.jobs.instantiate import instantiate, instantiate_backbone
+from rnnp.models.meta_learner import MetaLearner
+from rnnp.nets.backbone import Backbone
 from rnnp.nets.checkpoint import read_checkpoint
 from support import TINY_TRAINING, blobs, read_json, rnnp, same_weights
 
@@ -70,16 +76,22 @@ def test_checking_and_scoring_it():
     assert names["result"].gain > names["result"].gain_ci95
 
 
-def test_a_tester_learns_on_features_and_is_tested_with_those_weights():
+def test_a_tester_learns_on_features_and_is_tested_with_those_weights(capsys):
     for name, seed in ("base", 1), ("novel", 2):
         features, labels = blobs(classes=20, seed=seed)
         np.savez(name, features=features, labels=labels)
+    Path("mine/tester/trusting.yaml").write_text("{_target_: trusting.Trusting, hidden: 16}")
     train, test = commands("A tester that learns")
     run(train, "tester.hidden=8", "episodes=1600", "model.optimizer.rate=0.03")
     run(train, "hydra.run.dir=raw", "model.optimizer.rate=1e-9")
     (trained,), (raw,) = run(test), run(test, "tester.weights=raw")
     assert trained["config"]["tester"]["hidden"] == 8
     assert trained["accuracy"] > raw["accuracy"] + 3
+    Path("mine/twin.py").write_text(
+        Path("mine/trusting.py").read_text().replace("Trusting", "Twin")
+    )
+    assert rnnp(*test, "tester._target_=twin.Twin") == 1
+    assert "holds the weights of Trusting" in capsys.readouterr().err
 
 
 def test_a_tester_learns_on_images(trained_run, capsys):
@@ -146,6 +158,7 @@ def test_a_noise_model(features_file):
     assert one["noise_realised"] == two["noise_realised"] == 0.4
     assert one["fingerprints"]["episodes"] != two["fingerprints"]["episodes"]
     assert one["accuracy"] != two["accuracy"]
+    assert "corruption.step" in next(Path().rglob("report.html")).read_text()
 
 
 def test_callbacks_and_loggers():
@@ -201,6 +214,53 @@ def test_an_experiment_may_name_its_noise_model_as_a_plain_value(capsys):
     Path("mine/experiment/old.yaml").write_text("# @package _global_\ncorruption: paired\n")
     assert rnnp("test", "--config-dir", "mine", "experiment=old", "--cfg") == 0
     assert "corruption.Paired" in capsys.readouterr().out
+    assert rnnp("test", "--config-dir", "mine", "experiment=old", "corruption=flip", "--cfg") == 0
+    assert "corruption.Flip" in capsys.readouterr().out
+
+
+def test_an_experiments_setting_that_the_model_ignores_is_refused(capsys):
+    Path("mine/experiment").mkdir()
+    Path("mine/experiment/old.yaml").write_text("# @package _global_\nepisodes: 5\n")
+    assert rnnp("train", "--config-dir", "mine", "experiment=old", "model=pretrain") == 1
+    assert "episodes has no effect" in capsys.readouterr().err
+
+
+def test_a_module_that_differs_only_in_a_layers_setting_gets_its_own_features():
+    def features(stride):
+        torch.manual_seed(0)
+        body = nn.Sequential(nn.Conv2d(3, 4, 3, stride), nn.AdaptiveMaxPool2d(1), nn.Flatten())
+        return FewShotData(Glyphs()).features("val", Backbone.of(body, 24), 1).values
+
+    assert not torch.equal(features(1), features(4))
+
+
+def test_a_notebooks_parts_remember_their_settings():
+    trusting = importlib.import_module("trusting").Trusting()
+    trusting.hidden = 7
+    assert MetaLearner(trusting).metadata["tester"] == {"name": "trusting", "hidden": 7}
+    made = Backbone.of(importlib.import_module("tiny").Tiny(), 24, mean=(0.1,) * 3)
+    rebuilt = instantiate_backbone(made.settings | {"_target_": "tiny.Tiny"})
+    assert rebuilt.preprocessing == made.preprocessing
+
+
+def test_an_untrained_backbone_is_not_tested_in_silence(capsys):
+    Path("mine/backbone/raw.yaml").write_text(
+        "{_target_: tiny.Tiny, image_size: 24, pretrained: false}"
+    )
+    assert rnnp("test", "--config-dir", "mine", "backbone=raw", "data=glyphs") == 1
+    assert "train" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("backbone", "status"), [("tiny", 0), ("conv4", 1)])
+def test_a_mean_can_be_typed_only_where_it_is_read(backbone, status):
+    settings = f"backbone={backbone}", "++backbone.mean=[0.5,0.5,0.5]"
+    assert rnnp("train", "--config-dir", "mine", *settings, "--cfg") == status
+
+
+def test_a_partial_is_left_for_the_part_to_call():
+    inner = {"_target_": "torch.nn.Dropout", "_partial_": True, "p": 0.25}
+    made = instantiate("part", {"_target_": "argparse.Namespace", "make": inner})
+    assert made.make(inplace=True).p == 0.25
 
 
 @pytest.mark.parametrize("own", ["backbone=mine", "data=mine"])

@@ -77,7 +77,10 @@ def _resume(arguments: Arguments, composer: Composer) -> None:
     folders = [Path(s.path) for s in config.hydra.runtime.config_sources if s.schema == "file"]
     require_declared(plan.jobs.values(), folders, spelled(arguments.task))
     from rnnp.cli import launch, summary
+    from rnnp.jobs.checks import check_common
 
+    for job in plan.jobs.values():
+        check_common(job)
     name = next(iter(plan.jobs.values()))["experiment"]
     if name in composer.options("experiment"):  # It may choose the launcher.
         resume["experiment"] = name

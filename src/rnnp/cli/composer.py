@@ -134,8 +134,9 @@ class Composer:
             key = SINGLE if number is None else str(node.sweep.subdir)
             HydraConfig.get().runtime.output_dir = escape(str(folder / key))
             values = plain(config, resolve=True)
-        keys.check_config(plain(config), self._defaults(self.command), self.options(""), overrides)
-        return Draft(key, overrides, values, dict(node.runtime.choices))
+        against = plain(config), self._defaults(self.command), self.options("")
+        keys.check_config(*against, overrides)
+        return Draft(key, overrides, values, dict(node.runtime.choices), keys.changed(*against))
 
     @contextmanager
     def resolving(self, config: DictConfig) -> Iterator[None]:
@@ -153,7 +154,7 @@ class Composer:
         def prefixed(key: str) -> str:
             if self._is_group(key) and not key.startswith("~"):
                 return bare(key) if bare(key) in self._listed else f"+{bare(key)}"
-            return f"++{key}" if key.startswith("trainer.") else key  # Lightning's own are checked.
+            return f"++{key}" if key.startswith(keys.MAY_BE_NEW) else key
 
         return spelled(self.hydra | {prefixed(key): value for key, value in overrides.items()})
 
@@ -187,6 +188,8 @@ def one_line(*also: type[Exception]) -> Iterator[None]:
     kinds: tuple[type[Exception], ...] = HydraException, OmegaConfBaseException, YAMLError, *also
     try:
         yield
+    except InputError:
+        raise
     except kinds as error:
         cause = (str(error) or str(error.__cause__)).split("\n\n")[0]
         raise InputError(f"Cannot compose the config: {' '.join(cause.split())}") from error

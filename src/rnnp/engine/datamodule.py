@@ -40,7 +40,10 @@ class Validation:
         del own["episodes"]
         if self.ways == "all":
             own["ways"] = classes
-        return replace(training, **own)
+        try:
+            return replace(training, **own)
+        except InputError as error:
+            raise InputError(f"In the validation episodes, {error}") from error
 
 
 class Trainable(Protocol):

@@ -6,11 +6,13 @@ from collections.abc import Collection
 from pathlib import Path
 
 from rnnp import pretrained
+from rnnp.arguments import takes
 from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.errors import InputError, require_choice, require_count, require_flag
 from rnnp.jobs.checkpoints import Metadata
 from rnnp.jobs.instantiate import (
     Config,
+    import_target,
     instantiate_backbone,
     instantiate_each,
     instantiate_source,
@@ -111,10 +113,8 @@ def check_training(config: Config, typed: Collection[str]) -> None:
     learner = instantiate_learner(config, data, to_check=True)
     learner.check(data)
     data.source.check()
-    # An experiment may set the noise too, which is off by default.
-    named = [*typed, "noise"] if config["noise"] else typed
     for key, remedy in learner.ignored_settings(data).items():
-        refuse_ignored(config, named, key, remedy)
+        refuse_ignored(config, typed, key, remedy)
 
 
 def refuse_ignored(config: Config, named: Collection[str], key: str, remedy: str) -> None:
@@ -135,7 +135,11 @@ def check_test(config: Config, metadata: Metadata) -> None:
         )
     has_images = _check_test_data(config, metadata)
     node = config["tester"]
-    if node.get("weights", True) is None:
+    lacks_width = takes(import_target("tester", node), "dim") and not node.keys() & {
+        "dim",
+        "weights",
+    }
+    if lacks_width or node.get("weights", True) is None:
         raise InputError(
             f"tester={node['name']} needs its trained weights: set tester.weights to its run, "
             f"which `train.py model=tester tester={node['name']}` makes."

@@ -7,7 +7,6 @@ YAML file becomes one line. Only configs name targets. A checkpoint never does.
 import inspect
 import pkgutil
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -21,7 +20,7 @@ from rnnp.data.sampler import EpisodeSpec
 from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.episode import Tester
 from rnnp.errors import InputError, describe
-from rnnp.fingerprint import fingerprint
+from rnnp.fingerprint import fingerprint, source_of
 from rnnp.nets.backbone import Backbone
 from rnnp.nets.weights import load_state_dict_file
 from rnnp.testers.learned import load_meta_trained, read_meta_trained
@@ -34,7 +33,7 @@ TARGET = "_target_"
 PREPROCESSING = ("image_size", "channels", "mean", "deviation")
 
 
-def locate(group: str, node: Config, base: type | None = None) -> Callable[..., Any]:
+def import_target(group: str, node: Config, base: type | None = None) -> Callable[..., Any]:
     """Import the node's target. With a `base`, it must be a subclass of that."""
     if not isinstance(node, dict) or not node.get(TARGET):
         raise InputError(
@@ -65,7 +64,7 @@ def instantiate(
     **offered: Any,
 ) -> Part:
     """The target gets `offered`, and the keys in `ours`, only if it names them."""
-    target = locate(group, node, base)
+    target = import_target(group, node, base)
     arguments = accepted(target, offered) | _arguments(group, node, target, ours)
     return _call(group, node[TARGET], target, **arguments)
 
@@ -75,17 +74,17 @@ def instantiate_source(node: Config) -> DataSource:
 
 
 def is_feature_file(data: Config) -> bool:
-    return issubclass(cast(type, locate("data", data, DataSource)), FeatureFile)
+    return issubclass(cast(type, import_target("data", data, DataSource)), FeatureFile)
 
 
 def has_own_weights(backbone: Config) -> bool:
     """Whether it needs no checkpoint."""
-    return "pretrained" in backbone or bool(backbone.get("weights"))
+    return bool(backbone.get("pretrained") or backbone.get("weights"))
 
 
 def instantiate_spec(config: Config) -> EpisodeSpec:
     node = config["corruption"]
-    kind = locate("corruption", node, Corruption)
+    kind = import_target("corruption", node, Corruption)
     settings = _arguments("corruption", node, kind, ("name",))
     return EpisodeSpec(
         **{key: config[key] for key in ("ways", "shots", "queries", "noise", "seed")},
@@ -95,7 +94,7 @@ def instantiate_spec(config: Config) -> EpisodeSpec:
 
 def instantiate_tester(node: Config, **shape: int) -> Tester:
     """`shape` is the `dim` and `ways` to train it for. Trained weights bring their own."""
-    kind, trained = locate("tester", node, Tester), None
+    kind, trained = import_target("tester", node, Tester), None
     if node.get("weights") and not takes(kind, "weights"):
         trained = read_meta_trained(node["weights"])
         shape = trained.metadata["network"]
@@ -112,10 +111,13 @@ def instantiate_backbone(node: Config, *, weights: bool = True) -> Backbone:
     backbone: Any = instantiate("backbone", built, None, ("family", "pretrained", *PREPROCESSING))
     if not isinstance(backbone, nn.Module):
         raise InputError(f"The _target_ of backbone, {node[TARGET]}, must give a torch.nn.Module.")
+    target = import_target("backbone", node)
+    given = {key: node[key] for key in PREPROCESSING if node.get(key) is not None}
     if not isinstance(backbone, Backbone):
-        given = {key: node[key] for key in PREPROCESSING if node.get(key) is not None}
         backbone = Backbone.of(backbone, **given)
-        backbone.code_fingerprint = fingerprint(built, _source_of(backbone.body))
+        backbone.code_fingerprint = fingerprint(backbone.code_fingerprint, built, source_of(target))
+    elif unused := [k for k, v in given.items() if v != "rgb" and not takes(target, k)]:
+        raise InputError(f"This backbone sets its own {unused[0]}: leave backbone.{unused[0]} out.")
     backbone.settings = storable(node)
     if weights and node.get("weights"):
         load_state_dict_file(backbone, node["weights"])
@@ -143,7 +145,11 @@ def _arguments(
 
 def _nested(key: str, value: Any) -> Any:
     if isinstance(value, Mapping) and TARGET in value:
-        return instantiate(key, dict(value), None, ())
+        node = dict(value)
+        if node.pop("_partial_", False):
+            target = import_target(key, node)
+            return partial(target, **_arguments(key, node, target, ()))
+        return instantiate(key, node, None, ())
     return [_nested(key, each) for each in value] if isinstance(value, list) else value
 
 
@@ -158,13 +164,3 @@ def _call(group: str, name: str, target: Callable[..., Any], /, **arguments: Any
         raise
     except Exception as error:
         raise InputError(f"{name} refuses the settings of {group}: {describe(error)}") from error
-
-
-def _source_of(body: nn.Module) -> list[str]:
-    """An edit to an outside network's code changes its features, and none of its weights."""
-    sources = []
-    for module in dict.fromkeys(inspect.getmodule(type(layer)) for layer in body.modules()):
-        if module and not module.__name__.startswith("torch."):
-            with suppress(OSError, TypeError):  # It has no source file.
-                sources.append(Path(inspect.getfile(module)).read_text(errors="replace"))
-    return sources

@@ -9,6 +9,7 @@ from typing import Any
 from rnnp.errors import InputError, is_number, require_flag
 
 ABSENT = object()
+MAY_BE_NEW = ("trainer.", "tester.weights")  # What reads these checks them.
 CHOSEN_BY_FILE = ("model.name", "data.name", "corruption.name", "backbone.family")
 
 
@@ -20,12 +21,12 @@ def lookup(config: Any, key: str) -> Any:
 
 
 def check_override(typed_key: str, value: Any, defaults: dict[str, Any]) -> None:
-    """Only `++key` and the Trainer's arguments may be new."""
+    """Refuse an unknown key, unless it is typed as `++key`, and a value of the wrong kind."""
     key = typed_key.lstrip("+~")
     default = lookup(defaults, key)
     if key in CHOSEN_BY_FILE:
         raise InputError(f"{key} follows from the choice of file: write {key.split('.')[0]}=...")
-    if default is ABSENT and not typed_key.startswith(("++", "trainer.")):
+    if default is ABSENT and not typed_key.startswith(("++", *MAY_BE_NEW)):
         raise InputError(_unknown(key, defaults))
     if not typed_key.startswith("~") and not (isinstance(value, str) and "${" in value):
         _require_same_kind(key, value, default)
@@ -43,6 +44,12 @@ def _unknown(key: str, defaults: dict[str, Any]) -> str:
             f"tester={defaults['tester']['name']} has no setting {key} ({offer}): "
             "choose a tester that has it, or sweep the testers in separate commands."
         )
+    group = key.partition(".")[0]
+    if any(
+        known.startswith(f"{group}.") and lookup(defaults, known) is None
+        for known in CHOSEN_BY_FILE
+    ):
+        return f"Unknown key '{key}': add {group}=NAME, for the {group} that has this setting."
     if alike := _alike(key, defaults):
         return f"Unknown key '{key}': did you mean {alike}?"
     return f"Unknown key '{key}': add --cfg to list the keys, or write ++{key} to make a new one."
@@ -90,6 +97,12 @@ def check_config(
         is_wanted = f"++{key}" in typed or f"${{{key}" in str(config)
         if not (is_read or is_wanted) and (alike := _alike(key, meant)):
             raise InputError(f"Unknown key '{key}' in a YAML file: did you mean {alike}?")
+
+
+def changed(config: dict[str, Any], built_in: dict[str, Any], groups: Collection[str]) -> list[str]:
+    """The keys outside the groups whose values are not the built-in ones."""
+    own = (key for key in _dotted(built_in) if key.partition(".")[0] not in groups)
+    return [key for key in own if lookup(config, key) != lookup(built_in, key)]
 
 
 def grids_of(config: dict[str, Any]) -> list[dict[str, Any]]:

@@ -31,6 +31,7 @@ class Draft(NamedTuple):
     overrides: Overrides
     config: dict[str, Any]
     choices: dict[str, Any]  # Each group's file.
+    preset: Sequence[str] = ()  # The plain keys that the user's YAML files change.
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ def read_plan(folder: Path) -> Plan:
 def resumed_plan(command: str, folder: Path, typed: Axes, changes: dict[str, Any]) -> Plan:
     """The stored plan, so that a new default or a newer checkpoint can't change what is resumed.
 
-    `changes` has the new values of those `typed` keys that may change.
+    `changes` has the new values of those `typed` keys that may change. Nothing is built or
+    imported, since the plan's targets are not yet known to be declared.
     """
     plan = read_plan(folder)
     if plan.command != command:
@@ -102,13 +104,10 @@ def resumed_plan(command: str, folder: Path, typed: Axes, changes: dict[str, Any
                 f"{key} differs from the command that started {folder}: leave it out, or start a "
                 "new run. Only trainer.*, wandb.*, workers and embedding_batch may change."
             )
-    from rnnp.jobs.checks import check_common
-
     for config in plan.jobs.values():
         for key, value in changes.items():
             section, _, name = key.rpartition(".")
             (config[section] if section else config)[name] = value
-        check_common(config)
     return plan
 
 
@@ -157,7 +156,7 @@ def _complete(job: Draft, resolver: "Resolver") -> None:
     del job.config["grids"]
     job.config["experiment"] = job.choices.get("experiment")
     try:
-        resolver.complete(job.config, [bare(key) for key in job.overrides], job.choices)
+        resolver.complete(job.config, [*map(bare, job.overrides), *job.preset], job.choices)
     except KeyError as error:
         if deleted := [key for key in job.overrides if key.startswith("~")]:
             raise InputError(f"The job needs {error}: leave out {' '.join(deleted)}.") from error

@@ -14,13 +14,14 @@ from rnnp.jobs.checkpoints import Checkpoints, Metadata, Named
 from rnnp.jobs.checks import check_common, check_test, check_training, refuse_ignored
 from rnnp.jobs.grid import Groups
 from rnnp.jobs.instantiate import (
+    PREPROCESSING,
     TARGET,
     Config,
     has_own_weights,
+    import_target,
     instantiate_backbone,
     instantiate_source,
     is_feature_file,
-    locate,
 )
 from rnnp.nets.checkpoint import Role, require_network
 
@@ -44,6 +45,8 @@ class Resolver:
     def complete(self, config: Config, typed: Collection[str], choices: Mapping[str, Any]) -> None:
         """`typed` holds the keys that the job's settings name, and `choices` each group's file."""
         for group in PARTS:
+            if isinstance(config.get(group), str) and group in typed:  # Typing beats an experiment.
+                config[group] = choices[group]
             self._name_part(config, group, choices.get(group))
         check_common(config)
         config["noise"] = float(config["noise"])
@@ -122,7 +125,7 @@ class Resolver:
             if "backbone" not in typed and config["experiment"] is None:
                 del named["family"]
             _require_agreement(config["init"], metadata, None, named)
-        elif is_frozen and not any(map(config["backbone"].get, ("pretrained", "weights"))):
+        elif is_frozen and not has_own_weights(config["backbone"]):
             raise InputError(
                 "A tester trains on a trained backbone's features: add init=bundled, init=RUN, "
                 "backbone=timm or backbone.weights=FILE, or use data=features."
@@ -144,7 +147,8 @@ class Resolver:
         named = Named(model, *(self._named(config, part, typed) for part in ("backbone", "data")))
         setting = str(config["checkpoint"] or "auto")
         is_file = "name" in named.data and is_feature_file(config["data"])
-        needs_none = is_file or (has_own_weights(config["backbone"]) and not model)
+        is_whole = has_own_weights(config["backbone"]) or "backbone.pretrained" in typed
+        needs_none = is_file or (is_whole and not model)
 
         config["checkpoint"], metadata = None, NO_CHECKPOINT
         if setting != "auto" or not needs_none:
@@ -172,7 +176,7 @@ class Resolver:
         """A tester has the settings that its weights were trained with, but for those typed."""
         if tester.get("weights") in (None, pretrained.BUNDLED):
             return
-        if takes(locate("tester", tester), "weights"):  # It reads the file for itself.
+        if takes(import_target("tester", tester), "weights"):  # It reads the file for itself.
             return
         trained = self._checkpoints.metadata(Path(tester["weights"])).get("tester", {})
         for key in tester.keys() & trained.keys() - {"name", "weights"}:
@@ -187,7 +191,7 @@ class Resolver:
         if weights := backbone.setdefault("weights", None):
             backbone["weights"] = str(Path(str(weights)).expanduser().absolute())
         source = instantiate_source(config["data"])
-        size = inspect.signature(locate("backbone", backbone)).parameters.get("image_size")
+        size = inspect.signature(import_target("backbone", backbone)).parameters.get("image_size")
         if not (size and size.default is None):  # Else it has a size of its own, as in timm.
             if "image_size" not in backbone:
                 raise InputError(
@@ -235,9 +239,10 @@ class Resolver:
         node = self._file(group, choice)
         if inherited.get(selector) == choice:
             node = _merged(node, inherited)
-        target = locate(group, node | named)
-        for key in named.keys() - node.keys():
-            if key != "weights" and not takes(target, key):
+        target = import_target(group, node | named)
+        ours = {"weights", *(PREPROCESSING if group == "backbone" else ())}
+        for key in named.keys() - node.keys() - ours:
+            if not takes(target, key):
                 raise InputError(f"{group}={choice} has no setting {group}.{key}: leave it out.")
         return node | named
 
@@ -262,11 +267,11 @@ class Resolver:
 def _model_class(config: Config) -> Any:
     from rnnp.models.learner import Learner  # Imports Lightning, which is slow.
 
-    return locate("model", config["model"], Learner)
+    return import_target("model", config["model"], Learner)
 
 
 def _source_class(node: Config) -> Any:
-    return locate("data", node, DataSource)
+    return import_target("data", node, DataSource)
 
 
 def _merged(file: Any, stored: Any) -> Any:

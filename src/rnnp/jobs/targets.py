@@ -10,7 +10,7 @@ from typing import Any
 from rnnp.errors import InputError
 from rnnp.results import PLAN
 
-TARGET = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.:]+)""")
+DECLARATION = re.compile(r"""_target_["']?\s*[:=]\s*["']?([\w.:]+)""")
 
 
 def require_declared(configs: Iterable[Any], folders: Iterable[Path], typed: list[str]) -> None:
@@ -18,7 +18,7 @@ def require_declared(configs: Iterable[Any], folders: Iterable[Path], typed: lis
     built_in = Path(str(resources.files("rnnp.conf")))
     files = (path for folder in (built_in, *folders) for path in _config_files(folder))
     texts = [*typed, *(path.read_text("utf-8", "replace") for path in files)]
-    declared = {name for text in texts for name in TARGET.findall(text)}
+    declared = {name for text in texts for name in DECLARATION.findall(text)}
     for target in _targets(list(configs)):
         if not (isinstance(target, str) and target in declared):
             raise InputError(

@@ -20,13 +20,13 @@ from rnnp.errors import InputError
 from rnnp.files import write_json
 from rnnp.jobs.instantiate import (
     Config,
+    import_target,
     instantiate,
     instantiate_backbone,
     instantiate_each,
     instantiate_source,
     instantiate_spec,
     instantiate_tester,
-    locate,
 )
 from rnnp.models.learner import Learner
 from rnnp.nets.checkpoint import FINISHED, LAST, read_checkpoint
@@ -80,7 +80,7 @@ def instantiate_learner(config: Config, data: FewShotData, *, to_check: bool = F
     One that is only `to_check` its settings opens no images, and fetches no weights.
     """
     torch.manual_seed(config["seed"])
-    kind = locate("model", config["model"], Learner)
+    kind = import_target("model", config["model"], Learner)
     parts: dict[str, Any] = {"backbone": None, "network": None}
     if config["backbone"] and (takes(kind, "backbone") or takes(kind, "network")):
         backbone = instantiate_backbone(

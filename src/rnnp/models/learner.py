@@ -77,6 +77,14 @@ class Learner(LightningModule):
             # run knows its step, and it would replay the first epoch's batches.
             return self.optimizer.rate_factor(epoch=0, share_done=0)
         trainer = self.trainer
+        if (
+            self.optimizer.schedule == "one_cycle"
+            and not 0 < trainer.estimated_stepping_batches < math.inf
+        ):
+            raise InputError(
+                "The one_cycle schedule needs to know when training ends: give the Trainer "
+                "max_epochs or max_steps, or the optimizer schedule=drops."
+            )
         per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
         return self.optimizer.rate_factor(
             step // per_epoch, step / trainer.estimated_stepping_batches
@@ -111,9 +119,15 @@ class Learner(LightningModule):
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
-        cls, checkpoint_path: StrPath, map_location: Any = None, **arguments: Any
+        cls,
+        checkpoint_path: StrPath,
+        map_location: Any = None,
+        *,
+        strict: bool = True,
+        weights_only: bool = True,
+        **arguments: Any,
     ) -> Self:
-        """Like Lightning's, but strict, and the file can't name anything to import.
+        """Like Lightning's, but the file can't name anything to import, whatever `weights_only`.
 
         `arguments` replace the stored ones. Give those that aren't plain values: a `backbone` that
         isn't built in, or a `tester`.
@@ -127,7 +141,7 @@ class Learner(LightningModule):
         model = cls(**stored | arguments)
         content: dict[str, Any] = {METADATA: checkpoint.metadata, "state_dict": checkpoint.weights}
         model.on_load_checkpoint(content)
-        model.load_state_dict(content["state_dict"])
+        model.load_state_dict(content["state_dict"], strict)
         return model.to(map_location or "cpu")
 
 

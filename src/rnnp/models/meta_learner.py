@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from rnnp.arguments import takes
+from rnnp.arguments import accepted, storable, takes
 from rnnp.data.batches import Batches, EpisodeBatch
 from rnnp.data.sampler import EpisodeSpec
 from rnnp.engine.datamodule import FewShotData
@@ -18,7 +18,7 @@ from rnnp.models.optimizer import Optimizer
 from rnnp.models.tester_learner import TesterLearner
 from rnnp.nets.network import Network, backbone_fingerprint
 
-PREFIX = "tester."
+IN_LEARNER = "tester."
 
 
 class MetaLearner(TesterLearner):
@@ -59,8 +59,10 @@ class MetaLearner(TesterLearner):
         # Not a submodule, so that Lightning neither trains nor saves it.
         self.frozen: Network | None
         vars(self)["frozen"] = network and network.eval().requires_grad_(False)
+        kind = type(tester)
         self.metadata |= {
-            "tester": {"name": type(tester).__name__.lower()},
+            "tester": storable(accepted(kind, vars(tester))) | {"name": kind.__name__.lower()},
+            "tester_class": kind.__name__,
             "backbone": network and network.backbone.settings,
         }
 
@@ -104,7 +106,7 @@ class MetaLearner(TesterLearner):
         checkpoint["state_dict"] = self.tester.state_dict()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["state_dict"] = {PREFIX + k: v for k, v in checkpoint["state_dict"].items()}
+        checkpoint["state_dict"] = {IN_LEARNER + k: v for k, v in checkpoint["state_dict"].items()}
 
     def _noises(self, data: FewShotData) -> Sequence[float]:
         return [data.spec.noise] if _has_own_noise(data.spec) else self.noises

@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rnnp.arguments import accepted, storable
 from rnnp.errors import InputError, describe, require_choice, require_count
+from rnnp.fingerprint import fingerprint, source_of
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
@@ -86,10 +88,13 @@ class Backbone(nn.Module):
             raise InputError("backbone.mean and backbone.deviation each take a list of 3 numbers.")
         geometry = Geometry.of_feat(image_size)
         preprocessing = Preprocessing(geometry, tuple(mean), tuple(deviation), channels)
-        family = type(body).__name__.lower()
-        settings = {"family": family, "image_size": image_size, "channels": channels}
+        settings = storable(accepted(type(body), vars(body)))
+        settings |= {"family": type(body).__name__.lower(), "image_size": image_size}
+        settings |= {"channels": channels, "mean": list(mean), "deviation": list(deviation)}
         # `Tensor.view`, which many networks call, fails on channels-last maps.
-        return cls(body, _width(body, image_size), preprocessing, settings, channels_last=False)
+        backbone = cls(body, _width(body, image_size), preprocessing, settings, channels_last=False)
+        backbone.code_fingerprint = _code_fingerprint(body)
+        return backbone
 
     @property
     def name(self) -> str:
@@ -105,6 +110,14 @@ class Backbone(nn.Module):
         images = (images - self.shift) / self.scale
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
         return self.body(images.contiguous(memory_format=layout))
+
+
+def _code_fingerprint(body: nn.Module) -> str:
+    """An edit to the layers' code or settings changes the features, and none of the weights."""
+    kinds = dict.fromkeys(map(type, body.modules()))
+    own = [source_of(kind) for kind in kinds if not kind.__module__.startswith("torch.")]
+    settings = [storable(vars(layer)) | {"training": None} for layer in body.modules()]
+    return fingerprint(own, repr(settings))
 
 
 @torch.no_grad()

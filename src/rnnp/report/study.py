@@ -38,15 +38,12 @@ class Study:
         self.jobs = jobs = _without_repeats(jobs)
         planned = [job.settings for job in jobs] + [job.settings for job in failures if job.config]
 
-        self.swept: dict[str, list[str]] = {}  # Each tester's settings that varied.
-        for tester in unique(settings["tester"] for settings in planned):
-            own = [settings for settings in planned if settings["tester"] == tester]
-            keys = unique(key for settings in own for key in settings if key.startswith("tester."))
-            self.swept[tester] = _varied(own, keys)
+        self.swept = _swept(planned, "tester")
         self.setting_keys = unique(key for keys in self.swept.values() for key in keys)
 
         self.setup_keys = self._telling(SETUP, [])
         self.episode_keys = _varied(planned, EPISODE_KEYS)
+        self.episode_keys += unique(k for ks in _swept(planned, "corruption").values() for k in ks)
         self.episode_keys += self._telling(["episodes_id"], self.condition_keys)
         self.method_keys = ["tester", *_varied(planned, ["normalize"]), *self.setting_keys]
         self.method_keys += self._telling(["tester_id", "run"], self.keys)
@@ -173,6 +170,17 @@ def short(key: str) -> str:
 
 def unique(items: Iterable[Any]) -> list[Any]:
     return list(dict.fromkeys(items))
+
+
+def _swept(planned: list[dict[str, Any]], part: str) -> dict[str, list[str]]:
+    """For each tester, or each noise model, those of its own settings that varied."""
+    swept = {}
+    for name in unique(settings[part] for settings in planned):
+        own = [settings for settings in planned if settings[part] == name]
+        swept[name] = _varied(
+            own, unique(k for each in own for k in each if k.startswith(f"{part}."))
+        )
+    return swept
 
 
 def _varied(settings: list[dict[str, Any]], keys: Iterable[str]) -> list[str]:

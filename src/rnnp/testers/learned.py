@@ -35,6 +35,12 @@ def read_meta_trained(weights: StrPath) -> Checkpoint:
 
 def load_meta_trained(tester: Tester, checkpoint: Checkpoint) -> None:
     """A tester that takes `dim` has weights per feature, so it fits only the one backbone."""
+    own = [kind.__name__ for kind in type(tester).__mro__]
+    if (trained := checkpoint.metadata.get("tester_class", own[0])) not in own:
+        raise InputError(
+            f"{checkpoint.path} holds the weights of {trained}, not {own[0]}: "
+            "choose that tester, or set tester.weights to a run of this one."
+        )
     checkpoint.load_into(tester)
     if takes(type(tester), "dim"):
         tester.feature_dim = checkpoint.metadata["network"]["dim"]

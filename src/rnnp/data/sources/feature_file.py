@@ -45,6 +45,11 @@ class FeatureFile(DataSource):
             val = read_features(self.val_path)
             if val.values.shape[1] != whole.values.shape[1]:
                 raise InputError("data.path and data.val_path differ in width: use one backbone.")
+            if val.fingerprint == whole.fingerprint:
+                raise InputError(
+                    "data.val_path holds the same features as data.path: leave it out, and some "
+                    "classes are held out for validation."
+                )
             return {"train": whole, "val": val}
         held_out = max(round(VAL_SHARE * len(whole.classes)), fewest_val_classes)
         if len(whole.classes) < held_out + fewest_val_classes:
