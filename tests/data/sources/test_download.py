@@ -4,9 +4,11 @@ import hashlib
 import json
 import pickle
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from time import sleep
 
 import numpy as np
 import pytest
@@ -27,15 +29,24 @@ FILES = {
 }
 RECORD = "/api/records/7978538"
 FIRST, SECOND, _ = URLS = [f"/records/7978538/files/{name}?download=1" for name in FILES]
+WHOLE = FILES[MINI.downloads[0]]
+SIZE = len(WHOLE)
 PAGE = b"\n<!DOCTYPE html><html>Sign in</html>"
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
-        status, body, length = self.server.replies[self.path]
+        self.server.headers.append(self.headers)
+        mishaps = self.server.mishaps.get(self.path)
+        status, body, length = mishaps.pop(0) if mishaps else self.server.replies[self.path]
+        if status == 200 and self.server.has_ranges and self.headers["Range"]:
+            start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
+            status, body, length = 206, body[start:], length and length - start
         self.send_response(status)
         self.send_header("Content-Length", str(length or len(body)))
+        if status == 429:
+            self.send_header("Retry-After", "37")
         self.end_headers()
         self.wfile.write(body)
 
@@ -58,7 +69,9 @@ def server(monkeypatch, tmp_path):
     )
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.replies = {url: (200, body, None) for url, body in bodies}
-        server.asked = []
+        server.asked, server.headers, server.waits = [], [], []
+        server.mishaps, server.has_ranges = {}, True  # Mishaps come first, once each.
+        monkeypatch.setattr(time, "sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -79,9 +92,10 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
-def test_a_download_states_its_size_and_is_made_once(server, config, folder, capsys):
+def test_a_download_states_its_size_and_is_made_once(server, config, folder, capsys, monkeypatch):
     source_of(config).check()
     assert not server.asked
+    monkeypatch.setattr(time, "sleep", sleep)  # The others wait for the lock.
     with ThreadPoolExecutor(3) as pool:
         stores = list(pool.map(lambda split: source_of(config).open(split, GEOMETRY), SPLITS))
     assert [store.classes for store in stores] == [tuple(CLASSES[split]) for split in SPLITS]
@@ -102,9 +116,10 @@ def test_a_download_to_the_cache_is_found_later(config):
     ("url", "reply", "message"),
     [
         (FIRST, (200, PAGE, None), "HTML page"),
-        (FIRST, (200, b"other", None), "checksum"),
+        (FIRST, (200, b"x" * SIZE, None), "checksum"),
         (FIRST, (200, b"x" * 9999, None), "larger than the record says"),
-        (FIRST, (200, b"cut", 500), "failed"),
+        (FIRST, (200, b"", 500), "keeps breaking off"),
+        (FIRST, (404, PAGE, None), "404"),
         (FIRST, (503, PAGE, None), "503"),
         (RECORD, (200, PAGE, None), "HTML page"),
         (RECORD, (200, b'{"files": []}', None), "size and checksum"),
@@ -121,7 +136,6 @@ def test_a_second_try_fetches_only_what_is_missing(server, config, folder):
     good, server.replies[SECOND] = server.replies[SECOND], (500, b"", None)
     with pytest.raises(InputError):
         source_of(config).open("test", GEOMETRY)
-    (folder / f".{MINI.downloads[1]}.0123abcd.partial").write_bytes(b"left by a kill")
     server.replies[SECOND] = good
     source_of(config).open("test", GEOMETRY)
     assert contents(folder) == FILES
@@ -134,3 +148,49 @@ def test_a_download_too_large_for_the_disk_never_starts(server, config):
     with pytest.raises(InputError, match="make room"):
         source_of(config).open("test", GEOMETRY)
     assert server.asked == [RECORD]
+
+
+def cut_at(length):
+    return 200, WHOLE[:length], SIZE
+
+
+def ranges(server):
+    return [headers["Range"] for headers in server.headers if headers["Range"]]
+
+
+def test_it_names_itself_and_waits_as_long_as_it_is_told(server, config, folder, capsys):
+    server.mishaps = {RECORD: [(429, PAGE, None)], FIRST: [(503, PAGE, None)] * 3}
+    source_of(config).open("test", GEOMETRY)
+    assert contents(folder) == FILES
+    assert {headers["User-Agent"].split("/")[0] for headers in server.headers} == {"rnnp"}
+    assert server.waits == [37, 4, 8]
+    assert "trying again in 37 s" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+def test_it_goes_on_from_each_break(server, config, folder, has_ranges):
+    lengths = range(40, 440, 40)  # More breaks than it has retries, but each gets further.
+    server.mishaps, server.has_ranges = {FIRST: [*map(cut_at, lengths)]}, has_ranges
+    source_of(config).open("test", GEOMETRY)
+    assert contents(folder) == FILES
+    assert ranges(server) == [f"bytes={length}-" for length in lengths]
+
+
+def test_a_later_command_goes_on_too_even_after_an_error_page(server, config, folder):
+    server.mishaps, server.has_ranges = {FIRST: [cut_at(500), (200, PAGE, None)]}, False
+    with pytest.raises(InputError, match="HTML page"):
+        source_of(config).open("test", GEOMETRY)
+    server.has_ranges = True
+    source_of(config).open("test", GEOMETRY)
+    assert contents(folder) == FILES
+    assert ranges(server) == ["bytes=500-"] * 2
+
+
+@pytest.mark.parametrize("length", [99, SIZE + 1])
+def test_a_damaged_part_is_not_kept(config, folder, length):
+    folder.mkdir()
+    (folder / f".{MINI.downloads[0]}.partial").write_bytes(bytes(length))
+    with pytest.raises(InputError, match="checksum"):
+        source_of(config).open("test", GEOMETRY)
+    source_of(config).open("test", GEOMETRY)
+    assert contents(folder) == FILES
