@@ -1,8 +1,10 @@
 """Small photos, and a small network, for the tests of audit, fit and predict."""
 
 import csv
+import json
 
 import numpy as np
+import safetensors.torch
 import torch
 from PIL import Image
 
@@ -47,3 +49,23 @@ def make_checkpoint(path, model="protonet", seed=0):
 def read_rows(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def publish(cache, model="timm/test_vit.r160_in1k", seed=0, **preprocessing):
+    """Put a tiny ViT in a Hugging Face cache, with the same weights on any machine."""
+    import timm
+
+    body, rng = timm.create_model("test_vit"), np.random.RandomState(seed)
+    weights = {
+        name: torch.tensor(rng.randint(-64, 64, value.shape) / 256, dtype=torch.float32)
+        for name, value in sorted(body.state_dict().items())
+    }
+    repository, commit = cache / f"models--{model.replace('/', '--')}", "0" * 40
+    for folder in "refs", f"snapshots/{commit}":
+        (repository / folder).mkdir(parents=True, exist_ok=True)
+    (repository / "refs/main").write_text(commit)
+    snapshot = repository / "snapshots" / commit
+    safetensors.torch.save_file(weights, snapshot / "model.safetensors")
+    config = {"architecture": "test_vit", "pretrained_cfg": body.pretrained_cfg | preprocessing}
+    (snapshot / "config.json").write_text(json.dumps(config))
+    return snapshot

@@ -10,6 +10,7 @@ from torch.nn.functional import one_hot
 from wandb.proto.wandb_internal_pb2 import Record
 
 from rnnp.cli import main
+from rnnp.console import say_once
 from rnnp.data.sources.benchmark_copy import BenchmarkCopy
 from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.episode import Task, identity
@@ -20,6 +21,7 @@ TINY_TRAINING = ("episodes=3", "queries=2", "validation.episodes=4", "trainer.lo
 
 def rnnp(*arguments):
     """Run a command in this process, and return its exit status."""
+    say_once.cache_clear()
     try:
         main([str(argument) for argument in arguments])
     except SystemExit as stop:

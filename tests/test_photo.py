@@ -1,4 +1,8 @@
 import io
+import struct
+import subprocess
+import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -6,7 +10,8 @@ from PIL import ExifTags, Image
 from torchvision import transforms
 
 from rnnp import photo
-from rnnp.photo import UnreadablePhotoError, crop_square, files_under, is_photo, read_photo
+from rnnp.nets.backbone import Geometry
+from rnnp.photo import UnreadablePhotoError, files_under, is_photo, read_photo
 
 NOISE = np.random.default_rng(0).integers(256, size=(37, 53, 3), dtype="u1")
 
@@ -49,6 +54,97 @@ def test_every_mode_keeps_its_colour(image, kind, options, colour):
     read = read_photo(saved(image, kind, **options))
     assert read.mode == "RGB"
     assert np.abs(np.asarray(read, int) - colour).max() <= 1
+
+
+def differs_by(file, expected):
+    return np.abs(np.asarray(read_photo(file), int) - expected).max()
+
+
+GREY = NOISE[..., :1]
+DEPTHS = [255, 1023, 4095, 16383, 65535]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        *(("PNG", (GREY * (full / 255)).round().astype("u2")) for full in DEPTHS),
+        ("TIFF", GREY.astype("u2") + 7424),  # A thermal camera's counts.
+        ("TIFF", GREY.astype("i4") * 9000 - 10**6),
+        ("TIFF", GREY.astype("f4") / 255),
+        ("TIFF", GREY.astype("f4") / 10 + 280),  # Kelvin.
+        ("TIFF", GREY.astype("f4") / 10 + 15),  # Celsius.
+        ("TIFF", GREY.astype("f4") / 100 - 1),
+        ("TIFF", GREY.astype("f4") * 1e-9),
+    ],
+)
+def test_a_grey_picture_is_the_same_at_any_depth(kind, values):
+    assert differs_by(saved(Image.fromarray(values[..., 0]), kind), GREY) <= 1
+
+
+def deep_png(values):
+    """Pillow can't write 16-bit colour."""
+    height, width, bands = values.shape
+    chunks = {
+        b"IHDR": struct.pack(">IIBBxxx", width, height, 16, {3: 2, 4: 6}[bands]),
+        b"IDAT": zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)),
+        b"IEND": b"",
+    }
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+        for name, data in chunks.items()
+    )
+
+
+def deep_tiff(values, deflate=False):
+    height, width, _ = values.shape
+    data = values.astype("<u2").tobytes()
+    data = zlib.compress(data) if deflate else data
+    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 8, 277: 3}
+    tags |= {278: height, 279: len(data)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    header = b"II*\0" + struct.pack("<I", 8 + len(data))
+    return header + data + struct.pack("<H", len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("full", DEPTHS)
+def test_a_colour_picture_is_the_same_at_any_depth(full):
+    values = (NOISE * (full / 255)).round()
+    opaque = np.dstack([values, np.full(values.shape[:2], 65535)])
+    for content in deep_png(values), deep_png(opaque), deep_tiff(values), deep_tiff(values, True):
+        assert differs_by(io.BytesIO(content), NOISE) == 0
+
+
+@pytest.mark.parametrize(("dead", "tone"), [(np.nan, 0), (-9999, 0), (65535, 255), (np.inf, 255)])
+def test_a_dead_pixel_does_not_flatten_the_rest(dead, tone):
+    values, expected = GREY[..., 0].astype("f4") + 7424, GREY.copy()
+    values[0, 0], expected[0, 0] = dead, tone
+    assert differs_by(saved(Image.fromarray(values), "TIFF"), expected) <= 1
+
+
+@pytest.mark.parametrize(("ink", "backdrop"), [(255, 128), (240, 128), (0, 255), (128, 255)])
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_artwork_shows_against_its_backdrop(mode, ink, backdrop):
+    artwork = flat("L", ink).resize((53, 37)).convert(mode)
+    artwork.putalpha(Image.fromarray(GREY[..., 0] > 200))
+    assert differs_by(saved(artwork, "PNG"), np.where(GREY > 200, ink, backdrop)) == 0
+
+
+def test_only_a_jpeg_is_read_at_a_smaller_size():
+    image = Image.fromarray(NOISE).resize((128, 128))
+    assert read_photo(saved(image, "HEIF", thumbnails=[64]), at_least=32).size == (128, 128)
+    assert read_photo(saved(image, "JPEG"), at_least=32).size == (32, 32)
+
+
+def test_importing_leaves_pillows_guard_to_the_program():
+    check = "import rnnp.photo; assert Image.MAX_IMAGE_PIXELS == 99"
+    program = f"from PIL import Image; Image.MAX_IMAGE_PIXELS = 99; {check}"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_programs_own_limit_holds(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 9)
+    with pytest.raises(UnreadablePhotoError, match="MAX_IMAGE_PIXELS"):
+        read_photo(saved(flat("RGB", "red"), "PNG"))
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
@@ -96,13 +192,11 @@ def test_a_photo_over_the_limit_is_refused(monkeypatch):
 def test_cropping_equals_feats_transform(size):
     image = Image.fromarray(NOISE).resize(size)
     expected = transforms.CenterCrop(84)(transforms.Resize(92)(image))
-    assert np.array_equal(crop_square(image, 84, 92, "bilinear"), expected)
+    assert np.array_equal(Geometry(84, 92).crop(image), expected)
 
 
 def test_a_photo_of_the_right_size_is_unchanged():
-    assert np.array_equal(
-        crop_square(Image.fromarray(NOISE[:, :37]), 37, 40, "bilinear"), NOISE[:, :37]
-    )
+    assert np.array_equal(Geometry(37, 40).crop(Image.fromarray(NOISE[:, :37])), NOISE[:, :37])
 
 
 def test_a_walk_skips_clutter_and_survives_a_loop(tmp_path):

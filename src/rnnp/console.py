@@ -1,8 +1,12 @@
 """Notes, progress bars and tables. Only tables go to standard output, so they can be piped."""
 
+import re
+import shlex
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -14,6 +18,26 @@ RULED = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
 
 def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
+
+
+@cache
+def say_once(message: str) -> None:
+    """For what every job of a sweep would repeat."""
+    say(message)
+
+
+def quoted(path: str, pattern: str = "", platform: str = sys.platform) -> str:
+    """One word of a command for this system's shells. Only the `pattern`'s wildcards expand."""
+    if platform != "win32":
+        return shlex.quote(path) + pattern
+    # cmd and PowerShell share only double quotes. There the program expands wildcards, as W&B does.
+    word = (path.replace("[", "[[]") if pattern else path) + pattern.replace("/", "\\")
+    return word if re.fullmatch(r"[\w\\:.*-]+", word) else f'"{word}"'
+
+
+def printable(text: str) -> str:
+    """A file's name may hold bytes that a terminal would obey, or that are not text at all."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
 @contextmanager

@@ -104,7 +104,7 @@ class Tester(nn.Module):
     def meta_loss(self, task: Task, episodes: "Episodes") -> tuple[Tensor, Tensor]:
         """What meta-training lowers, and the queries' logits. Only this sees the truth."""
         logits = self(task).logits
-        return cross_entropy(logits.mT, episodes.target), logits
+        return query_loss(logits, episodes.target), logits
 
     def fit_head(self, task: Task) -> Head:
         """For queries that come later. Unless overridden, each call redoes the supports' work."""
@@ -135,3 +135,8 @@ class Episodes(NamedTuple):
     truth: Tensor  # [episodes, supports]: the true labels; -1 is a class outside the episode
     query: Tensor  # [episodes, queries]
     target: Tensor  # [episodes, queries]
+
+
+def query_loss(logits: Tensor, target: Tensor) -> Tensor:
+    """The mean cross-entropy of [episodes, queries, ways]. Unflattened, CUDA sums in any order."""
+    return cross_entropy(logits.flatten(0, 1), target.flatten())

@@ -42,6 +42,8 @@ def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
         target = targets.get(node.get("family") or node.get("name", ""))
         if target and (is_training or group != "model"):  # A test only names its model.
             config[group] = node | {"_target_": target}
+    if config.get("backbone"):
+        config["backbone"] = upgraded_backbone(config["backbone"])
     if is_training and config["model"]["name"] == "tranfs":
         config["tester"] = {"name": "tranfs", "_target_": "rnnp.testers.TraNFS", "weights": None}
     return config
@@ -57,4 +59,11 @@ def upgraded_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
         "tranfs": {"role": "tester", "tester": {"name": "tranfs"}},
     }
     name = metadata["model"]["name"]
+    if metadata.get("backbone"):
+        metadata = metadata | {"backbone": upgraded_backbone(metadata["backbone"])}
     return metadata | {"format": 2, "role": "model", "adapts": name == "feat"} | added.get(name, {})
+
+
+def upgraded_backbone(settings: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 cropped the centre of a photo, whatever a timm model asked for."""
+    return {"crop_mode": "center"} | settings if settings.get("family") == "timm" else settings

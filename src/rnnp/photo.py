@@ -1,16 +1,20 @@
 """Reading a photo as a person sees it, whatever the camera or the editor saved."""
 
 import os
+import re
 import struct
+import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 from pillow_heif import register_heif_opener
+
+from rnnp.tones import as_8_bits, as_rgb
 
 register_heif_opener()
 
@@ -26,17 +30,24 @@ SYSTEM_NAMES = frozenset(
 )
 MAX_PIXELS = 250_000_000  # Above a 200-megapixel phone's.
 MAX_ASPECT = 100  # Enlarging a thinner strip to a network's input could take gigabytes.
-Image.MAX_IMAGE_PIXELS = None  # `read_photo` applies `MAX_PIXELS` instead.
-# ImageNet has such files, and their pixels are fine.
-warnings.filterwarnings("ignore", ".*corrupt EXIF data", module="PIL")
+DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")  # Pillow's names for how a file lays it out.
+HIDDEN = "a leading dot hides this folder: rename it to use its photos"
 
 
 class UnreadablePhotoError(Exception):
     """Its message is the reason, without the file's name."""
 
 
+def configure_pillow() -> None:
+    """For a process of rnnp's own. In any other program, Pillow's limit is that program's."""
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # We refuse those.
+    # ImageNet has such files, and their pixels are fine.
+    warnings.filterwarnings("ignore", ".*corrupt EXIF data", module="PIL")
+
+
 def read_photo(file: Path | IO[bytes], at_least: int | None = None) -> Image.Image:
-    """The photo, upright, in 8-bit RGB, with anything transparent on white.
+    """The photo, upright, in 8-bit RGB.
 
     With `at_least`, a large JPEG is decoded at a fraction of its size, with no side below that.
     """
@@ -46,14 +57,16 @@ def read_photo(file: Path | IO[bytes], at_least: int | None = None) -> Image.Ima
                 raise ValueError(f"over the limit of {MAX_PIXELS // 10**6} megapixels")
             if max(photo.size) > MAX_ASPECT * min(photo.size):
                 raise ValueError(f"over {MAX_ASPECT} times as long as it is wide")
-            if at_least:
+            # A HEIC file would give its thumbnail, which may predate an edit.
+            if at_least and photo.format in ("JPEG", "MPO"):
                 photo.draft(None, (at_least, at_least))
-            photo.load()
-            with suppress(SyntaxError, TypeError, ValueError, struct.error):  # Damaged metadata.
-                ImageOps.exif_transpose(photo, in_place=True)
-            return _as_rgb(photo)
+            if any(DEEP_COLOUR.search(str(tile.args)) for tile in photo.tile):
+                return as_rgb(_read_deep_colour(_upright(photo), file))
+            return as_rgb(_upright(photo))
     except Image.UnidentifiedImageError as error:
         raise UnreadablePhotoError("not an image in a known format") from error
+    except Image.DecompressionBombError as error:
+        raise UnreadablePhotoError("over the limit that PIL.Image.MAX_IMAGE_PIXELS sets") from error
     except MemoryError:
         raise
     except Exception as error:  # A damaged file can make a decoder raise nearly anything.
@@ -61,24 +74,30 @@ def read_photo(file: Path | IO[bytes], at_least: int | None = None) -> Image.Ima
         raise UnreadablePhotoError(" ".join(reason.split()) or "damaged") from error
 
 
-def _as_rgb(photo: Image.Image) -> Image.Image:
-    if photo.mode.startswith("I"):  # `convert` would clip 16-bit grey at 255.
-        photo = Image.fromarray((np.asarray(photo) >> 8).clip(0, 255).astype(np.uint8))
-    elif photo.mode == "F" and np.nanmax(np.asarray(photo)) <= 1:  # It would make these all black.
-        photo = photo.point(lambda value: value * 255 + 0.5)
-    if photo.has_transparency_data:
-        photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
-    return photo if photo.mode == "RGB" else photo.convert("RGB")
+def _upright(photo: ImageFile.ImageFile) -> Image.Image:
+    photo.load()
+    with suppress(SyntaxError, TypeError, ValueError, struct.error):  # Damaged metadata.
+        ImageOps.exif_transpose(photo, in_place=True)
+    return photo
 
 
-def crop_square(photo: Image.Image, size: int, resize: int, interpolation: str) -> np.ndarray:
-    """[size, size, 3] uint8. A photo that already has that size is used unchanged."""
-    if photo.size != (size, size):
-        width, height = (resize * side // min(photo.size) for side in photo.size)
-        photo = photo.resize((width, height), Image.Resampling[interpolation.upper()])
-        left, top = round((width - size) / 2), round((height - size) / 2)
-        photo = photo.crop((left, top, left + size, top + size))
-    return np.asarray(photo)
+def _read_deep_colour(high_bytes: Image.Image, file: Path | IO[bytes]) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which for 10-bit data is at most 3.
+
+    Told the opposite byte order, it keeps the low one.
+    """
+
+    def opposite(args: object) -> object:
+        if isinstance(args, tuple):
+            return opposite(args[0]), *args[1:]
+        order = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+        return DEEP_COLOUR.sub(lambda layout: layout[1] + order[layout[2]], str(args))
+
+    with Image.open(file, formats=FORMATS) as again:
+        again.tile = [tile._replace(args=opposite(tile.args)) for tile in again.tile]  # type: ignore[arg-type]
+        pixels, low_bytes = np.array(high_bytes), np.asarray(_upright(again))
+    pixels[..., :3] = as_8_bits(pixels[..., :3].astype(np.uint16) << 8 | low_bytes[..., :3])
+    return Image.fromarray(pixels).convert(high_bytes.mode.removesuffix("X"))
 
 
 def is_clutter(name: str) -> bool:
@@ -90,8 +109,21 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not is_clutter(path.name))
 
 
-def files_under(folder: Path) -> Iterator[Path]:
-    """The user's files at any depth, in a fixed order. No folder is entered twice."""
+def hides_photos(path: Path) -> bool:
+    """Whether this folder is skipped for its dot, though a user may have meant it: `.22 LR`."""
+    is_hidden = path.name.startswith(".") and path.is_dir()
+    return is_hidden and any(
+        is_photo(Path(name)) and not is_clutter(name)
+        for *_, names in os.walk(path)
+        for name in names
+    )
+
+
+def files_under(folder: Path, on_hidden: Callable[[Path], object] | None = None) -> Iterator[Path]:
+    """The user's files at any depth, in a fixed order. No folder is entered twice.
+
+    `on_hidden` is told of each folder that `hides_photos`.
+    """
 
     def fail(error: OSError) -> None:
         raise error  # `os.walk` would silently leave out a folder that it can't list.
@@ -108,6 +140,9 @@ def files_under(folder: Path) -> Iterator[Path]:
             folders.clear()
             continue
         entered.add(real)
+        if on_hidden:
+            for hidden in filter(hides_photos, (Path(parent, name) for name in sorted(folders))):
+                on_hidden(hidden)
         folders[:] = sorted(
             name for name in folders if not (is_clutter(name) or is_shortcut(Path(parent, name)))
         )

@@ -40,8 +40,8 @@ def test_the_first_command_works_as_typed_and_is_quiet():
     for words in "data=mini_imagenet", "split=test", "backbone=conv4", "bundled features":
         assert words in " ".join(done.stdout.split())
     said = [line for line in done.stderr.splitlines() if line.strip() and "%|" not in line]
-    assert [line.split()[0] for line in said] == ["Report:", "W&B"]
-    assert "wandb sync" in said[1]
+    assert [line.split()[0] for line in said] == ["Computing", "Report:", "W&B"]
+    assert "wandb sync" in said[-1]
     (result,) = map(read_json, Path().glob("outputs/test/*/0/result.json"))
     assert (result["episodes"], result["noise_realised"]) == (1000, 0.2)
     assert result["config"]["model"]["name"] == "feat"

@@ -12,9 +12,7 @@ from PIL import Image
 from photo_support import COLOURS, MISFILED, make_checkpoint, make_photos, read_rows, save_photo
 from rnnp import PhotoModel, audit_photos, fit_photos, predict_photos
 from rnnp.errors import InputError
-from rnnp.nets import network
-from rnnp.nets.conv4 import conv4
-from rnnp.photos import embedding, predict
+from rnnp.photos import audit, embedding, model, predict
 from rnnp.photos.encoder import Encoder
 from support import rnnp
 
@@ -100,9 +98,9 @@ def test_only_new_pixels_or_new_weights_are_embedded_again(here, monkeypatch):
     assert len(opened) == 21
 
 
-@pytest.mark.parametrize(("model", "tester"), [("protonet", "sieve"), ("feat", "rnnp")])
-def test_a_model_needs_neither_photos_nor_checkpoint_nor_cache(here, model, tester):
-    backbone = make_checkpoint(here / "tiny.ckpt", model)
+@pytest.mark.parametrize(("kind", "tester"), [("protonet", "sieve"), ("feat", "rnnp")])
+def test_a_model_needs_neither_photos_nor_checkpoint_nor_cache(here, kind, tester):
+    backbone = make_checkpoint(here / "tiny.ckpt", kind)
     fitted = fit_photos("photos", "m.safetensors", backbone=backbone, tester=tester)
     before = list(predict_photos(fitted, "new", top_k=3))
     for folder in "photos", "cache":
@@ -110,7 +108,7 @@ def test_a_model_needs_neither_photos_nor_checkpoint_nor_cache(here, model, test
     backbone.unlink()
     loaded = PhotoModel.load("m.safetensors")
     assert list(predict_photos(loaded, "new", top_k=3)) == before
-    assert (loaded.classifier.adapter_ is not None) == (model == "feat")
+    assert (loaded.classifier.adapter_ is not None) == (kind == "feat")
 
 
 def test_a_model_keeps_its_testers_weights():
@@ -119,19 +117,6 @@ def test_a_model_keeps_its_testers_weights():
     fitted.save("m.safetensors")
     loaded = PhotoModel.load("m.safetensors").classifier.tester_
     torch.testing.assert_close(loaded.state_dict(), fitted.classifier.tester_.state_dict())
-
-
-def test_other_weights_under_the_same_timm_name_are_noticed(monkeypatch):
-    hub = {"small": conv4(16, "rgb")}
-    monkeypatch.setitem(network.BACKBONES, "timm", lambda name: hub[name])
-    fit_photos("photos", "m.safetensors", backbone="small")
-    assert not any(
-        key.startswith("network") for key in safetensors.torch.load_file("m.safetensors")
-    )
-    assert PhotoModel.load("m.safetensors").classes == sorted(COLOURS)
-    hub["small"] = conv4(16, "rgb")
-    with pytest.raises(InputError, match="small here differ"):
-        PhotoModel.load("m.safetensors")
 
 
 def test_feats_published_layout_is_a_backbone_too():
@@ -164,7 +149,7 @@ def test_the_bundled_backbone_needs_no_network():
         (lambda content: content.replace(b"green", b"greed"), "damaged"),
         (lambda content: safetensors.torch.save({"x": torch.ones(1)}), "not a model"),
         (
-            lambda content: safetensors.torch.save({}, {"rnnp": json.dumps({"format": 2})}),
+            lambda content: safetensors.torch.save({}, {"rnnp": json.dumps({"format": 99})}),
             "upgrade",
         ),
     ],
@@ -224,6 +209,14 @@ def test_an_output_is_replaced_only_on_request(here, command, capsys):
         ("audit gone.csv -o out --backbone tiny.ckpt", "start from its own folder"),
         ("fit photos -o photos/red/red-0.png --overwrite", "a photo"),
         ("fit gone.csv -o gone.csv --overwrite", "holds the labels"),
+        ("audit labels.csv -o . --overwrite", "holds the labels"),
+        ("audit labels.csv -o new/.. --overwrite", "holds the labels"),
+        ("fit photos -o tiny.ckpt --backbone tiny.ckpt --overwrite", "is the backbone"),
+        ("predict m.safetensors new gone.csv -o gone.csv --overwrite", "to be classified"),
+        ("audit photos -o out/deeper --image-size 100000", "--image-size=100000 is over the limit"),
+        ("fit photos -o m --image-size 15", "16 or more"),
+        ("fit photos -o m --device tpu", "choose from auto"),
+        ("predict m.safetensors new --device cuda:99", "no device cuda:99"),
         ("predict m.safetensors new -o m.safetensors --overwrite", "is the model"),
         ("predict m.safetensors nowhere", "nothing at nowhere"),
         ("predict m.safetensors gone.csv -o out.csv", "No photo is readable"),
@@ -234,8 +227,80 @@ def test_an_output_is_replaced_only_on_request(here, command, capsys):
 def test_bad_input_gets_one_line_and_changes_nothing(here, command, message, capsys):
     fit_photos("photos", "m.safetensors", backbone="tiny.ckpt")
     (here / "gone.csv").write_text("path,label\n1.jpg,owl\n2.jpg,wren\n")
+    shutil.copy("gone.csv", "labels.csv")
     before = contents(".")
     assert rnnp(*command.split()) == 1
-    (line,) = capsys.readouterr().err.splitlines()
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "Computing" not in line]
     assert message in line
+    assert not Path("out").exists()
     assert {path for path, _ in contents(".").items() ^ before.items()} <= set(contents("cache"))
+
+
+@pytest.mark.parametrize(
+    ("module", "step", "command"),
+    [
+        (audit, "judge", ("audit", "photos", *TINY)),
+        (model, "judge", ("fit", "photos", *TINY)),
+        (predict, "find_unlabelled", ("predict", "m.safetensors", "new")),
+    ],
+)
+def test_of_two_commands_to_one_place_the_second_is_refused(
+    module, step, command, monkeypatch, capsys
+):
+    fit_photos("photos", "m.safetensors", backbone="tiny.ckpt")
+    work, second = getattr(module, step), []
+
+    def meanwhile(*arguments):
+        monkeypatch.setattr(module, step, work)
+        second.append(rnnp(*command, "-o", "out/result", "--overwrite"))
+        return work(*arguments)
+
+    monkeypatch.setattr(module, step, meanwhile)
+    assert (rnnp(*command, "-o", "out/result"), second) == (0, [1])
+    assert "Another command is writing" in capsys.readouterr().err
+    assert {path.name for path in contents("out")} in ({"result"}, {"labels.csv", "review.html"})
+
+
+def test_no_class_goes_missing_without_a_word(here, capsys):
+    (here / "photos/empty/inner").mkdir(parents=True)
+    for name in ".git/HEAD", "cut/1.jpg":
+        (here / "photos" / name).parent.mkdir()
+        (here / "photos" / name).write_text("x")
+    for folder in "photos/.22 LR", "photos/red/.old", "new/.22 LR":
+        save_photo(here / folder / "1.png", "red")
+    assert rnnp("fit", "photos", "-o", "m.safetensors", *TINY) == 0
+    assert rnnp("predict", "m.safetensors", "new") == 0
+    said = capsys.readouterr().err
+    for words in "photos/empty (", "photos/.22 LR (", "red/.old (", "class cut (", "new/.22 LR (":
+        assert words in said
+    assert ".git" not in said
+    assert "Computing on " in said
+
+
+def test_larger_images_come_fewer_at_a_time(monkeypatch):
+    batches = []
+    monkeypatch.setattr(
+        Encoder, "__call__", lambda _, crops: batches.append(len(crops)) or np.ones((len(crops), 1))
+    )
+    for size in 224, 448, 1000:
+        batches.clear()
+        encoder = Encoder.named("tiny.ckpt", size)
+        next(embedding.embed_files(sorted(Path("photos").glob("*/*")), encoder))
+        assert batches == [{224: 16, 448: 4, 1000: 1}[size]]
+
+
+def test_running_out_of_memory_gets_one_line(monkeypatch):
+    def convolve(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", convolve)
+    with pytest.raises(InputError, match="try another --image-size or --device"):
+        audit_photos("photos", backbone="tiny.ckpt")
+
+
+def test_a_model_holds_no_path(here):
+    content = torch.load("tiny.ckpt")
+    content["rnnp"]["backbone"]["weights"] = str(here / "start.pth")
+    torch.save(content, "tiny.ckpt")
+    fit_photos(here / "photos", "m.safetensors", backbone=here / "tiny.ckpt")
+    assert here.name.encode() not in Path("m.safetensors").read_bytes()

@@ -1,13 +1,12 @@
 """Carrying a plan out, and what the command says before and after."""
 
-import shlex
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import yaml
 
-from rnnp.console import say
+from rnnp.console import quoted, say
 from rnnp.errors import InputError, describe
 from rnnp.jobs.instantiate import instantiate_source
 from rnnp.jobs.outcome import JobError, attempt, failure, metric, unfinished
@@ -82,7 +81,7 @@ def _conclude(plan: Plan) -> None:
     if any(config["wandb"]["mode"] == "offline" for config in plan.jobs.values()):
         places = ("wandb", "*/wandb") if plan.is_sweep else ("wandb",)
         found = [place for place in places if any(plan.folder.glob(f"{place}/offline-run-*"))]
-        runs = " ".join(f"{_typed(plan.folder)}/{place}/offline-run-*" for place in found)
+        runs = " ".join(_typed(plan.folder, f"/{place}/offline-run-*") for place in found)
         say(f"W&B logged offline. To upload: wandb sync {runs}")
     if failures:
         say(
@@ -119,7 +118,7 @@ def _conclude_test(plan: Plan) -> None:
     say(f"Report: {_typed(plan.folder / 'report.html')}, with results.csv beside it")
 
 
-def _typed(path: Path) -> str:
-    """The path as a user would type it here."""
+def _typed(path: Path, pattern: str = "") -> str:
+    """The path as a user would type it here, followed by a `pattern` of wildcards."""
     here = Path.cwd()
-    return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
+    return quoted(str(path.relative_to(here) if path.is_relative_to(here) else path), pattern)

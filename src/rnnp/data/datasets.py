@@ -14,6 +14,7 @@ from rnnp.data.store import ImageStore, open_store
 from rnnp.errors import InputError, require_choice
 from rnnp.fingerprint import Fingerprint, fingerprint
 from rnnp.nets.backbone import Geometry
+from rnnp.tones import as_rgb
 
 Example = tuple[StrPath | Image.Image | np.ndarray, object]
 """An image, and its class. An array is uint8, [height, width] or [height, width, 3]."""
@@ -33,6 +34,10 @@ class DataSource:
 
     def check(self) -> None:
         """Raise `InputError` for a bad setting or path. Runs before any job, so keep it quick."""
+
+    def ignored_settings(self) -> dict[str, str]:
+        """Those of its settings that have no effect on these files, and why."""
+        return {}
 
     @property
     def has_images(self) -> bool:
@@ -88,4 +93,4 @@ def _as_rgb(image: object) -> Image.Image:
             f"`examples` gave a {getattr(image, 'dtype', type(image).__name__)} image: give only "
             "paths, or only Pillow images and uint8 arrays."
         )
-    return image.convert("RGB")
+    return as_rgb(image)

@@ -20,9 +20,9 @@ from rnnp.errors import InputError
 from rnnp.files import atomic_write, build_once, cache_folder, write_json
 from rnnp.fingerprint import Fingerprint, fingerprint
 from rnnp.nets.backbone import Geometry
-from rnnp.photo import UnreadablePhotoError, crop_square
+from rnnp.photo import UnreadablePhotoError
 
-VERSION = 1  # Part of the cache key: raise it when decoding changes.
+VERSION = 2  # Part of the cache key: raise it when decoding changes.
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,7 @@ def _decode(listing: Listing, geometry: Geometry, path: Path) -> dict[str, Any]:
     with atomic_write(path) as file:
         for row, name in enumerate(progress("Decoding images", listing.classes, unit="image")):
             try:
-                pixels = crop_square(
-                    listing.read(row), geometry.size, geometry.resize, geometry.interpolation
-                )
+                pixels = geometry.crop(listing.read(row))
             except UnreadablePhotoError as reason:
                 unreadable.append(f"{listing.name(row)} ({reason})")
                 continue

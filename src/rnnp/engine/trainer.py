@@ -13,8 +13,10 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from tqdm import tqdm
 
 from rnnp.console import progress
+from rnnp.devices import announce, falls_back_to_cpu, require_kernels
 from rnnp.engine.checkpointing import AtomicCheckpointIO
 from rnnp.errors import InputError
+from rnnp.photo import configure_pillow
 from rnnp.process import exit_on_sigterm, launched_ranks, reuse_freed_memory
 
 DEFAULTS = {
@@ -40,6 +42,7 @@ def prepare_process() -> None:
     """For a process that runs jobs. A notebook keeps its own signals and Lightning's messages."""
     exit_on_sigterm()
     reuse_freed_memory()
+    configure_pillow()
     for package in "pytorch_lightning", "lightning_fabric":
         logging.getLogger(package).setLevel(logging.WARNING)
     logging.getLogger("pytorch_lightning.profilers").setLevel(logging.INFO)  # Its profile.
@@ -53,6 +56,7 @@ def build_trainer(
     """`settings` are the user's `trainer.*`; `options` are the caller's defaults."""
     has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     options = {**DEFAULTS, "enable_progress_bar": has_bar, **options, **settings}
+    options |= _without_unusable_gpus(options)
     plugins: list[Any] = [AtomicCheckpointIO()]
     if launched_ranks() is None:
         plugins.append(LightningEnvironment())
@@ -73,6 +77,21 @@ def build_trainer(
         raise InputError(f"Lightning refuses the trainer.* settings: {cause}") from error
 
 
+def _without_unusable_gpus(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Lightning takes any GPU that it sees, even one that PyTorch has no kernels for."""
+    accelerator, devices = options.get("accelerator", "auto"), options.get("devices", 1)
+    if accelerator not in ("auto", "gpu", "cuda"):
+        return {}
+    count = _device_count(options)
+    gpus = devices if isinstance(devices, list) else range(count)
+    if accelerator != "auto":
+        for gpu in gpus:
+            require_kernels(gpu, "trainer.accelerator=cpu")
+    elif any(map(falls_back_to_cpu, gpus)):
+        return {"accelerator": "cpu", "devices": 1 if devices in ("auto", -1) else count}
+    return {}
+
+
 def _device_count(options: Mapping[str, Any]) -> int:
     devices = options.get("devices", 1)
     if devices in ("auto", -1):
@@ -88,6 +107,10 @@ class Progress(Callback):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         prepare_process()  # Unpickling is the first thing that a spawned rank does.
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if trainer.is_global_zero:
+            announce(trainer.strategy.root_device, trainer.world_size)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open(

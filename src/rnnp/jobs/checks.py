@@ -117,6 +117,12 @@ def check_training(config: Config, typed: Collection[str]) -> None:
         refuse_ignored(config, typed, key, remedy)
 
 
+def check_data_settings(config: Config, typed: Collection[str]) -> None:
+    for key, reason in instantiate_source(config["data"]).ignored_settings().items():
+        if f"data.{key}" in typed:
+            raise InputError(f"data.{key} has no effect, so leave it out: {reason}.")
+
+
 def refuse_ignored(config: Config, named: Collection[str], key: str, remedy: str) -> None:
     """Refuse `key`, and any key under it."""
     for given in named:

@@ -11,7 +11,13 @@ from rnnp.data.datasets import DataSource
 from rnnp.errors import InputError, require_choice
 from rnnp.fingerprint import fingerprint
 from rnnp.jobs.checkpoints import Checkpoints, Metadata, Named
-from rnnp.jobs.checks import check_common, check_test, check_training, refuse_ignored
+from rnnp.jobs.checks import (
+    check_common,
+    check_data_settings,
+    check_test,
+    check_training,
+    refuse_ignored,
+)
 from rnnp.jobs.grid import Groups
 from rnnp.jobs.instantiate import (
     PREPROCESSING,
@@ -57,6 +63,7 @@ class Resolver:
             self._complete_training(config, typed)
         else:
             self._complete_test(config, typed)
+        check_data_settings(config, typed)
 
     def require_comparable(self) -> None:
         """`auto` may not give jobs different data or backbones, unless those were swept."""

@@ -4,10 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from rnnp.engine.datamodule import FewShotData
-from rnnp.episode import Adapter, Episodes
+from rnnp.episode import Adapter, Episodes, query_loss
 from rnnp.errors import InputError, require_non_negative, require_positive
 from rnnp.models.augment import Augmentation
 from rnnp.models.backbone_learner import AugmentationLike
@@ -74,4 +73,4 @@ def contrastive_loss(members: Tensor, adapt: Adapter, temperature: float) -> Ten
     episodes, ways, per_class, _ = members.shape
     logits = -squared_distances(members.flatten(1, 2), adapt(members).mean(2)) / temperature
     target = torch.arange(ways, device=members.device).repeat_interleave(per_class)
-    return cross_entropy(logits.mT, target.expand(episodes, -1))
+    return query_loss(logits, target.expand(episodes, -1))

@@ -2,10 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from rnnp.data.batches import EpisodeBatch
-from rnnp.episode import Episodes
+from rnnp.episode import Episodes, query_loss
 from rnnp.errors import require_positive
 from rnnp.models.augment import Augmentation
 from rnnp.models.backbone_learner import AugmentationLike, BackboneLearner
@@ -33,7 +32,7 @@ class ProtoNet(BackboneLearner):
         # Half precision is fine for the convolutions, but too coarse for squared distances.
         with torch.autocast(self.device.type, enabled=False):
             logits = -self.distances(support, batch.episodes.given, query) / self.temperature
-            loss = cross_entropy(logits.mT, batch.episodes.target)
+            loss = query_loss(logits, batch.episodes.target)
             loss = loss + self.auxiliary_loss(support, query, batch.episodes)
         return self.log_step(loss, logits, batch.episodes.target)
 

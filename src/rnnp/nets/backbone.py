@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from rnnp.arguments import accepted, storable
@@ -14,6 +16,9 @@ from rnnp.fingerprint import fingerprint, source_of
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 SMALLEST_IMAGE = 16  # Four poolings leave one pixel.
+LARGEST_IMAGE = 2048  # One such image takes Conv-4 gigabytes.
+# It trains about 1.5 times as fast on a CPU. On MPS, it has given batch norm wrong gradients.
+CHANNELS_LAST_DEVICES = ("cpu", "cuda")
 
 PRETRAINED = "This backbone came pre-trained: its training data may overlap the test classes."
 
@@ -31,8 +36,42 @@ class Geometry:
     @classmethod
     def of_feat(cls, size: int) -> "Geometry":
         """FEAT's 92 then 84, scaled to `size`."""
-        require_count("backbone.image_size", size, SMALLEST_IMAGE)
+        require_image_size("backbone.image_size", size)
         return cls(size, round(size * 92 / 84))
+
+    def crop(self, photo: Image.Image) -> np.ndarray:
+        """[size, size, 3] uint8. A photo that already has that size is used unchanged."""
+        if photo.size != (self.size, self.size):
+            photo = self._resized(photo, Image.Resampling[self.interpolation.upper()])
+            left, top = (round((side - self.size) / 2) for side in photo.size)
+            photo = photo.crop((left, top, left + self.size, top + self.size))
+        return np.asarray(photo)
+
+    def _resized(self, photo: Image.Image, method: Image.Resampling) -> Image.Image:
+        width, height = (self.resize * side // min(photo.size) for side in photo.size)
+        return photo.resize((width, height), method)
+
+
+@dataclass(frozen=True)
+class WholeFrame(Geometry):
+    """Bring both sides to `resize`: by squashing the photo, or within a `border` of that colour."""
+
+    border: tuple[int, ...] | None = None
+
+    def _resized(self, photo: Image.Image, method: Image.Resampling) -> Image.Image:
+        if self.border is None:
+            return photo.resize((self.resize, self.resize), method)
+        width, height = (max(round(self.resize * side / max(photo.size)), 1) for side in photo.size)
+        frame = Image.new("RGB", (max(width, self.size), max(height, self.size)), self.border)
+        corner = (frame.width - width) // 2, (frame.height - height) // 2
+        frame.paste(photo.resize((width, height), method), corner)
+        return frame
+
+
+def require_image_size(name: str, size: int) -> None:
+    require_count(name, size, SMALLEST_IMAGE)
+    if size > LARGEST_IMAGE:
+        raise InputError(f"{name}={size} is over the limit of {LARGEST_IMAGE}: use a smaller one.")
 
 
 @dataclass(frozen=True)
@@ -55,6 +94,7 @@ class Backbone(nn.Module):
     # Fits a plain state dict to `body`, say by leaving out a classifier.
     convert_weights: Callable[[Any, Weights], Weights] | None = None
     code_fingerprint: str | None = None  # Of an outside body's source and settings, for the cache.
+    is_resampled = False  # Whether loading it computed weights, whose last bits depend on the CPU.
 
     def __init__(
         self,
@@ -67,12 +107,10 @@ class Backbone(nn.Module):
         """`settings` are those of its YAML file. A checkpoint stores them, to build it again."""
         super().__init__()
         self.body, self.dim, self.preprocessing, self.settings = body, dim, preprocessing, settings
-        # On a CPU, channels-last convolutions train about 1.5 times as fast.
         self.channels_last = channels_last
-        if channels_last:
-            body.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         for name, values in ("shift", preprocessing.mean), ("scale", preprocessing.deviation):
             self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1), persistent=False)
+        self._lay_out()
 
     @classmethod
     def of(
@@ -108,8 +146,24 @@ class Backbone(nn.Module):
         if self.preprocessing.channels == "bgr":
             images = images.flip(1)
         images = (images - self.shift) / self.scale
-        layout = torch.channels_last if self.channels_last else torch.contiguous_format
-        return self.body(images.contiguous(memory_format=layout))
+        return self.body(images.contiguous(memory_format=self._layout))
+
+    @property
+    def _layout(self) -> torch.memory_format:
+        is_safe = self.channels_last and self.shift.device.type in CHANNELS_LAST_DEVICES
+        return torch.channels_last if is_safe else torch.contiguous_format
+
+    def _lay_out(self) -> None:
+        if self.channels_last:
+            self.body.to(memory_format=self._layout)  # type: ignore[call-overload]
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        """Every move to another device comes through here, a parent module's too."""
+        layout = self._layout
+        super()._apply(*args, **kwargs)
+        if self._layout != layout:
+            self._lay_out()
+        return self
 
 
 def _code_fingerprint(body: nn.Module) -> str:

@@ -1,6 +1,6 @@
 """Conv-4, as FEAT has it: four blocks of 64 channels and a global max-pool."""
 
-from torch import nn
+from torch import Tensor, nn
 
 from rnnp.nets.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone, Geometry, Preprocessing
 
@@ -9,7 +9,7 @@ WIDTH = 64
 
 def conv4(image_size: int = 84, channels: str = "rgb") -> Backbone:
     blocks = [_block(inputs) for inputs in (3, WIDTH, WIDTH, WIDTH)]
-    body = nn.Sequential(*blocks, nn.AdaptiveMaxPool2d(1), nn.Flatten())
+    body = nn.Sequential(*blocks, AdaptiveMaxPool2d(), nn.Flatten())
     geometry = Geometry.of_feat(image_size)
     preprocessing = Preprocessing(geometry, IMAGENET_MEAN, IMAGENET_DEVIATION, channels)
     settings = {"family": "conv4", "image_size": image_size, "channels": channels}
@@ -24,3 +24,13 @@ def _block(inputs: int) -> nn.Sequential:
         nn.MaxPool2d(2),
         nn.ReLU(),
     )
+
+
+class AdaptiveMaxPool2d(nn.Module):
+    """To one pixel. PyTorch's own has no deterministic gradient on CUDA.
+
+    Its name is part of the fingerprints that checkpoints and results hold.
+    """
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return nn.functional.max_pool2d(maps, maps.shape[2:])

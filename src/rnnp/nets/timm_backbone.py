@@ -1,46 +1,128 @@
 """Any timm model as a backbone, with the preprocessing that it was trained with."""
 
+import json
 import math
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from rnnp.errors import InputError, require_count
-from rnnp.nets.backbone import SMALLEST_IMAGE, Backbone, Geometry, Preprocessing, Weights
+from rnnp.errors import InputError, require_choice
+from rnnp.nets.backbone import (
+    Backbone,
+    Geometry,
+    Preprocessing,
+    Weights,
+    WholeFrame,
+    require_image_size,
+)
 
 SAW_IMAGENET = (
     "This backbone was pre-trained on ImageNet or on web images that overlap it, test classes "
     "included: these results are not comparable with the paper's."
 )
+CROP_MODES = ("center", "squash", "border")
+HUB, FOLDER = ("hf-hub:", "hf_hub:"), "local-dir:"
+CONFIG, WEIGHTS = "config.json", ("model.safetensors", "pytorch_model.bin")
 
 
-def timm_backbone(name: str, image_size: int | None = None, pretrained: bool = True) -> Backbone:
+def timm_backbone(
+    name: str,
+    image_size: int | None = None,
+    pretrained: bool = True,
+    crop_mode: str | None = None,
+    config: dict[str, Any] | None = None,
+) -> Backbone:
+    """`name` is timm's, or `hf-hub:OWNER/MODEL`, or `local-dir:FOLDER`.
+
+    A folder's `config.json` is kept in the settings as `config`, and then stands in for the folder.
+    """
     if not name:
         raise InputError("backbone=timm needs a model: add backbone.name=resnet18.a1_in1k, say.")
     if image_size is not None:
-        require_count("backbone.image_size", image_size, SMALLEST_IMAGE)
+        require_image_size("backbone.image_size", image_size)
+    if crop_mode is not None:
+        require_choice("backbone.crop_mode", crop_mode, CROP_MODES)
     import timm  # Takes seconds, and most runs don't need it.
 
-    options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
     try:
-        config = timm.get_pretrained_cfg(name)
-        if image_size and config is not None and config.fixed_input_size:
-            options["img_size"] = image_size
-        body: Any = timm.create_model(name, **options)
-    except (RuntimeError, OSError, ValueError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
+        with TemporaryDirectory() as folder:
+            if config:
+                Path(folder, CONFIG).write_text(json.dumps(config))
+            source = FOLDER + folder if config else str(name)
+            body, is_resampled = _create(source, image_size, pretrained)
+    except (RuntimeError, OSError, ValueError, KeyError, TypeError, AssertionError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(
             f"timm could not load '{name}' ({cause}). Check the name against "
             "timm.list_pretrained(); the first use needs a connection to huggingface.co."
         ) from error
     data = timm.data.resolve_model_data_config(body)
-    size = image_size or data["input_size"][-1]
+    size, crop_mode = image_size or data["input_size"][-1], crop_mode or data["crop_mode"]
     geometry = Geometry(size, math.floor(size / data["crop_pct"]), data["interpolation"])
+    if crop_mode != "center":
+        border = tuple(round(255 * mean) for mean in data["mean"])
+        geometry = WholeFrame(**vars(geometry), border=border if crop_mode == "border" else None)
     dim = getattr(body, "head_hidden_size", body.num_features)
     preprocessing = Preprocessing(geometry, tuple(data["mean"]), tuple(data["std"]))
-    settings = {"family": "timm", "name": name, "image_size": image_size, "pretrained": pretrained}
+    settings: dict[str, Any] = {"family": "timm", "name": name, "image_size": image_size}
+    settings |= {"crop_mode": crop_mode, "pretrained": pretrained}
+    if config:
+        settings["config"] = config
+    elif source.startswith(FOLDER):
+        own = Path(source.removeprefix(FOLDER))
+        settings |= {"name": own.resolve().name, "config": json.loads((own / CONFIG).read_bytes())}
     backbone = Backbone(body, dim, preprocessing, settings)
     backbone.provenance, backbone.convert_weights = SAW_IMAGENET, _as_timm_loads
+    backbone.is_resampled = is_resampled
     return backbone
+
+
+def _create(name: str, image_size: int | None, pretrained: bool) -> tuple[Any, bool]:
+    """The network, and whether its weights had to be fitted to `image_size`.
+
+    Files that are in the Hub's cache are named to timm, which would otherwise ask the Hub again.
+    """
+    import timm
+    from huggingface_hub import hf_hub_download
+
+    options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
+    if name.startswith((*HUB, FOLDER)):
+        place = name.partition(":")[2]
+        if name.startswith(FOLDER):
+            file = Path(place, CONFIG)
+        else:
+            repository, _, revision = place.partition("@")
+            file = _cached(place, CONFIG) or Path(
+                hf_hub_download(repository, CONFIG, revision=revision or None)
+            )
+            if not pretrained or any(file.with_name(each).exists() for each in WEIGHTS):
+                name = f"{FOLDER}{file.parent}"
+        content = json.loads(file.read_bytes())
+        own = content.get("pretrained_cfg", content)
+    else:
+        own = vars(config) if (config := timm.get_pretrained_cfg(name)) else {}
+        if pretrained and own.get("hf_hub_id") and own["custom_load"] != "hf":
+            names = WEIGHTS
+            if (listed := own["hf_hub_filename"]) is not None:  # Or its twin, which timm prefers.
+                twin = Path(listed.replace("pytorch_model", "model")).with_suffix(".safetensors")
+                names = twin.as_posix(), listed
+            if weights := _cached(own["hf_hub_id"], *names):
+                options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
+    is_resampled = False
+    if image_size and own.get("fixed_input_size"):
+        options["img_size"] = image_size
+        is_resampled = pretrained and list(own["input_size"][1:]) != [image_size] * 2
+    return timm.create_model(name, **options), is_resampled
+
+
+def _cached(model: str, *names: str) -> Path | None:
+    """The first of these files of `OWNER/MODEL[@REVISION]` that has been downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, _, revision = model.partition("@")
+    found = (try_to_load_from_cache(repository, name, revision=revision or None) for name in names)
+    return next((Path(file) for file in found if isinstance(file, str)), None)
 
 
 def _as_timm_loads(body: Any, weights: Weights) -> Weights:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from rnnp.arguments import StrPath
 from rnnp.defaults import DEFAULT_BACKBONE, DEFAULT_TESTER
 from rnnp.label_table import relative_to_table, write_table
-from rnnp.photos.examples import Audit, judge
+from rnnp.photos.examples import Audit, inputs_of, judge
+from rnnp.photos.outputs import reserved
 from rnnp.photos.review import write_review
-from rnnp.photos.sources import StrPath, find_labelled, require_writable
+from rnnp.photos.sources import find_labelled
 
 TABLE, PAGE = "labels.csv", "review.html"
 COLUMNS = ("path", "label", "suggested_label", "label_quality", "flagged", "note")
@@ -20,6 +22,7 @@ def audit_photos(
     backbone: str | Path = DEFAULT_BACKBONE,
     tester: str = DEFAULT_TESTER,
     image_size: int | None = None,
+    device: str = "auto",
     overwrite: bool = False,
 ) -> Audit:
     """Judge every photo's label.
@@ -30,16 +33,17 @@ def audit_photos(
         backbone: A timm name, a checkpoint, or "bundled".
         tester: The name of a tester that works on features.
         image_size: The side of the backbone's input. By default its own, or 224 for DINOv2.
-        overwrite: Whether to replace files that exist.
+        device: Where the backbone runs: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        overwrite: Whether to replace files that exist. An input is never replaced.
     """
     labelled = find_labelled(Path(photos))
-    if output is not None:
-        for name in TABLE, PAGE:
-            require_writable(Path(output, name), overwrite)
-    audit = judge(labelled, backbone, tester, image_size)
-    if output is not None:
-        write_review(Path(output, PAGE), audit, title=Path(photos).resolve().name)
-        write_table(Path(output, TABLE), COLUMNS, _rows(audit, Path(output, TABLE)))
+    outputs = [] if output is None else [Path(output, TABLE), Path(output, PAGE)]
+    with reserved(outputs, inputs_of(Path(photos), backbone), overwrite):
+        audit = judge(labelled, backbone, tester, image_size, device)
+        if outputs:
+            table, page = outputs
+            write_review(page, audit, title=Path(photos).resolve().name)
+            write_table(table, COLUMNS, _rows(audit, table))
     return audit
 
 

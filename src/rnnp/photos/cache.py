@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from rnnp.errors import InputError
 from rnnp.files import cache_folder
 
-FORMAT = 1  # Raise it when a photo's pixels or preview would come out differently.
+FORMAT = 2  # Raise it when a photo's pixels or preview would come out differently.
 
 
 class Cache:

@@ -12,12 +12,12 @@ import torch
 from PIL import Image
 
 from rnnp.console import progress
+from rnnp.devices import announce, choose_device
 from rnnp.fingerprint import stamp_files
-from rnnp.photo import UnreadablePhotoError, crop_square, is_photo, read_photo
+from rnnp.photo import UnreadablePhotoError, is_photo, read_photo
 from rnnp.photos.cache import Cache, open_cache
 from rnnp.photos.encoder import Encoder
 
-BATCH = 16
 MAX_DECODERS = 4  # Each may hold a whole photo in memory.
 PREVIEW_SIZE = 256
 
@@ -35,18 +35,20 @@ Outcome = Embedded | str
 
 
 def embed_files(
-    paths: Sequence[Path], encoder: Encoder, *, previews: bool = False
+    paths: Sequence[Path], encoder: Encoder, *, previews: bool = False, device: str = "auto"
 ) -> Iterator[Outcome]:
     """One outcome per path, in order."""
-    encoder.use_gpu_if_any()
+    chosen = choose_device(device)
+    announce(chosen)
+    encoder.network.backbone.to(chosen)
     with (
         open_cache() as cache,
         ThreadPoolExecutor(min(MAX_DECODERS, torch.get_num_threads())) as pool,
         progress("Reading photos", total=len(paths), unit="photo") as bar,
     ):
         embedder = _Embedder(encoder, cache, pool, previews)
-        for start in range(0, len(paths), BATCH):
-            outcomes = embedder.batch(paths[start : start + BATCH])
+        for start in range(0, len(paths), encoder.batch):
+            outcomes = embedder.batch(paths[start : start + encoder.batch])
             bar.update(len(outcomes))
             yield from outcomes
 
@@ -111,7 +113,7 @@ class _Embedder:
         """The network's input, and what else the cache should keep."""
         geometry = self.encoder.network.backbone.preprocessing.geometry
         photo = read_photo(path, at_least=max(geometry.resize, PREVIEW_SIZE))
-        crop = crop_square(photo, geometry.size, geometry.resize, geometry.interpolation)
+        crop = geometry.crop(photo)
         if not self.previews:
             return crop, {}
         pixels = hashlib.sha256(photo.tobytes()).digest()[:16]

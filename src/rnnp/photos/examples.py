@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from rnnp.devices import choose_device
 from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier, build_tester
 from rnnp.photos.embedding import Embedded, embed_files
-from rnnp.photos.encoder import Encoder
+from rnnp.photos.encoder import Encoder, checkpoint_named
 from rnnp.photos.sources import LabelledPhoto
 
 
@@ -52,6 +53,11 @@ class Audit:
     def flagged(self) -> list[Example]:
         return [example for example in self.examples if example.flagged]
 
+    @property
+    def lost_classes(self) -> list[str]:
+        """Labels that only unreadable files have."""
+        return sorted({file.label for file in self.skipped} - {"", *self.classes})
+
     def confused_pairs(self) -> list[tuple[str, str, int]]:
         """Two classes, and how many photos of either look like the other. The most come first."""
         pairs = Counter(
@@ -62,16 +68,27 @@ class Audit:
         return [(first, second, count) for (first, second), count in pairs.most_common()]
 
 
+def inputs_of(photos: Path, backbone: str | Path) -> dict[Path, str]:
+    """The files that no output may replace, and what each of them is."""
+    checkpoint = checkpoint_named(backbone)
+    return {photos: "holds the labels"} | ({checkpoint: "is the backbone"} if checkpoint else {})
+
+
 def judge(
-    photos: list[LabelledPhoto], backbone: str | Path, tester: str, image_size: int | None
+    photos: list[LabelledPhoto],
+    backbone: str | Path,
+    tester: str,
+    image_size: int | None,
+    device: str,
 ) -> Audit:
     """Embed the photos and fit the tester. Whatever can be refused sooner, is."""
+    choose_device(device)
     built = build_tester(tester)
     sizes = Counter(photo.label for photo in photos if photo.label)
     built.check(len(sizes), max(sizes.values()))
     encoder = Encoder.named(backbone, image_size)
     built.check_backbone(encoder.fingerprint)
-    readable, skipped = _read(photos, encoder)
+    readable, skipped = _read(photos, encoder, device)
 
     # Copies under one label count once, or a wrong label would vouch for itself.
     distinct = {(found.pixels, photo.label): found.features for photo, found in readable.items()}
@@ -95,10 +112,12 @@ def judge(
 
 
 def _read(
-    photos: list[LabelledPhoto], encoder: Encoder
+    photos: list[LabelledPhoto], encoder: Encoder, device: str
 ) -> tuple[dict[LabelledPhoto, Embedded], list[Skipped]]:
     labelled = [photo for photo in photos if photo.label]
-    outcomes = embed_files([photo.path for photo in labelled], encoder, previews=True)
+    outcomes = embed_files(
+        [photo.path for photo in labelled], encoder, previews=True, device=device
+    )
     readable, skipped = {}, []
     for photo, outcome in zip(labelled, outcomes, strict=True):
         if isinstance(outcome, str):

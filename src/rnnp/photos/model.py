@@ -11,21 +11,26 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from rnnp.arguments import StrPath
+from rnnp.console import say
 from rnnp.defaults import DEFAULT_BACKBONE, DEFAULT_TESTER
 from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier, build_tester
 from rnnp.files import require_format, write_bytes
 from rnnp.fingerprint import fingerprint
+from rnnp.migration import upgraded_backbone
 from rnnp.nets.network import Network, backbone_fingerprint, build_backbone
 from rnnp.photos.encoder import Encoder
-from rnnp.photos.examples import Audit, judge
-from rnnp.photos.sources import StrPath, find_labelled, require_writable
+from rnnp.photos.examples import Audit, inputs_of, judge
+from rnnp.photos.outputs import reserved
+from rnnp.photos.sources import find_labelled
 from rnnp.testers.sieve import Sieve
 from rnnp.testers.sieve.migration import from_format_1
 
-FORMAT = 2  # Format 1 differs only in Sieve's weights.
+FORMAT = 2  # Format 1 has other weights for Sieve, and a hash in place of the probe.
 METADATA = "rnnp"
+ROUNDING = 0.01  # How far another device may move the probe's features, relative to their length.
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,13 @@ class PhotoModel:
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Write a safetensors file. It holds all weights but those that timm can fetch."""
-        require_writable(Path(path), overwrite)
+        with reserved([Path(path)], {}, overwrite):
+            write_bytes(Path(path), self._content())
+
+    def _content(self) -> bytes:
         fitted, encoder = self.classifier, self.encoder
         tensors = {"features": torch.tensor(fitted.support_), "labels": torch.tensor(fitted.given_)}
+        tensors["probe"] = torch.tensor(encoder.probe())
         tensors |= fitted.tester_.state_dict(prefix="tester.")
         if not encoder.config["pretrained"]:
             tensors |= encoder.network.state_dict(prefix="network.")
@@ -56,21 +65,21 @@ class PhotoModel:
             "tester": self.tester,
             "backbone_name": encoder.name,
             "backbone": encoder.config,
-            "backbone_fingerprint": backbone_fingerprint(encoder.network.backbone, layers=False),
             "adapts": encoder.network.adapter is not None,
         }
         header = {METADATA: json.dumps(metadata), "checksum": _checksum(metadata, tensors)}
-        write_bytes(Path(path), safetensors.torch.save(tensors, header))
+        return safetensors.torch.save(tensors, header)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
         """Read what `save` wrote. Nothing in the file is executed."""
         metadata, tensors = _read(Path(path))
-        network = Network(build_backbone(metadata["backbone"]), adapts=metadata["adapts"]).eval()
+        backbone = build_backbone(upgraded_backbone(metadata["backbone"]))
+        network = Network(backbone, adapts=metadata["adapts"]).eval()
         if not metadata["backbone"]["pretrained"]:
             _restore(network, tensors, "network.")
-        encoder = Encoder(metadata["backbone_name"], metadata["backbone"], network)
-        if backbone_fingerprint(network.backbone, layers=False) != metadata["backbone_fingerprint"]:
+        encoder = Encoder(metadata["backbone_name"], network)
+        if not _is_as_fitted(encoder, metadata, tensors):
             raise InputError(
                 f"The weights or preprocessing of {encoder.name} here differ from those that "
                 f"{path} was fitted with, so its answers would be wrong: fit it again."
@@ -88,19 +97,35 @@ def fit_photos(
     backbone: str | Path = DEFAULT_BACKBONE,
     tester: str = DEFAULT_TESTER,
     image_size: int | None = None,
+    device: str = "auto",
     overwrite: bool = False,
 ) -> PhotoModel:
     """Make a classifier, and save it as `output` if given. The arguments are `audit_photos`'s."""
     labelled = find_labelled(Path(photos))
-    if output is not None:
-        require_writable(Path(output), overwrite)
-        if Path(output).exists() and Path(output).samefile(photos):
-            raise InputError(f"{output} holds the labels: give the model another name.")
-    audit = judge(labelled, backbone, tester, image_size)
-    model = PhotoModel(audit.classifier, audit.encoder, tester, audit)
-    if output is not None:
-        model.save(output, overwrite=overwrite)
+    outputs = [] if output is None else [Path(output)]
+    with reserved(outputs, inputs_of(Path(photos), backbone), overwrite):
+        audit = judge(labelled, backbone, tester, image_size, device)
+        model = PhotoModel(audit.classifier, audit.encoder, tester, audit)
+        for path in outputs:
+            write_bytes(path, model._content())
     return model
+
+
+def _is_as_fitted(encoder: Encoder, metadata: dict[str, Any], tensors: dict[str, Tensor]) -> bool:
+    """A hash would not do: timm resamples a position table, and each kind of CPU rounds its way."""
+    if "probe" in tensors:
+        then, now = tensors["probe"].numpy(), encoder.probe()
+        bound = ROUNDING * np.linalg.norm(then)
+        return then.shape == now.shape and bool(np.linalg.norm(now - then) <= bound)
+    backbone = encoder.network.backbone
+    if backbone_fingerprint(backbone, layers=False) == metadata["backbone_fingerprint"]:
+        return True
+    if backbone.is_resampled:
+        say(
+            f"This model can check {encoder.name}'s weights only on the kind of CPU that fitted "
+            "it, so they are taken on trust. Fit it again to have them checked anywhere."
+        )
+    return backbone.is_resampled
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:

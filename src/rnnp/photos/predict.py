@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from rnnp.arguments import StrPath
 from rnnp.errors import InputError, require_count
 from rnnp.estimator import QUERIES_PER_CALL
 from rnnp.label_table import relative_to_table, write_table
 from rnnp.photos.embedding import embed_files
 from rnnp.photos.model import PhotoModel
-from rnnp.photos.sources import StrPath, find_unlabelled
+from rnnp.photos.sources import find_unlabelled
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,11 @@ class Answer:
 
 
 def predict_photos(
-    model: PhotoModel | StrPath, paths: StrPath | Iterable[StrPath], *, top_k: int = 1
+    model: PhotoModel | StrPath,
+    paths: StrPath | Iterable[StrPath],
+    *,
+    top_k: int = 1,
+    device: str = "auto",
 ) -> Iterator[Answer]:
     """Yield an answer per photo, about a thousand at a time.
 
@@ -35,17 +40,18 @@ def predict_photos(
         model: A model, or the file that holds it.
         paths: Photos, and folders to search at any depth.
         top_k: How many classes to name per photo, at most.
+        device: Where the backbone runs, as for `audit_photos`.
     """
     require_count("--top-k", top_k)
     given = [paths] if isinstance(paths, str | PathLike) else paths
     photos = find_unlabelled([Path(path) for path in given])
     return _answers(
-        model if isinstance(model, PhotoModel) else PhotoModel.load(model), photos, top_k
+        model if isinstance(model, PhotoModel) else PhotoModel.load(model), photos, top_k, device
     )
 
 
-def _answers(model: PhotoModel, photos: list[Path], top_k: int) -> Iterator[Answer]:
-    outcomes = zip(photos, embed_files(photos, model.encoder), strict=True)
+def _answers(model: PhotoModel, photos: list[Path], top_k: int, device: str) -> Iterator[Answer]:
+    outcomes = zip(photos, embed_files(photos, model.encoder, device=device), strict=True)
     classes = model.classifier.classes_
     while turn := list(islice(outcomes, QUERIES_PER_CALL)):
         features = [outcome.features for _, outcome in turn if not isinstance(outcome, str)]

@@ -1,24 +1,22 @@
-"""Finding the user's photos and their labels, and checking where the results will go."""
+"""Finding the user's photos and their labels."""
 
-import os
 import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from rnnp.console import printable, say
 from rnnp.data.sources.source import SPELLINGS, require_distinct, some
 from rnnp.defaults import MAX_EXAMPLES, MAX_PREDICTIONS, require_size
 from rnnp.errors import InputError
-from rnnp.label_table import absolute, read_labels
-from rnnp.photo import files_under, is_photo
+from rnnp.label_table import read_labels
+from rnnp.photo import HIDDEN, files_under, is_photo, subfolders
 
 # These lie beside photos, and never are photos. Any other file is tried, and listed if it fails.
 SIDECARS = frozenset(
     {".aae", ".csv", ".html", ".json", ".md", ".safetensors", ".txt", ".xml", ".xmp"}
 )
-
-StrPath = str | os.PathLike[str]
 
 
 class LabelledPhoto(NamedTuple):
@@ -50,13 +48,18 @@ def find_labelled(source: Path) -> list[LabelledPhoto]:
 
 
 def _in_class_folders(root: Path) -> Iterator[tuple[Path, str]]:
+    empty = set(subfolders(root))
     for path in _candidates(root):
         first, *deeper = path.relative_to(root).parts
+        empty.discard(root / first)
         yield path, unicodedata.normalize("NFC", first) if deeper else ""
+    for folder in sorted(empty):
+        say(printable(f"Left out {folder} (it has no photos of its own, so it is not a class)"))
 
 
 def _candidates(folder: Path) -> Iterator[Path]:
-    return (path for path in files_under(folder) if path.suffix.lower() not in SIDECARS)
+    files = files_under(folder, lambda hidden: say(printable(f"Left out {hidden} ({HIDDEN})")))
+    return (path for path in files if path.suffix.lower() not in SIDECARS)
 
 
 def find_unlabelled(paths: list[Path]) -> list[Path]:
@@ -74,14 +77,3 @@ def find_unlabelled(paths: list[Path]) -> list[Path]:
     if not photos:
         raise InputError(f"There are no photos in {some([*map(str, paths)])}: check the path.")
     return list(dict.fromkeys(photos))
-
-
-def require_writable(output: Path, overwrite: bool) -> None:
-    """Refuse now what would otherwise fail, or destroy something, after all the work."""
-    if output.is_dir() or is_photo(output):
-        raise InputError(f"{output} names a folder or a photo: give the output another name.")
-    if os.path.lexists(output) and not overwrite:
-        raise InputError(f"{output} exists: choose another output, or add --overwrite.")
-    folder = next(filter(Path.exists, absolute(output).parents))
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"{folder} is not a folder that you can write to: choose another output.")

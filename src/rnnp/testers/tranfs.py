@@ -2,11 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from rnnp import pretrained
 from rnnp.arguments import StrPath
-from rnnp.episode import Episodes, Prediction, Task, Tester
+from rnnp.episode import Episodes, Prediction, Task, Tester, query_loss
 from rnnp.errors import InputError
 from rnnp.nets.prototypes import squared_distances, squared_norms, weighted_means
 from rnnp.testers.learned import load_meta_trained, read_meta_trained
@@ -102,7 +102,7 @@ class TraNFS(Tester):
         wrong = episodes.given != episodes.truth
         clean_means = weighted_means(task.support, task.labels * ~wrong.unsqueeze(-1))
         loss = (
-            cross_entropy(logits.mT, episodes.target)
+            query_loss(logits, episodes.target)
             + wrongness_weight * binary_cross_entropy_with_logits(wrongness, wrong.float())
             + clean_mean_weight * (prototypes - clean_means).square().mean()
         )

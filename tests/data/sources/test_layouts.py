@@ -15,6 +15,7 @@ import torch
 import yaml
 from PIL import Image
 
+from rnnp.console import say_once
 from rnnp.data.sources.benchmark import BENCHMARKS, MINI, TIERED
 from rnnp.data.sources.benchmark_copy import BenchmarkCopy
 from rnnp.data.sources.flat import read_table
@@ -23,7 +24,7 @@ from rnnp.data.sources.pickles import read_pickle
 from rnnp.data.sources.source import SPLITS
 from rnnp.errors import InputError
 from rnnp.nets.backbone import Geometry
-from support import source_of
+from support import rnnp, source_of
 
 SIZE, PER_CLASS = 8, 3
 GEOMETRY = Geometry(SIZE, SIZE + 1)
@@ -397,10 +398,41 @@ def test_stray_files_are_skipped_and_all_unreadable_images_are_named(own, root):
         source_of(config).open("test", GEOMETRY)
 
 
-def test_an_empty_class_is_named(own, root):
+def test_an_empty_class_is_named_whichever_split_gets_it(own, root):
     (root / "nothing").mkdir()
+    for seed in range(4):
+        with pytest.raises(InputError, match="nothing has 0 images"):
+            source_of(own | {"seed": seed}).check()
     with pytest.raises(InputError, match="nothing has 0 images"):
         source_of(own | {"test_share": 1}).open("test", GEOMETRY)
+
+
+@pytest.mark.parametrize(
+    ("classes", "stray", "settings", "remark"),
+    [
+        ("", ".22 LR", {"test_share": 1}, "Left out .22 LR (a leading dot"),
+        ("test", "test/.22 LR", {}, ".22 LR (a leading dot"),
+        ("test", "owl", {}, "Left out owl (it is in no split"),
+        ("Greek", "Latin", {"test_share": 1, "depth": 2}, "Latin (it has no class folders"),
+        ("test", "test/b", {"test_share": 1}, "data.test_share=1 has no effect"),
+    ],
+)
+def test_what_plays_no_part_is_named(root, classes, stray, settings, remark, capsys):
+    say_once.cache_clear()
+    split_folders(root, classes, {"a": IMAGES["n01440764"]})
+    put(root / stray / "1.png", png(IMAGES["n01440764"][0]))
+    put(root / classes / ".git/HEAD", b"")
+    notes = OwnFolder(root, **settings).locate("test").notes
+    (said,) = capsys.readouterr().err.splitlines()
+    assert remark in said
+    assert said in notes
+
+
+@pytest.mark.parametrize("command", ["train", "test checkpoint=bundled"])
+def test_a_share_is_refused_when_the_splits_are_given(root, command, here, capsys):
+    split_folders(root, "test", {"a": IMAGES["n01440764"]})
+    assert rnnp(*command.split(), "data=folder", f"data.path={root}", "data.test_share=1") == 1
+    assert "data.test_share has no effect" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

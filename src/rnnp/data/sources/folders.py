@@ -10,7 +10,7 @@ from rnnp.data.sources.flat import find_table, read_table
 from rnnp.data.sources.source import SPELLINGS, SPLITS, Files, require_disjoint
 from rnnp.errors import InputError
 from rnnp.fingerprint import stamp_files
-from rnnp.photo import files_under, is_photo, subfolders
+from rnnp.photo import HIDDEN, files_under, hides_photos, is_photo, subfolders
 
 ClassFolders = Mapping[str, Path]
 
@@ -23,6 +23,20 @@ def class_folders(root: Path, depth: int = 1) -> dict[str, Path]:
     # A name that isn't valid text must still be printable.
     names = (os.fsencode(folder.relative_to(root).as_posix()) for folder in folders)
     return {n.decode(errors="backslashreplace"): f for n, f in zip(names, folders, strict=True)}
+
+
+def left_out(root: Path, depth: int) -> Iterator[tuple[Path, str]]:
+    """The folders that look like classes, or like groups of them, and why they are not."""
+    for level in range(depth):
+        for folder in class_folders(root, level).values():
+            yield from ((each, HIDDEN) for each in sorted(folder.iterdir()) if hides_photos(each))
+            if level and not subfolders(folder):
+                yield folder, f"it has no class folders at data.depth={depth}"
+
+
+def require_photos(folder: Path) -> None:
+    if not any(map(is_photo, files_under(folder))):
+        raise InputError(f"The class folder {folder} has 0 images: add some, or remove it.")
 
 
 def split_folders(root: Path) -> dict[str, Path]:
@@ -96,5 +110,5 @@ def _sample_of(classes: ClassFolders, pool: Path, table: Path | None, per_class:
 def _photos(folder: Path) -> list[Path]:
     photos = [path for path in files_under(folder) if is_photo(path)]
     if not photos:
-        raise InputError(f"The class folder {folder} has 0 images: add some, or remove it.")
+        require_photos(folder)
     return photos

@@ -4,18 +4,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rnnp.arguments import StrPath
+from rnnp.console import printable, say_once
 from rnnp.data.datasets import DataSource
 from rnnp.data.sources.flat import find_listed_images, find_table
 from rnnp.data.sources.folders import (
     class_folders,
     files_of,
     find_split_folders,
+    left_out,
+    require_photos,
     split_folders,
 )
 from rnnp.data.sources.source import SPLITS, Files, Found, as_folder, require_distinct, some
 from rnnp.errors import InputError, is_number, require_count
 from rnnp.fingerprint import fingerprint
 from rnnp.label_table import read_labels
+from rnnp.photo import subfolders
 
 USUAL_WAYS = 5  # A seeded split gets this many classes, if there are enough.
 
@@ -52,10 +56,22 @@ class OwnFolder(DataSource):
                 f"{self.root} has 0 class folders at data.depth={self.depth}: "
                 "put the images of each class in a folder of its own."
             )
+        for pool in self._pools():
+            for folder in class_folders(pool, self.depth).values():
+                require_photos(folder)
+
+    def ignored_settings(self) -> dict[str, str]:
+        ignored = {}
+        if self._is_split():
+            reason = "the data has splits of its own. To deal new ones, point data.path at one"
+            ignored = dict.fromkeys(("seed", "val_share", "test_share"), reason)
+        return ignored | ({} if self._pools() else {"depth": "a table lists the photos"})
 
     def locate(self, split: str) -> Found:
         if files := self._find(split):
-            return Found(files.source, files.notes)
+            for remark in (remarks := self._remarks()):
+                say_once(remark)
+            return Found(files.source, (*files.notes, *remarks))
         self.check()
         remedy = "change data.val_share or data.test_share"
         if self._is_split():
@@ -65,10 +81,28 @@ class OwnFolder(DataSource):
     def _is_split(self) -> bool:
         if (root := self.root).is_file():
             return False
-        if (root / "images").is_dir() and any(find_table(root, split) for split in SPLITS):
-            return True
         # A folder named `train` that holds only images is a class.
-        return any(class_folders(folder) for folder in split_folders(root).values())
+        return _has_tables(root) or any(map(class_folders, split_folders(root).values()))
+
+    def _pools(self) -> list[Path]:
+        """The folders that hold the class folders. Tables have none."""
+        if (root := self.root).is_file() or _has_tables(root):
+            return []
+        return [*split_folders(root).values()] if self._is_split() else [root]
+
+    def _remarks(self) -> list[str]:
+        """What the user gave that plays no part."""
+        root, pools = self.root, self._pools()
+        folders = [each for pool in pools for each in left_out(pool, self.depth)]
+        if pools and self._is_split():
+            folders += [
+                (each, "it is in no split") for each in subfolders(root) if each not in pools
+            ]
+        remarks = [f"Left out {folder.relative_to(root)} ({reason})." for folder, reason in folders]
+        for key, reason in self.ignored_settings().items():
+            if (value := getattr(self, key)) != getattr(OwnFolder, key):
+                remarks.append(f"data.{key}={value} has no effect: {reason}.")
+        return [*map(printable, remarks)]
 
     def _find(self, split: str) -> Files | None:
         root = self.root
@@ -96,6 +130,10 @@ class OwnFolder(DataSource):
             for share in (self.test_share, self.val_share)
         )
         return {"test": order[:test], "val": order[test:][:val], "train": order[test + val :]}
+
+
+def _has_tables(root: Path) -> bool:
+    return (root / "images").is_dir() and any(find_table(root, split) for split in SPLITS)
 
 
 def _listed(table: Path) -> list[tuple[str, Path]]:

@@ -1,0 +1,60 @@
+"""Which device can compute here, and what to call it."""
+
+import re
+
+import torch
+
+from rnnp.console import say_once
+from rnnp.errors import InputError
+
+REINSTALL = "install a PyTorch that was built for it (https://pytorch.org/get-started/locally)"
+
+
+def choose_device(name: str) -> torch.device:
+    """For `--device`: `auto` is a CUDA GPU that works, or else the CPU."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", name):
+        raise InputError(f"--device {name} is unknown: choose from auto, cpu, cuda, cuda:N, mps.")
+    if name == "auto":
+        works = torch.cuda.is_available() and not falls_back_to_cpu()
+        return torch.device("cuda" if works else "cpu")
+    device = torch.device(name)
+    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": torch.mps.device_count()}
+    if (device.index or 0) >= present[device.type]:
+        raise InputError(f"PyTorch finds no device {name} here: use --device cpu.")
+    if device.type == "cuda":
+        require_kernels(device.index or 0, "--device cpu")
+    return device
+
+
+def falls_back_to_cpu(gpu: int = 0) -> bool:
+    """Whether there is a GPU that PyTorch cannot run on. If so, tell the user."""
+    if fault := _missing_kernels(gpu):
+        say_once(f"{fault}, so the CPU does the work. To use the GPU, {REINSTALL}.")
+    return fault is not None
+
+
+def require_kernels(gpu: int, for_cpu: str) -> None:
+    if fault := _missing_kernels(gpu):
+        raise InputError(f"{fault}: {REINSTALL}, or use {for_cpu}.")
+
+
+def announce(device: torch.device, processes: int = 1) -> None:
+    name = "the CPU" if device.type == "cpu" else str(device)
+    if device.type == "cuda":
+        name += f" ({torch.cuda.get_device_name(device)})"
+    others = f", in the first of {processes} processes" if processes > 1 else ""
+    say_once(f"Computing on {name}{others}.")
+
+
+def _missing_kernels(gpu: int) -> str | None:
+    """Trying a kernel would tell too, but would leave every process holding memory on that GPU."""
+    if torch.version.hip or gpu >= torch.cuda.device_count() or not torch.cuda.is_available():
+        return None
+    own = torch.cuda.get_device_capability(gpu)
+    for kind, major, minor in re.findall(
+        r"(sm|compute)_(\d+)(\d)", str(torch.cuda.get_arch_list())
+    ):
+        # Machine code runs on later GPUs of its own generation, and PTX on all later ones.
+        if (int(major), int(minor)) <= own and (kind == "compute" or int(major) == own[0]):
+            return None
+    return f"PyTorch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(gpu)}"
