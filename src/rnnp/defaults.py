@@ -9,6 +9,8 @@ DINOV2_IMAGE_SIZE = 224  # Its own 518 makes over five times as many patches.
 MAX_EXAMPLES = 10_000
 MAX_CLASSES = 250
 MAX_PREDICTIONS = 1_000_000
+MAX_ITERATIONS = 1_000  # Of a tester that refines its prototypes.
+MAX_STEPS = 100_000  # Of a tester that takes gradient steps in each episode.
 
 
 def require_size(examples: int, classes: int) -> None:

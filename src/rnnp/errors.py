@@ -9,9 +9,11 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy; commands print it as it is."""
 
 
-def require_count(name: str, value: object, minimum: int = 1) -> None:
+def require_count(name: str, value: object, minimum: int = 1, maximum: int | None = None) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise InputError(f"{name}={value} is invalid: use a whole number, {minimum} or more.")
+    if maximum is not None and int(value) > maximum:
+        raise InputError(f"{name}={value} is over the limit of {maximum:,}: lower it.")
 
 
 def is_number(value: object) -> bool:

@@ -19,6 +19,7 @@ from rnnp.models.tester_learner import TesterLearner
 from rnnp.nets.network import Network, backbone_fingerprint
 
 IN_LEARNER = "tester."
+MOST_EPISODES_A_BATCH = 10_000
 
 
 class MetaLearner(TesterLearner):
@@ -43,7 +44,7 @@ class MetaLearner(TesterLearner):
         optimizer: OptimizerLike = Optimizer("adamw", 5e-4, 0.01),
         **loss_weights: float,
     ) -> None:
-        require_count("model.batch_size", batch_size)
+        require_count("model.batch_size", batch_size, maximum=MOST_EPISODES_A_BATCH)
         _require_trainable(tester)
         for key, weight in loss_weights.items():
             if not takes(tester.meta_loss, key):

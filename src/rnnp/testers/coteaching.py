@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from rnnp.defaults import MAX_STEPS
 from rnnp.episode import Prediction, Task, Tester
 from rnnp.errors import require_count, require_positive, require_share
 from rnnp.nets.prototypes import squared_distances, weighted_means
@@ -42,7 +43,7 @@ class PeerTraining(Tester):
     def __init__(self, assumed_noise: float = 0.4, steps: int = 3, rate: float = 1e-4) -> None:
         super().__init__()
         require_share("tester.assumed_noise", assumed_noise, zero=True)
-        require_count("tester.steps", steps)
+        require_count("tester.steps", steps, maximum=MAX_STEPS)
         require_positive("tester.rate", rate)
         self.assumed_noise, self.steps, self.rate = assumed_noise, steps, rate
 

@@ -5,6 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from rnnp.defaults import MAX_STEPS
 from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_count, require_positive
 from rnnp.nets.frame import Centred
@@ -20,7 +21,7 @@ class LinearProbe(HeadTester):
     def __init__(self, penalty: float = 1.0, steps: int = 40) -> None:
         super().__init__()
         require_positive("tester.penalty", penalty)
-        require_count("tester.steps", steps)
+        require_count("tester.steps", steps, maximum=MAX_STEPS)
         self.penalty, self.steps = penalty, steps
 
     def fit_head(self, task: Task) -> Head:

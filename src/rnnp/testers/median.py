@@ -1,5 +1,6 @@
 """Spatial-median prototypes (Liang et al., CVPR 2022)."""
 
+from rnnp.defaults import MAX_ITERATIONS
 from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_count, require_positive
 from rnnp.nets.prototypes import squared_distances, weighted_means
@@ -15,7 +16,7 @@ class SpatialMedian(HeadTester):
 
     def __init__(self, iterations: int = 5, smoothing: float = 0.05) -> None:
         super().__init__()
-        require_count("tester.iterations", iterations, 0)
+        require_count("tester.iterations", iterations, 0, MAX_ITERATIONS)
         require_positive("tester.smoothing", smoothing)
         self.iterations, self.smoothing = iterations, smoothing
 

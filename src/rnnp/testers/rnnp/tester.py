@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from rnnp.defaults import MAX_ITERATIONS
 from rnnp.episode import Prediction, Task, Tester
 from rnnp.errors import InputError, is_number, require_count, require_flag, require_share
 from rnnp.nets.prototypes import TINY, squared_norms, weighted_means
@@ -48,7 +49,7 @@ class RNNP(Tester):
         require_share("tester.alpha", alpha)
         if beta is not None:
             require_count("tester.beta", beta, 0)
-        require_count("tester.iterations", iterations, 0)
+        require_count("tester.iterations", iterations, 0, MAX_ITERATIONS)
         require_flag("tester.include_query", include_query)
         if temperature != "auto" and not (is_number(temperature) and temperature > 0):
             raise InputError(
