@@ -1,5 +1,6 @@
 # @package _global_
 # Stage 1 of the paper's ResNet-12 on mini-ImageNet, with the settings of FEAT's authors.
+# Its crops come from 84 px images, and theirs from full-size ones: see docs/training.md.
 defaults:
   - override /model: pretrain
   - override /backbone: resnet12

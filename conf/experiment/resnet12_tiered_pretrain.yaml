@@ -5,6 +5,7 @@ defaults:
   - override /data: tiered_imagenet
 
 model:
+  augmentation: { smallest_crop: 1.0, padding: 8 }
   optimizer: { drop_at: [400, 500, 550, 580] }
 
 validation: { queries: 10 }

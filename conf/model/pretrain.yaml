@@ -6,6 +6,7 @@ augmentation:
   smallest_crop: 0.5
   jitter: 0.0
   flip: true
+  padding: 0
 optimizer:
   name: sgd
   rate: 0.05

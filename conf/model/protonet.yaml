@@ -5,6 +5,7 @@ augmentation:
   smallest_crop: 1.0
   jitter: 0.0
   flip: false
+  padding: 0
 optimizer:
   name: adam
   rate: 2e-3

@@ -2,12 +2,14 @@
 
 import math
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from pytorch_lightning import Callback, Trainer
+from torchvision.transforms import functional as vision
 
 from rnnp import evaluate
 from rnnp.data.datasets import DataSource
@@ -22,6 +24,7 @@ from rnnp.models.optimizer import Optimizer
 from rnnp.models.protonet import ProtoNet
 from rnnp.nets.backbone import Backbone
 from rnnp.nets.conv4 import conv4
+from rnnp.nets.resnet12 import resnet12, restart_drop_ramp
 from rnnp.testers import TraNFS, tranfs
 from support import blobs, rnnp
 
@@ -147,3 +150,25 @@ def test_a_feature_file_holds_out_its_validation_classes(features_file):
     splits = FeatureFile(features_file).training_splits(3)
     train, val = (set(splits[split].classes) for split in ("train", "val"))
     assert (len(train), len(val), train & val) == (5, 3, set())
+
+
+def test_padding_crops_as_torchvision_does():
+    torch.manual_seed(0)
+    image = 1 + 254 * torch.rand(3, 16, 16)
+    padded = vision.pad(image, [2])
+    crops = torch.stack([vision.crop(padded, *at, 16, 16) for at in product(range(5), repeat=2)])
+    drawn = Augmentation(padding=2)(image.expand(400, -1, -1, -1), 16)
+    errors, nearest = (drawn[:, None] - crops).abs().amax((2, 3, 4)).min(1)
+    assert errors.max() < 0.01
+    assert len(nearest.unique()) == 25
+
+
+def test_restarting_the_drop_ramp_changes_no_feature():
+    backbone, images = resnet12(16), 255 * torch.rand(2, 3, 16, 16)
+    with torch.no_grad():
+        backbone(images)
+        before = backbone.eval()(images)
+        assert backbone.body[3].bn1.num_batches_tracked == 1
+        restart_drop_ramp(backbone)
+        assert backbone.body[3].bn1.num_batches_tracked == 0
+        assert torch.equal(backbone(images), before)

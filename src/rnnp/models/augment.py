@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample
+from torch.nn.functional import affine_grid, grid_sample, pad
 
-from rnnp.errors import require_flag, require_share
+from rnnp.errors import require_count, require_flag, require_share
 
 LUMA = (0.299, 0.587, 0.114)
+MOST_PADDING = 128
 
 
 @dataclass(frozen=True)
@@ -20,18 +21,27 @@ class Augmentation:
     smallest_crop: float = 1.0  # As a share of the image's area.
     jitter: float = 0.0  # Brightness, contrast and saturation each scale by 1 +/- this.
     flip: bool = False
+    padding: int = 0  # Moves the image by up to so many pixels, over black, like `RandomCrop`.
 
     def __post_init__(self) -> None:
         require_share("model.augmentation.jitter", self.jitter, zero=True)
         require_flag("model.augmentation.flip", self.flip)
+        require_count("model.augmentation.padding", self.padding, 0, MOST_PADDING)
         if self.smallest_crop != 1:
             require_share("model.augmentation.smallest_crop", self.smallest_crop)
 
     def __call__(self, images: Tensor, size: int) -> Tensor:
         """[batch, 3, height, width] to [batch, 3, size, size], both from 0 to 255."""
         with torch.autocast(images.device.type, enabled=False):
+            images = self._shift(images) if self.padding else images
             images = self._crop_and_flip(images.float(), size)
             return self._jitter(images) if self.jitter else images
+
+    def _shift(self, images: Tensor) -> Tensor:
+        padded = pad(images, [self.padding] * 4)
+        windows = padded.unfold(2, images.shape[2], 1).unfold(3, images.shape[3], 1)
+        top, left = torch.randint(2 * self.padding + 1, (2, len(images)), device=images.device)
+        return windows[torch.arange(len(images), device=images.device), :, top, left]
 
     def _crop_and_flip(self, images: Tensor, size: int) -> Tensor:
         def between(low: float, high: float) -> Tensor:

@@ -30,6 +30,13 @@ def resnet12(image_size: int = 84, channels: str = "rgb") -> Backbone:
     return Backbone(body, 640, Preprocessing(geometry, MEAN, DEVIATION, channels), settings)
 
 
+def restart_drop_ramp(backbone: nn.Module) -> None:
+    """For a new stage of training. FEAT's weights don't hold the count, so each starts at 0."""
+    for block in backbone.modules():
+        if isinstance(block, Block):
+            block.bn1.num_batches_tracked.zero_()  # type: ignore[union-attr]
+
+
 class Block(nn.Module):
     def __init__(self, inputs: int, width: int, drops_blocks: bool) -> None:
         super().__init__()
