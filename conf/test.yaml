@@ -16,6 +16,7 @@ defaults:
 checkpoint: auto # a file, a run's folder, bundled, or auto
 split: test # or val, for choosing settings
 normalize: false
+skip_trained_classes: false # leave out classes that the weights were trained on, rather than refuse
 
 # What is left null here comes from the checkpoint.
 model:

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
-from support import TINY_TRAINING, blobs, rnnp
+from support import ON_BIRDS, TINY_TRAINING, blobs, rnnp
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -46,6 +47,31 @@ def tested_sweep(tmp_path_factory, features_file):
     sweep = "+tester=nnp,rnnp", "noise=0,0.4", f"hydra.sweep.dir={folder}", "-m"
     assert rnnp("test", *data, *sweep) == 0
     return folder
+
+
+@pytest.fixture(scope="session")
+def birds(tmp_path_factory):
+    """A folder of 15 classes, each of 6 random images."""
+    root, rng = tmp_path_factory.mktemp("photos") / "birds", np.random.default_rng(0)
+    for number in range(15):
+        (folder := root / f"bird_{number}").mkdir(parents=True)
+        for index, pixels in enumerate(rng.integers(256, size=(6, 20, 20, 3), dtype="u1")):
+            Image.fromarray(pixels).save(folder / f"{index}.png")
+    return root
+
+
+@pytest.fixture(scope="session")
+def birds_run(tmp_path_factory, birds):
+    """The folder of a finished ProtoNet run on them, split with `data.seed=3`."""
+    folder = tmp_path_factory.mktemp("birds_run")
+    words = f"data.path={birds}", "data.seed=3", "seed=7", f"hydra.run.dir={folder}"
+    assert rnnp("train", *ON_BIRDS, *words) == 0
+    return folder
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("rnnp.report.figures.study_pictures", lambda *_: [])
 
 
 @pytest.fixture

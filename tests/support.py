@@ -17,6 +17,9 @@ from rnnp.episode import Task, identity
 from rnnp.nets.checkpoint import read_checkpoint
 
 TINY_TRAINING = ("episodes=3", "queries=2", "validation.episodes=4", "trainer.log_every_n_steps=1")
+FEW = ("ways=2", "shots=2", "queries=2", "episodes=2", "wandb.mode=disabled")
+BRIEFLY = ("validation.episodes=2", "trainer.max_epochs=1")
+ON_BIRDS = (*FEW, *BRIEFLY, "data=folder", "backbone.image_size=16")
 
 
 def rnnp(*arguments):

@@ -11,6 +11,7 @@ from typing import IO, Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from rnnp.console import say
 from rnnp.errors import InputError
 
 
@@ -63,16 +64,20 @@ def cache_folder() -> Path:
     return Path(os.environ.get("RNNP_CACHE") or user_cache_path("rnnp")).absolute()
 
 
-def build_once(path: Path, build: Callable[[], None]) -> None:
-    """Call `build` unless `path` exists. Processes that ask together wait for the first.
+def build_once(path: Path, build: Callable[[], None], is_whole: Callable[[], bool]) -> None:
+    """Call `build` if `path` is missing or damaged. Processes that ask together wait for the first.
 
     `build` must create `path` last, and atomically. Its other files share the stem of `path`.
     """
-    if path.exists():
+    if path.exists() and is_whole():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            for left_by_a_kill in path.parent.glob(f".{path.stem}.*.partial"):
-                left_by_a_kill.unlink()
-            build()
+        if path.exists():
+            if is_whole():
+                return
+            say(f"{path} is damaged, and is being made again.")
+            path.unlink(missing_ok=True)
+        for left_by_a_kill in path.parent.glob(f".{path.stem}.*.partial"):
+            left_by_a_kill.unlink()
+        build()

@@ -1,7 +1,6 @@
 """What a test job leaves in its folder. docs/results.md describes each key."""
 
-import zipfile
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from rnnp.arguments import StrPath
 from rnnp.errors import InputError
 from rnnp.files import atomic_write, read_versioned_json, write_json
+from rnnp.fingerprint import fingerprint
 from rnnp.migration import ORACLE, upgraded_config
 
 FORMAT = 2
@@ -28,10 +28,19 @@ class EvaluationSetup:
     split: str | None  # None for a feature file, which has no splits.
     backbone: str | None
     model: str | None
-    checkpoint: str | None  # A path, or `bundled`.
+    checkpoint: str | None  # A shortened path, or `bundled`.
     features: str  # `embedded` from images, `bundled`, or from a `file`.
     preprocessing: dict[str, Any] | None
     notes: list[str]  # Sentences that belong under any table of this result.
+    precision: str | None = None  # With which the images were embedded.
+    backbone_code: str | None = None  # A fingerprint of an outside backbone's code and settings.
+    training: dict[str, Any] | None = None  # How the checkpoint was trained, if it says.
+    left_out: list[str] = field(default_factory=list)  # Classes that the weights were trained on.
+
+    def features_fingerprint(self, weights: str | None, data: str | None) -> str:
+        """Changes with anything that changes the features."""
+        made_by = self.backbone, self.backbone_code, self.preprocessing, self.precision
+        return fingerprint(weights, data, self.features, *made_by)
 
 
 @dataclass(frozen=True)
@@ -51,10 +60,13 @@ class Result:
     episodes: int
     seconds: float
     subject: EvaluationSetup
-    fingerprints: dict[str, str | None]  # Of `weights`, `tester` (if trained), `data`, `episodes`.
+    # Of the `weights`, the `tester` if it was trained, the `data`, `features` and `episodes`.
+    fingerprints: dict[str, str | None]
     config: dict[str, Any]
     uses_truth: bool = False  # Whether the tester is a reference line, such as the oracle.
     uses_given_labels: bool = False  # Whether the wrong labels are the data's own.
+    device: str | None = None
+    version: str | None = None  # Of rnnp.
 
     def logged(self) -> dict[str, float]:
         """The figures that are defined, under the keys that loggers get."""
@@ -75,8 +87,12 @@ def read_result(folder: StrPath) -> Result:
             content["config"] = upgraded_config(content["config"])
             content["uses_truth"] = content["config"]["tester"].get("_target_") == ORACLE
             content["uses_given_labels"] = content["config"]["corruption"]["name"] == "given"
+            if content["subject"]["features"] == "embedded":
+                content["subject"]["precision"] = str(content["config"]["trainer"]["precision"])
         values = {f.name: content[f.name] for f in fields(Result) if f.name in content}
-        values["subject"] = EvaluationSetup(**values["subject"])
+        subject = values["subject"] = EvaluationSetup(**values["subject"])
+        ids = values["fingerprints"]
+        ids.setdefault("features", subject.features_fingerprint(ids["weights"], ids["data"]))
         return Result(**values)
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULT} is damaged: run its job again.") from error
@@ -96,5 +112,5 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         with np.load(path, allow_pickle=False) as archive:
             return dict(archive)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except Exception as error:  # A damaged archive can raise nearly anything.
         raise InputError(f"{path} is missing or damaged: run its job again.") from error

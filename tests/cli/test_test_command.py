@@ -153,7 +153,7 @@ def test_a_part_from_outside_resumes_with_its_folder(features_file, capsys):
 def test_paths_work_as_typed(name, features_file):
     Path(name).mkdir()
     path = shutil.copy(features_file, f"{name}/{name}.npz")
-    assert result_of(*on(path))["config"]["data"]["path"] == str(Path(path).absolute())
+    assert result_of(*on(path))["config"]["data"]["path"] == Path(path).as_posix()
 
 
 def test_commas_between_paths_sweep(features_file, capsys):

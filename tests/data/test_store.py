@@ -8,11 +8,13 @@ import pytest
 import torch
 from PIL import Image
 
+from rnnp.data.cache import cached_features, save_values
 from rnnp.data.sources.source import Files, Listing, Source
 from rnnp.data.store import open_store
 from rnnp.errors import InputError
 from rnnp.fingerprint import fingerprint
 from rnnp.nets.backbone import Geometry
+from rnnp.nets.conv4 import conv4
 
 GEOMETRY = Geometry.of_feat(16)
 IMAGES = np.random.default_rng(0).integers(256, size=(5, 16, 16, 3), dtype="u1")
@@ -74,13 +76,54 @@ def test_another_geometry_or_a_changed_file_gets_another_store(tmp_path):
     assert open_store(files.source(), GEOMETRY).fingerprint != first.fingerprint
 
 
-def test_deleted_pixels_are_rebuilt_and_truncated_ones_refused():
-    store = open_store(source(), GEOMETRY)
-    store.path.unlink()
+def half_zeroed(content):
+    return content[: len(content) // 2].ljust(len(content), b"\0")
+
+
+DAMAGES = {"zeroed": half_zeroed, "cut": lambda content: content[:5], "empty": lambda _: b""}
+
+
+def test_deleted_pixels_are_rebuilt():
+    open_store(source(), GEOMETRY).path.unlink()
     assert open_store(source(), GEOMETRY).path.read_bytes() == SORTED.tobytes()
-    store.path.write_bytes(b"short")
-    with pytest.raises(InputError, match="cut short"):
-        open_store(source(), GEOMETRY)
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("suffix", [".uint8", ".json", ".crc32"])
+def test_a_damaged_store_is_rebuilt(suffix, damage):
+    store = open_store(source(), GEOMETRY)
+    whole = (file := store.path.with_suffix(suffix)).read_bytes()
+    file.write_bytes(DAMAGES[damage](whole))
+    assert open_store(source(), GEOMETRY) == store
+    assert file.read_bytes() == whole
+
+
+def test_damage_that_opening_misses_stops_the_read_and_is_mended_next_time(monkeypatch):
+    monkeypatch.setattr("rnnp.data.store.SPOT_CHECKS", 1)
+    path = open_store(source(), GEOMETRY).path
+    path.write_bytes(half_zeroed(path.read_bytes()))
+    with pytest.raises(InputError, match="damaged"):
+        open_store(source(), GEOMETRY)[torch.tensor([0, 4])]
+    assert open_store(source(), GEOMETRY).path.read_bytes() == SORTED.tobytes()
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_damaged_features_are_embedded_again(damage, has_checksum):
+    values, written = np.random.default_rng(0).random((5, 64), "f4"), []
+
+    def embed(path):
+        written.append(path)
+        save_values(path, values)
+
+    arguments = open_store(source(), GEOMETRY), np.arange(5), conv4(16), "32-true", embed
+    cached_features(*arguments)
+    if not has_checksum:
+        written[0].with_suffix(".crc32").unlink()
+    cached_features(*arguments)
+    (path,) = written
+    path.write_bytes(DAMAGES[damage](path.read_bytes()))
+    assert np.array_equal(cached_features(*arguments).values, values)
 
 
 def test_a_store_too_large_for_the_disk_is_refused_before_decoding(monkeypatch):

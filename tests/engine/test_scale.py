@@ -1,6 +1,8 @@
 """Several processes: DDP, the launchers, a shared cache, and signals."""
 
+import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -73,6 +75,30 @@ def test_two_ranks_train():
     assert (two - both).norm() < 0.01 * (two - single).norm()
 
 
+def test_ranks_of_torchrun_train_a_tester_on_features_that_are_not_cached(trained_run):
+    torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        meeting = "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"
+    words = "model=tranfs", f"init={trained_run}", "backbone.image_size=16", *TINY_TRAINING
+    words += "trainer.devices=2", "trainer.max_epochs=1", "wandb.mode=disabled", "hydra.run.dir=run"
+    cache = {"RNNP_CACHE": "empty cache"}
+    command = [*torchrun, *meeting, ROOT / "train.py", *words]
+    with subprocess.Popen(command, env=os.environ | cache) as ranks:
+        try:
+            assert ranks.wait(600) == 0
+        finally:
+            ranks.terminate()  # After a deadlock. Unlike a kill, this stops the ranks too.
+    assert read_json("run/run.json")["training"]["devices"] == 2
+
+
+def test_a_requeue_checkpoint_in_the_working_folder_is_left_alone(trained_run, monkeypatch):
+    Path("hpc_ckpt_1.ckpt").write_text("of another run")
+    for name, value in {"NTASKS": "1", "JOB_NAME": "job", "JOB_ID": "1"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    unseen = "backbone.image_size=17", "wandb.mode=disabled"  # So that images are embedded.
+    assert rnnp("test", f"checkpoint={trained_run}", "episodes=2", *unseen) == 0
+
+
 def test_one_and_two_devices_agree_episode_by_episode(trained_run, monkeypatch):
     settings = f"checkpoint={trained_run}", "tester=rnnp", "noise=0.4", "episodes=150"
     assert rnnp("test", *settings, "hydra.run.dir=one") == 0
@@ -105,7 +131,7 @@ def test_jobs_that_share_a_cache_build_it_once(here):
         write_text(entry, "whole")
 
     def ask(_):
-        build_once(entry, build)
+        build_once(entry, build, lambda: True)
         return entry.read_text()
 
     (here / ".entry.txt.0123.partial").write_text("left by a kill")

@@ -55,11 +55,6 @@ def run(command, *more):
     return [read_json(path) for path in sorted(set(Path().rglob("result.json")) - before)]
 
 
-@pytest.fixture
-def no_figures(monkeypatch):
-    monkeypatch.setattr("rnnp.report.figures.study_pictures", lambda *_: [])
-
-
 @pytest.mark.usefixtures("no_figures")
 def test_a_tester(features_file):
     (command,) = commands("A tester")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from rnnp.report import write_report
+from rnnp.results import read_result
 from support import read_json, rnnp
 
 RELEASED = Path(__file__).parents[1] / "released/runs"
@@ -41,9 +42,9 @@ def test_old_and_new_jobs_of_a_resumed_sweep_are_paired():
     (sweep / "4/result.json").unlink()
     assert rnnp("test", "resume=sweep", "ways=5,21") == 1  # There are still only 20 classes.
     assert (sweep / "0/result.json").read_bytes() == (RELEASED / "sweep/0/result.json").read_bytes()
-    then, now = (read_json(folder / "4/result.json") for folder in (RELEASED / "sweep", sweep))
-    assert now["fingerprints"] == then["fingerprints"]
-    assert now["accuracy"] == pytest.approx(then["accuracy"])
+    then, now = (read_result(folder / "4") for folder in (RELEASED / "sweep", sweep))
+    assert now.fingerprints == then.fingerprints
+    assert now.accuracy == pytest.approx(then.accuracy)
     with (sweep / "tables/accuracy.csv").open(encoding="utf-8-sig") as table:
         assert [row[0] for row in csv.reader(table)] == ["tester", "nnp", "rnnp", "oracle"]
 

@@ -45,7 +45,7 @@ def test_a_run_is_found_and_scores_a_feature_file_as_it_did(capsys):
     settings = "tester=rnnp", "corruption=symmetric", "noise=0.4", "episodes=30"
     assert rnnp("test", *data, *settings, "wandb.mode=disabled", "hydra.run.dir=out") == 0
     now, then = read_json("out/result.json"), ANSWERS["feat"]
-    assert now["fingerprints"] == then["fingerprints"]
+    assert now["fingerprints"].items() >= then["fingerprints"].items()
     for key in "accuracy", "baseline_accuracy":
         assert now[key] == pytest.approx(then[key], abs=0.1)
 

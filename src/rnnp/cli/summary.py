@@ -28,7 +28,7 @@ def carry_out(plan: Plan, launch: Callable[[Plan, list[str]], None], extend: boo
         if pending:
             launch(plan, pending)
         return
-    with attempt(plan):
+    with attempt(plan, pending):
         _announce(plan, pending)
         if pending:
             launch(plan, pending)
@@ -67,7 +67,7 @@ def _announce(plan: Plan, pending: Sequence[str]) -> None:
 
 def _conclude(plan: Plan) -> None:
     """Print the results, and exit non-zero if any job lacks one."""
-    failures = {key: failure(plan.folder / key) for key in unfinished(plan)}
+    failures = {key: message for key in plan.jobs if (message := failure(plan, key))}
     if len(failures) == len(plan.jobs) and len(set(failures.values())) == 1:
         if plan.command == "test" and plan.is_sweep:
             from rnnp.report import write_report

@@ -1,5 +1,6 @@
 """Features cached under the fingerprints of everything that they depend on."""
 
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import torch
 from rnnp.data.features import LARGEST_VALUE, Features
 from rnnp.data.store import ImageStore
 from rnnp.errors import InputError
-from rnnp.files import atomic_write, build_once, cache_folder
+from rnnp.files import atomic_write, build_once, cache_folder, write_bytes
 from rnnp.fingerprint import fingerprint
 from rnnp.nets.backbone import Backbone
 from rnnp.nets.network import backbone_fingerprint
 
 VERSION = 1  # Part of the cache key: raise it when a backbone's computation changes.
+CHECKSUM = ".crc32"
 
 
 def cached_features(
@@ -29,7 +31,7 @@ def cached_features(
     if backbone.code_fingerprint:
         key = fingerprint(key, backbone.code_fingerprint)
     path = cache_folder() / "features" / f"{key}.npy"
-    build_once(path, lambda: embed(path))
+    build_once(path, lambda: embed(path), lambda: _is_whole(path, (len(rows), backbone.dim)))
     values = torch.from_numpy(np.load(path, allow_pickle=False))
     return Features(values, store.labels[rows], store.classes, store.fingerprint)
 
@@ -40,5 +42,21 @@ def save_values(path: Path, values: np.ndarray) -> None:
             "The backbone gave NaN, infinite or huge features: "
             "use trainer.precision=32-true, or another checkpoint."
         )
+    write_bytes(path.with_suffix(CHECKSUM), _checksum(values))
     with atomic_write(path) as file:
         np.save(file, values)
+
+
+def _is_whole(path: Path, shape: tuple[int, int]) -> bool:
+    try:
+        values = np.load(path, mmap_mode="r", allow_pickle=False)
+    except Exception:  # A damaged header can raise nearly anything.
+        return False
+    if (checksum := path.with_suffix(CHECKSUM)).exists():
+        return values.shape == shape and checksum.read_bytes() == _checksum(values)
+    # With no checksum, a lost block still shows as rows of zeros.
+    return values.shape == shape and bool(values.any(1).all())
+
+
+def _checksum(values: np.ndarray) -> bytes:
+    return b"%08x\n" % zlib.crc32(np.ascontiguousarray(values).data)

@@ -1,6 +1,6 @@
 """What every data set is: named splits of labelled images."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
@@ -57,6 +57,10 @@ class DataSource:
         """The split's store, which the first call builds."""
         require_choice("split", split, SPLITS)
         return open_store(self.locate(split).source(), geometry)
+
+    def class_ids(self, split: str) -> Sequence[str]:
+        """The split's classes, if they are known without its files, which may only number them."""
+        return ()
 
     def notes(self, split: str, store: ImageStore) -> list[str]:
         """What a result on `store` should say about its data."""

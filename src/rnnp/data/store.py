@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zlib
 from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -15,14 +16,16 @@ from torch import Tensor
 from tqdm import tqdm
 
 from rnnp.console import progress
+from rnnp.data.marks import ClassMarks
 from rnnp.data.sources.source import Listing, Source
 from rnnp.errors import InputError
-from rnnp.files import atomic_write, build_once, cache_folder, write_json
+from rnnp.files import atomic_write, build_once, cache_folder, write_bytes, write_json
 from rnnp.fingerprint import Fingerprint, fingerprint
 from rnnp.nets.backbone import Geometry
 from rnnp.photo import UnreadablePhotoError
 
-VERSION = 2  # Part of the cache key: raise it when decoding changes.
+VERSION = 3  # Part of the cache key: raise it when decoding changes.
+SPOT_CHECKS = 512  # Images that opening a store verifies. Any other is verified when it is read.
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class ImageStore:
     size: int
     counts: dict[str, int]  # Images per class.
     fingerprint: str  # Of the pixels and their grouping, so the same in every layout.
+    marks: dict[str, list[str]]  # Of each class: see `ClassMarks`.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -47,7 +51,27 @@ class ImageStore:
 
     def __getitem__(self, rows: Tensor) -> Tensor:
         """[..., 3, size, size] uint8, for row numbers of shape [...]."""
-        return torch.from_numpy(self._pixels[rows.cpu().numpy()]).movedim(-1, -3)
+        numbers = rows.cpu().numpy()
+        pixels = self._pixels[numbers]
+        if not self._match(numbers, pixels):
+            self.path.with_suffix(".json").unlink(missing_ok=True)
+            raise InputError(
+                f"The cached images in {self.path} were damaged: resume the run, or start it "
+                "again, and they are decoded anew."
+            )
+        return torch.from_numpy(pixels).movedim(-1, -3)
+
+    def seems_whole(self) -> bool:
+        rows = np.linspace(0, len(self) - 1, min(len(self), SPOT_CHECKS)).round().astype(int)
+        return all(self._match(row, self._pixels[row]) for row in rows)
+
+    def _match(self, rows: np.ndarray, pixels: np.ndarray) -> bool:
+        found = [zlib.crc32(image.data) for image in pixels.reshape(-1, self.size**2 * 3)]
+        return np.array_equal(found, self._checksums[rows].ravel())
+
+    @cached_property
+    def _checksums(self) -> np.ndarray:
+        return np.memmap(self.path.with_suffix(".crc32"), "<u4", "r", shape=len(self))
 
     @cached_property
     def _pixels(self) -> np.ndarray:
@@ -55,7 +79,7 @@ class ImageStore:
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickling the map for another process would copy every image.
-        return {key: value for key, value in vars(self).items() if key != "_pixels"}
+        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
 
 
 def open_store(source: Source, geometry: Geometry) -> ImageStore:
@@ -64,11 +88,22 @@ def open_store(source: Source, geometry: Geometry) -> ImageStore:
     pixels = index.with_suffix(".uint8")
     if index.exists() and not pixels.exists():  # Someone made room by deleting the large files.
         index.unlink(missing_ok=True)
-    build_once(index, lambda: write_json(index, _decode(source.load(), geometry, pixels)))
-    store = ImageStore(pixels, geometry.size, **json.loads(index.read_bytes()))
-    if pixels.stat().st_size != len(store) * geometry.size**2 * 3:
-        raise InputError(f"The cached images in {pixels} are cut short: delete that file.")
-    return store
+
+    def read() -> ImageStore:
+        return ImageStore(pixels, geometry.size, **json.loads(index.read_bytes()))
+
+    def is_whole() -> bool:
+        try:
+            return read().seems_whole()
+        except (FileNotFoundError, ValueError, TypeError):  # Such as a file that is cut short.
+            return False
+
+    def build() -> None:
+        pixels.unlink(missing_ok=True)  # The disk may have no room for two.
+        write_json(index, _decode(source.load(), geometry, pixels))
+
+    build_once(index, build, is_whole)
+    return read()
 
 
 def require_space(folder: Path, size: int, remedy: str) -> None:
@@ -84,23 +119,28 @@ def _decode(listing: Listing, geometry: Geometry, path: Path) -> dict[str, Any]:
     require_space(path.parent, len(listing.classes) * image_bytes, "set RNNP_CACHE to another disk")
     # Reading in the listing's order lets a layout stream. Each image goes to its class's next row.
     next_row = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
+    checksums, marks = np.zeros(len(listing.classes), "<u4"), ClassMarks()
     unreadable = []
     with atomic_write(path) as file:
         for row, name in enumerate(progress("Decoding images", listing.classes, unit="image")):
             try:
-                pixels = geometry.crop(listing.read(row))
+                pixels = geometry.crop(image := listing.read(row))
             except UnreadablePhotoError as reason:
                 unreadable.append(f"{listing.name(row)} ({reason})")
                 continue
             file.seek(next_row[name] * image_bytes)
-            file.write(pixels.tobytes())
+            file.write(content := pixels.tobytes())
+            checksums[next_row[name]] = zlib.crc32(content)
+            marks.add(name, image.tobytes())  # Before the crop, so the same at any image size.
             next_row[name] += 1
         if unreadable:
             raise InputError(
                 f"Replace or remove the unreadable images ({len(unreadable)}): "
                 + "; ".join(unreadable)
             )
-    return {"counts": counts, "fingerprint": _fingerprint(path, counts, geometry.size)}
+    write_bytes(path.with_suffix(".crc32"), checksums.tobytes())
+    whole = _fingerprint(path, counts, geometry.size)
+    return {"counts": counts, "fingerprint": whole, "marks": marks.by_class}
 
 
 def _fingerprint(path: Path, counts: dict[str, int], size: int) -> str:

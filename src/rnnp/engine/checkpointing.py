@@ -33,15 +33,15 @@ class KeepBestAndLast(Checkpoint):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.best_accuracy: float | None = None
-        self._validated = False
+        self._has_stepped = self._validated = False
         self._losses: list[torch.Tensor] = []
-
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        (self.folder / FINISHED).unlink(missing_ok=True)  # A finished run is being extended.
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
+        if not self._has_stepped:  # Until now, a finished run that is being extended was whole.
+            self._has_stepped = True
+            (self.folder / FINISHED).unlink(missing_ok=True)
         if outputs:  # A step that optimises by hand may return nothing.
             self._losses.append(outputs["loss"].detach())
 
@@ -53,6 +53,8 @@ class KeepBestAndLast(Checkpoint):
         self._losses.clear()
         if not math.isfinite(loss):
             raise InputError(f"The training loss became {loss}: lower model.optimizer.rate.")
+        if not all(weights.isfinite().all() for weights in pl_module.state_dict().values()):
+            raise InputError("The weights became NaN or infinite: lower model.optimizer.rate.")
         line = f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}: loss {loss:.3f}"
         is_best = self.best_accuracy is None
         if self._validated:

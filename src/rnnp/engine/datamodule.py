@@ -10,10 +10,14 @@ from rnnp.data.datasets import DataSource
 from rnnp.data.features import Features
 from rnnp.data.sampler import EpisodeSpec
 from rnnp.data.sources.feature_file import FeatureFile
+from rnnp.data.store import ImageStore
+from rnnp.data.trained_classes import TrainedClasses
 from rnnp.engine.embedding import Embedder
 from rnnp.engine.loaders import BatchData
 from rnnp.errors import InputError, require_count, require_share
 from rnnp.nets.backbone import Backbone, Geometry
+
+MOST_VALIDATION_EPISODES = 100_000  # A backbone's are all drawn at once.
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Validation:
     noise: float | None = None  # None: clean for a backbone, and as in training for a tester.
 
     def __post_init__(self) -> None:
-        require_count("validation.episodes", self.episodes)
+        require_count("validation.episodes", self.episodes, maximum=MOST_VALIDATION_EPISODES)
         for name, minimum in ("ways", 2), ("shots", 1), ("queries", 1):
             if (value := getattr(self, name)) is not None and (name, value) != ("ways", "all"):
                 require_count(f"validation.{name}", value, minimum)
@@ -77,6 +81,7 @@ class FewShotData(BatchData):
         require_count("episodes", episodes)
         self.source, self.spec, self.episodes = source, spec, episodes
         self.validation, self.embedder = validation, embedder
+        self.trained_classes = TrainedClasses()  # Of all that it has opened for training.
         self._model: Trainable | None = None
 
     def setup(self, stage: str) -> None:
@@ -90,20 +95,26 @@ class FewShotData(BatchData):
             self.train, self.val = model.batches(self)
             self._model = model
 
+    def images(self, split: str, geometry: Geometry) -> ImageStore:
+        store = self.source.open(split, geometry)
+        if split == "train":
+            self.trained_classes |= TrainedClasses.of(store, self.source.class_ids(split))
+        return store
+
     def classes(self, geometry: Geometry) -> int:
         """How many the training split has."""
-        return len(self.source.open("train", geometry).classes)
+        return len(self.images("train", geometry).classes)
 
     def labelled_images(self, geometry: Geometry, batch_size: int) -> Batches:
-        return ShuffledBatches(self.source.open("train", geometry), batch_size, self.spec.seed)
+        return ShuffledBatches(self.images("train", geometry), batch_size, self.spec.seed)
 
     def image_episodes(self, geometry: Geometry) -> Batches:
         """One a batch."""
-        images = self.source.open("train", geometry)
+        images = self.images("train", geometry)
         return EpisodeBatches(images, self.spec, self.episodes, size=1, endless=True)
 
     def validation_images(self, geometry: Geometry) -> EpisodeImages:
-        images = self.source.open("val", geometry)
+        images = self.images("val", geometry)
         spec = self.validation.spec(replace(self.spec, noise=0), len(images.classes))
         return EpisodeImages(images, spec, self.validation.episodes, self.embedder.batch)
 
@@ -115,7 +126,7 @@ class FewShotData(BatchData):
             return self._file_splits[split]
         if backbone is None:
             raise InputError("These are images: give the model a network to embed them with.")
-        return self.embedder(self.source.open(split, backbone.geometry), backbone.eval(), per_class)
+        return self.embedder(self.images(split, backbone.geometry), backbone.eval(), per_class)
 
     def feature_episodes(
         self, split: str, features: Features, noises: Sequence[float], batch_size: int
@@ -132,4 +143,6 @@ class FewShotData(BatchData):
     @cached_property
     def _file_splits(self) -> dict[str, Features]:
         assert isinstance(self.source, FeatureFile)
-        return self.source.training_splits(self.spec.ways)
+        splits = self.source.training_splits(self.spec.ways)
+        self.trained_classes |= TrainedClasses.of(splits["train"])
+        return splits

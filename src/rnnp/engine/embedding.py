@@ -18,6 +18,7 @@ from rnnp.engine.loaders import BatchData
 from rnnp.engine.rows import Rows
 from rnnp.engine.trainer import HARDWARE, build_trainer
 from rnnp.nets.backbone import Backbone
+from rnnp.process import launched_ranks
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,19 @@ class Embedder:
         """The features of the store, or of each class's first images, through the cache."""
         by_class = np.split(np.arange(len(store)), np.cumsum([*store.counts.values()])[:-1])
         rows = np.concatenate([own[:per_class] for own in by_class])
-        settings = {"devices": 1, "precision": "32-true"}
+        settings: dict[str, Any] = {"devices": 1, "precision": "32-true"}
         settings |= {key: self.trainer[key] for key in HARDWARE if key in self.trainer}
+        if launched_ranks():  # The others are waiting for the cache's lock, and can't join in.
+            settings |= {"devices": 1, "num_nodes": 1, "strategy": "auto"}
 
         def run(path: Path) -> None:
-            trainer = build_trainer(settings, "Embedding images", inference_mode=False)
+            trainer = build_trainer(
+                settings,
+                "Embedding images",
+                alone=True,
+                default_root_dir=path.parent,  # Under SLURM, it loads any requeue checkpoint there.
+                inference_mode=False,
+            )
             batches = ImageBatches(store, torch.tensor(rows), self.batch)
             module = Embedding(backbone, Rows(len(rows), backbone.dim, trainer.world_size), path)
             trainer.test(module, BatchData(test=batches, workers=self.workers), verbose=False)

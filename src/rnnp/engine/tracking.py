@@ -9,6 +9,7 @@ from typing import Any
 import wandb
 
 from rnnp.errors import InputError
+from rnnp.paths import text_without_paths, without_paths
 from rnnp.process import is_follower
 
 
@@ -29,9 +30,9 @@ def tracked(
         raise InputError("wandb.mode=online needs a key: run `wandb login`, or set WANDB_API_KEY.")
     run = wandb.init(
         dir=folder,
-        name=name,
+        name=text_without_paths(name, record),
         job_type=job_type,
-        config=dict(record),
+        config=without_paths(record),
         reinit="create_new",
         settings=wandb.Settings(
             silent=True,

@@ -51,14 +51,22 @@ def prepare_process() -> None:
 
 
 def build_trainer(
-    settings: Mapping[str, Any], title: str, callbacks: Sequence[Callback] = (), **options: Any
+    settings: Mapping[str, Any],
+    title: str,
+    callbacks: Sequence[Callback] = (),
+    *,
+    alone: bool = False,
+    **options: Any,
 ) -> Trainer:
-    """`settings` are the user's `trainer.*`; `options` are the caller's defaults."""
+    """`settings` are the user's `trainer.*`; `options` are the caller's defaults.
+
+    One that works `alone` takes no notice of other ranks that `torchrun` or `srun` launched.
+    """
     has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     options = {**DEFAULTS, "enable_progress_bar": has_bar, **options, **settings}
     options |= _without_unusable_gpus(options)
     plugins: list[Any] = [AtomicCheckpointIO()]
-    if launched_ranks() is None:
+    if alone or launched_ranks() is None:
         plugins.append(LightningEnvironment())
         # Plain `ddp` would run the whole command again per rank, sweep and all, and one rank's
         # exception would hang the others. Spawned ranks live for one job, and fail together.

@@ -18,12 +18,14 @@ from rnnp.errors import InputError
 from rnnp.estimator import build_tester
 from rnnp.evaluation.scorer import Scorer
 from rnnp.evaluation.setup import LoadedSetup
+from rnnp.reproducibility import generators_kept, seed_generators
 from rnnp.results import EvaluationSetup, Result
 from rnnp.testers.nnp import Oracle
 
 REFERENCES = {"oracle": Oracle}  # They need the truth, so only an evaluation can run them.
 
 
+@generators_kept()
 def evaluate(
     tester: str | Tester | Callable[..., Tester],
     features: ArrayLike,
@@ -55,6 +57,7 @@ def evaluate(
     The other arguments are `test.py`'s keys. Nothing is written or logged.
     """
     spec = EpisodeSpec(ways, shots, queries, noise, corruption, seed)
+    seed_generators(seed)
     built = _own_copy(tester, tester_params)
     built.check(ways, shots)
     arrays = {"features": features, "labels": labels, "given_labels": given_labels}
@@ -73,7 +76,8 @@ def evaluate(
     scorer, started = Scorer(built, setup, spec, episodes, normalize, record), time.perf_counter()
     with torch.no_grad():
         scores = [scorer.eval()(scorer.batches[number]) for number in range(len(scorer.batches))]
-    return scorer.summary(torch.cat(scores).numpy(), time.perf_counter() - started)[0]
+    table = torch.cat(scores)
+    return scorer.summary(table.numpy(), time.perf_counter() - started, table.device)[0]
 
 
 def _own_copy(

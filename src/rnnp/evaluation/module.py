@@ -30,7 +30,8 @@ class Evaluation(LightningModule):
 
     def on_test_epoch_end(self) -> None:
         table = self.scores.compute().cpu().numpy()
-        result, per_episode = self.scorer.summary(table, time.perf_counter() - self._started)
+        seconds = time.perf_counter() - self._started
+        result, per_episode = self.scorer.summary(table, seconds, self.device)
         self.log_dict(result.logged())
         if self.trainer.is_global_zero:
             write_result(self.folder, result, per_episode)

@@ -15,8 +15,11 @@ from rnnp.episode import Episodes, Pixels, Prediction, Task, Tester, identity
 from rnnp.errors import InputError, require_count, require_flag
 from rnnp.evaluation import metrics
 from rnnp.evaluation.setup import LoadedSetup
+from rnnp.fingerprint import fingerprint
 from rnnp.nets.frame import Normalised
 from rnnp.nets.network import weights_fingerprint
+from rnnp.paths import without_paths
+from rnnp.reproducibility import device_name, package_version, seed_generators
 from rnnp.results import Result
 from rnnp.testers import NNP, RNNP
 from rnnp.testers.nnp import query_logits
@@ -53,6 +56,8 @@ class Scorer(nn.Module):
         task = self._as_the_tester_sees_it(raw, episodes)
         # The baseline goes first, since a user's tester may write into its task.
         baseline = None if type(self.tester) is NNP and task is raw else query_logits(raw)
+        # Batches are the same on any number of devices, so a tester's own draws are too.
+        seed_generators(int(fingerprint(self.spec.seed, int(episodes.number[0])), 16))
         prediction = self.tester(replace(task, labels=task.labels.clone()))
         _require_sound(prediction, task)
         if self.tester.uses_truth:
@@ -60,22 +65,28 @@ class Scorer(nn.Module):
         baseline = prediction.logits if baseline is None else baseline
         return metrics.score(prediction, baseline, raw.labels, episodes)
 
-    def summary(self, table: np.ndarray, seconds: float) -> tuple[Result, dict[str, np.ndarray]]:
+    def summary(
+        self, table: np.ndarray, seconds: float, device: torch.device
+    ) -> tuple[Result, dict[str, np.ndarray]]:
         """From all episodes' scores, the result and its per-episode arrays."""
         figures, per_episode = metrics.summarise(table)
+        weights, data = self.loaded.weights_fingerprint, self.loaded.features.fingerprint
         result = Result(
             **figures,
             seconds=round(seconds, 4),
             subject=self.loaded.description,
             fingerprints={
-                "weights": self.loaded.weights_fingerprint,
+                "weights": weights,
                 "tester": weights_fingerprint(self.tester) if self.tester.state_dict() else None,
-                "data": self.loaded.features.fingerprint,
+                "data": data,
+                "features": self.loaded.description.features_fingerprint(weights, data),
                 "episodes": self.spec.fingerprint(len(table), self.loaded.features),
             },
-            config=dict(self.record),
+            config=without_paths(self.record),
             uses_truth=self.tester.uses_truth,
             uses_given_labels=self.spec.noise_model().reads_given_labels,
+            device=device_name(device),
+            version=package_version(),
         )
         return result, per_episode
 
@@ -83,6 +94,7 @@ class Scorer(nn.Module):
         """The first episode's moving prototypes, for Figure 1."""
         if not isinstance(self.tester, RNNP):
             return None
+        seed_generators(self.spec.seed)
         episodes = Episodes(*(part[:1] for part in batch.episodes))
         first = self._task(EpisodeBatch(episodes, batch.support[:1], batch.query[:1]))
         first = self._as_the_tester_sees_it(first, episodes)
@@ -111,10 +123,7 @@ class Scorer(nn.Module):
         if not self.tester.needs_pixels:
             return None
         assert self.network is not None
-        assert self.loaded.images is not None
-        support, query = (
-            self.loaded.images[rows].to(rows.device) for rows in (episodes.support, episodes.query)
-        )
+        support, query = map(self.loaded.pixels, (episodes.support, episodes.query))
         return Pixels(support, query, self.network.backbone)
 
 

@@ -1,23 +1,34 @@
 """Loading what a test job runs on: the network, and the features of the chosen split."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
 
 from rnnp import pretrained
 from rnnp.data.datasets import DataSource
 from rnnp.data.features import Features, read_features
 from rnnp.data.sampler import EpisodeSampler, EpisodeSpec
 from rnnp.data.sources.feature_file import FeatureFile
+from rnnp.data.sources.source import some
 from rnnp.data.store import ImageStore
+from rnnp.data.trained_classes import TRAINED_CLASSES, TrainedClasses
 from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.nets.backbone import PRETRAINED, Backbone
 from rnnp.nets.checkpoint import Checkpoint, read_checkpoint
 from rnnp.nets.network import Network, backbone_fingerprint, weights_fingerprint
+from rnnp.paths import text_without_paths, without_paths
 from rnnp.results import EvaluationSetup
 
 BUNDLED_NOTE = "These are the bundled features; with data.path, the real images are embedded."
+UNRECORDED_NOTE = (
+    "The checkpoint doesn't list its training classes. If classes were renamed, added or removed "
+    "since, some of these may be among them."
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,12 @@ class LoadedSetup:
     images: ImageStore | None = None
     weights_fingerprint: str | None = None
     backbone_fingerprint: str | None = None
+    image_rows: Tensor | None = None  # Each feature's image, if classes were left out.
+
+    def pixels(self, rows: Tensor) -> Tensor:
+        assert self.images is not None
+        own = rows if self.image_rows is None else self.image_rows[rows.cpu()]
+        return self.images[own].to(rows.device)
 
     def require_fit(self, tester: Tester) -> None:
         tester.check_backbone(self.backbone_fingerprint)
@@ -47,8 +64,15 @@ def load_setup(
     checkpoint: str | None,
     model: str | None,
     embedder: Callable[[ImageStore, Backbone], Features],
+    precision: str,
+    trained: TrainedClasses,
+    *,
+    skip_trained: bool,
 ) -> LoadedSetup:
-    """`name` is the data's. `checkpoint`, a file or `bundled`, has the weights of `backbone`."""
+    """`name` is the data's. `checkpoint`, a file or `bundled`, has the weights of `backbone`.
+
+    The `trained` classes are refused, unless they may be skipped or the data is a benchmark.
+    """
     stored, network = None, Network(backbone).eval() if backbone else None
     if checkpoint and model:
         stored = read_checkpoint(pretrained.locate(checkpoint, model))
@@ -57,33 +81,81 @@ def load_setup(
     if isinstance(source, FeatureFile):
         origin, features = "file", source.whole()
         _require_same_width(features, backbone)
+        seen = _left_out(trained.among(features), features.classes, spec, skip_trained)
     elif stored and checkpoint == pretrained.BUNDLED and not source.has_images:
         origin, features = "bundled", read_features(pretrained.features_path(stored.model, split))
         features = replace(features, fingerprint=stored.metadata["images"][split])
+        seen = _left_out(trained.among(features), features.classes, spec, skip=True)
         notes.append(BUNDLED_NOTE)
     else:
         assert backbone is not None
         images = source.open(split, backbone.geometry)
+        _require_ids(trained.names.intersection(source.class_ids(split)), images)
+        skip = skip_trained or source.same_anywhere
+        seen = _left_out(trained.among(images), images.classes, spec, skip)
         if not spec.noise_model().reads_features:
             # Refuse too few classes or images now, not after the embedding.
             EpisodeSampler(spec, images.classes, images.labels)
         origin, features = "embedded", embedder(images, backbone)
         notes += source.notes(split, images)
 
+    image_rows = None
+    if seen:
+        notes.append(
+            f"{len(seen)} of the {len(features.classes)} classes are left out, since the weights "
+            "were trained on them: this is not comparable with results on the whole split."
+        )
+        kept = np.flatnonzero(~np.isin(features.classes, seen))
+        image_rows = torch.from_numpy(np.flatnonzero(np.isin(features.labels, kept)))
+        features = features.of_classes(kept)
+    if stored and stored.metadata["data"] and source.split_settings:
+        notes += [] if TRAINED_CLASSES in stored.metadata else [UNRECORDED_NOTE]
+
     description = EvaluationSetup(
         data=Path(source.settings["path"]).name if origin == "file" else name,
         split=None if origin == "file" else split,
         backbone=backbone.name if backbone else None,
         model=model,
-        checkpoint=checkpoint,
+        checkpoint=without_paths(checkpoint),
         features=origin,
         preprocessing=asdict(backbone.preprocessing) if backbone else None,
-        notes=notes,
+        notes=[text_without_paths(note, source.settings) for note in notes],
+        precision=precision if origin == "embedded" else None,
+        backbone_code=backbone.code_fingerprint if backbone else None,
+        training=stored.metadata.get("training") if stored else None,
+        left_out=seen,
     )
     if network is None:
         return LoadedSetup(description, features)
     fingerprints = weights_fingerprint(network), backbone_fingerprint(network.backbone)
-    return LoadedSetup(description, features, network, images, *fingerprints)
+    return LoadedSetup(description, features, network, images, *fingerprints, image_rows)
+
+
+def _left_out(seen: list[str], classes: Sequence[str], spec: EpisodeSpec, skip: bool) -> list[str]:
+    others = len(classes) - len(seen)
+    if seen and not (skip and others >= spec.ways):
+        remedy = "add skip_trained_classes=true to leave them out"
+        if others < spec.ways:
+            remedy = (
+                f"add ways={others} skip_trained_classes=true"
+                if others > 1
+                else "use other classes"
+            )
+        raise InputError(
+            f"The weights were trained on {len(seen)} of these {len(classes)} classes "
+            f"({some(seen)}), which would flatter the test: split the data as in training, or "
+            f"{remedy}."
+        )
+    return seen
+
+
+def _require_ids(seen: Set[str], images: ImageStore) -> None:
+    if not seen <= set(images.classes):
+        raise InputError(
+            f"The weights were trained on {len(seen)} of these {len(images.classes)} classes, and "
+            "this copy has no class ids to leave them out by: use one that has, such as "
+            "data.download=true fetches."
+        )
 
 
 def _backbone_notes(backbone: Backbone, checkpoint: Checkpoint | None) -> list[str]:

@@ -14,12 +14,15 @@ from rnnp.data.features import write_features
 from rnnp.data.sources.benchmark_copy import BenchmarkCopy
 from rnnp.engine.embedding import Embedder
 from rnnp.files import atomic_write
+from rnnp.jobs.checkpoints import local_metadata
 from rnnp.nets.checkpoint import METADATA, Checkpoint, read_checkpoint
+from rnnp.paths import without_paths
 
 
 def bundle(run: Path) -> None:
     checkpoint = read_checkpoint(run)
-    metadata = checkpoint.metadata | {"data": {"name": checkpoint.metadata["data"]["name"]}}
+    metadata = without_paths(checkpoint.metadata)
+    metadata["data"] = {"name": metadata["data"]["name"]}
     if crowd := metadata["model"].get("crowd"):
         metadata["model"] = metadata["model"] | {"crowd": Path(crowd).name}
     if checkpoint.model in pretrained.MODELS:
@@ -33,7 +36,7 @@ def bundle(run: Path) -> None:
 def _bundle_features(checkpoint: Checkpoint, split: str) -> str:
     """Write the split's features in half precision, and return its images' fingerprint."""
     backbone = checkpoint.network().backbone
-    images = BenchmarkCopy(**checkpoint.metadata["data"]).open(split, backbone.geometry)
+    images = BenchmarkCopy(**local_metadata(checkpoint.path)["data"]).open(split, backbone.geometry)
     path = pretrained.features_path(checkpoint.model, split)
     write_features(path, Embedder()(images, backbone), np.float16)
     return images.fingerprint

@@ -2,16 +2,22 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from rnnp import pretrained
+from rnnp.console import say
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json
+from rnnp.jobs.grid import path_exists
+from rnnp.jobs.plan import SINGLE, read_plan
 from rnnp.migration import upgraded_metadata
 from rnnp.nets.checkpoint import BEST, FINISHED, FORMAT, Role, read_checkpoint
+from rnnp.paths import ELIDED, absolute_path
 
 OUTPUTS = Path("outputs")
 Metadata = Mapping[str, Any]
@@ -34,7 +40,7 @@ class Named:
         ]
         # A benchmark is the same wherever it lies; any other data is known by its path.
         if not same_anywhere(metadata["data"]["name"]):
-            identifying.append((self.data.get("path"), metadata["data"].get("path")))
+            identifying.append((self.data.get("path"), _absolute(metadata["data"].get("path"))))
             identifying.append((self.data.get("download") or None, None))
         return all(named in (None, found) for named, found in identifying)
 
@@ -84,17 +90,71 @@ class Checkpoints:
     @cached_property
     def _finished_runs(self) -> list[tuple[Path, Metadata]]:
         """Of the models that can be tested, newest first."""
-        runs = [
-            (folder, upgraded_metadata(read_versioned_json(folder / FINISHED, FORMAT)))
-            for folder in _run_folders()
-        ]
+        runs = [(folder, metadata) for folder in _run_folders() if (metadata := _finished(folder))]
         episodic = [run for run in runs if run[1]["role"] == Role.MODEL]
         return sorted(episodic, key=lambda run: run[1]["finished"], reverse=True)
 
     def metadata(self, path: Path) -> Metadata:
         if path not in self._metadata_by_path:
-            self._metadata_by_path[path] = read_checkpoint(path).metadata
+            self._metadata_by_path[path] = local_metadata(path)
         return self._metadata_by_path[path]
+
+
+def local_metadata(path: Path) -> dict[str, Any]:
+    """That of a checkpoint or a run's folder, with this machine's paths."""
+    checkpoint = read_checkpoint(path)
+    return with_local_paths(checkpoint.metadata, checkpoint.path.absolute().parent)
+
+
+def with_local_paths(metadata: Metadata, folder: Path) -> dict[str, Any]:
+    """A checkpoint holds no absolute path, but the plan of its run, in `folder`, does."""
+    planned: dict[str, Any] = {}
+    for run, key in (folder.parent, folder.name), (folder, SINGLE):
+        with suppress(InputError):
+            planned = read_plan(run).jobs.get(key, planned)
+    parts = {key: metadata[key] for key in ("data", "backbone", "tester") if metadata.get(key)}
+    return {**metadata, **_restored(parts, planned)}
+
+
+def _restored(stored: Any, planned: Any) -> Any:
+    if isinstance(stored, dict):
+        own = planned if isinstance(planned, dict) else {}
+        return {key: _restored(value, own.get(key)) for key, value in stored.items()}
+    if isinstance(stored, list) and isinstance(planned, list) and len(stored) == len(planned):
+        return list(map(_restored, stored, planned))
+    if not (isinstance(stored, str) and (path := absolute_path(planned))):
+        return stored
+    if path.name != Path(stored).name and stored not in (".", ELIDED):
+        return stored  # It is another run's checkpoint.
+    has_moved = path_exists(stored) and not path_exists(planned)  # With the working folder.
+    return str(Path(stored).absolute()) if has_moved else planned
+
+
+def tester_checkpoints(config: Mapping[str, Any]) -> list[Path]:
+    """The run that trained the job's tester, unless it is bundled or is no checkpoint."""
+    weights = (config.get("tester") or {}).get("weights")
+    if weights not in (None, pretrained.BUNDLED):
+        with suppress(InputError):
+            return [read_checkpoint(str(weights)).path]
+    return []
+
+
+def _absolute(path: str | None) -> str | None:
+    return path and str(Path(path).absolute())
+
+
+def _finished(folder: Path) -> Metadata | None:
+    """`run.json` only spares reading the checkpoint, so a damaged one costs nothing else."""
+    with suppress(InputError, KeyError, TypeError):
+        metadata = upgraded_metadata(read_versioned_json(folder / FINISHED, FORMAT))
+        if metadata.keys() >= {"role", "model", "backbone", "data", "finished"}:
+            return with_local_paths(metadata, folder)
+    try:
+        ended = datetime.fromtimestamp((folder / BEST).stat().st_mtime, UTC).isoformat()
+        return with_local_paths(read_checkpoint(folder).metadata, folder) | {"finished": ended}
+    except InputError as error:
+        say(f"checkpoint=auto passes over {folder}. {error}")
+        return None
 
 
 def _run_folders() -> Iterator[Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from rnnp import pretrained
 from rnnp.arguments import takes
 from rnnp.data.sources.feature_file import FeatureFile
+from rnnp.data.trained_classes import TRAINED_CLASSES
 from rnnp.errors import InputError, require_choice, require_count, require_flag
 from rnnp.jobs.checkpoints import Metadata
 from rnnp.jobs.instantiate import (
@@ -33,6 +34,7 @@ TRAINER_COUNTS = {
     "log_every_n_steps": 0,
 }
 MOST_EPISODES = 10_000_000
+MOST_PROCESSES = 256  # Of workers, and of devices on one node.
 RESERVED_TRAINER_KEYS = {
     **dict.fromkeys(
         ("limit_val_batches", "limit_test_batches", "overfit_batches"),
@@ -49,10 +51,9 @@ RESERVED_TRAINER_KEYS = {
 
 def check_common(config: Config) -> None:
     instantiate_spec(config)
-    for key, minimum in ("episodes", 1), ("workers", 0), ("embedding_batch", 1):
-        require_count(key, config[key], minimum)
-    if config["episodes"] > MOST_EPISODES:
-        raise InputError(f"episodes={config['episodes']} is over the limit of {MOST_EPISODES:,}.")
+    require_count("episodes", config["episodes"], maximum=MOST_EPISODES)
+    require_count("workers", config["workers"], 0, MOST_PROCESSES)
+    require_count("embedding_batch", config["embedding_batch"])
     require_choice("wandb.mode", config["wandb"]["mode"], ("offline", "online", "disabled"))
     _check_devices(config["trainer"])
     _check_trainer(config)
@@ -65,7 +66,7 @@ def _check_devices(settings: Config) -> None:
     require_count("trainer.num_nodes", nodes := settings.get("num_nodes", 1))
     devices, launched = settings["devices"], launched_ranks()
     if devices not in ("auto", -1) and not isinstance(devices, list):
-        require_count("trainer.devices", devices)
+        require_count("trainer.devices", devices, maximum=MOST_PROCESSES)
         if launched and devices * nodes != launched.total:
             raise InputError(
                 f"{launched.total} processes were launched, for {devices * nodes} devices: set "
@@ -102,7 +103,7 @@ def _check_trainer(config: Config) -> None:
         instantiate_each("logger", config, Logger, Path(folder))  # type: ignore[type-abstract]
         callbacks = instantiate_each("callbacks", config, Callback, Path(folder))
         portable = {key: value for key, value in settings.items() if key not in HARDWARE}
-        build_trainer(portable, "", callbacks, accelerator="cpu", devices=1)
+        build_trainer(portable, "", callbacks, alone=True, accelerator="cpu", devices=1)
 
 
 def check_training(config: Config, typed: Collection[str]) -> None:
@@ -134,6 +135,7 @@ def check_test(config: Config, metadata: Metadata) -> None:
     """`metadata` is the checkpoint's."""
     require_choice("split", config["split"], ("test", "val"))
     require_flag("normalize", config["normalize"])
+    require_flag("skip_trained_classes", config["skip_trained_classes"])
     if config["normalize"] and metadata["adapts"]:
         raise InputError(
             "normalize=true doesn't suit FEAT, whose adapter expects raw features: "
@@ -185,8 +187,13 @@ def _check_test_data(config: Config, metadata: Metadata) -> bool:
             "This corruption needs real noisy labels: use data=features with a file that has a "
             "`given_labels` array."
         )
-    is_same = all(data.get(key) == trained_on.get(key) for key in ("name", "path"))
-    for key in source.split_settings if is_same else ():
+    # This refuses early and by the settings alone. The job then compares the classes themselves.
+    is_same = data["name"] == trained_on.get("name") and (
+        data.get("path") == trained_on.get("path")
+        if TRAINED_CLASSES in metadata
+        else Path(data.get("path") or "").name == Path(trained_on.get("path") or "").name
+    )
+    for key in source.split_settings if is_same and not config["skip_trained_classes"] else ():
         if data[key] != trained_on.get(key, data[key]):
             raise InputError(
                 f"The checkpoint was trained on this data with data.{key}={trained_on[key]}, "

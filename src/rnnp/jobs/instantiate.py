@@ -22,6 +22,7 @@ from rnnp.episode import Tester
 from rnnp.errors import InputError, describe
 from rnnp.fingerprint import fingerprint, source_of
 from rnnp.nets.backbone import Backbone
+from rnnp.nets.network import BACKBONES
 from rnnp.nets.weights import load_state_dict_file
 from rnnp.testers.learned import load_meta_trained, read_meta_trained
 
@@ -115,9 +116,12 @@ def instantiate_backbone(node: Config, *, weights: bool = True) -> Backbone:
     given = {key: node[key] for key in PREPROCESSING if node.get(key) is not None}
     if not isinstance(backbone, Backbone):
         backbone = Backbone.of(backbone, **given)
-        backbone.code_fingerprint = fingerprint(backbone.code_fingerprint, built, source_of(target))
     elif unused := [k for k, v in given.items() if v != "rgb" and not takes(target, k)]:
         raise InputError(f"This backbone sets its own {unused[0]}: leave backbone.{unused[0]} out.")
+    if target not in BACKBONES.values():
+        # Whether the weights come from a file or from the backbone itself changes no feature.
+        own = {key: value for key, value in built.items() if key != "pretrained"}
+        backbone.code_fingerprint = fingerprint(backbone.code_fingerprint, own, source_of(target))
     backbone.settings = storable(node)
     if weights and node.get("weights"):
         load_state_dict_file(backbone, node["weights"])

@@ -2,17 +2,27 @@
 
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from rnnp.errors import InputError, describe
-from rnnp.files import read_versioned_json, write_text
+from rnnp.files import read_versioned_json, write_bytes, write_text
 from rnnp.jobs.plan import Plan, read_plan
-from rnnp.nets.checkpoint import FINISHED
+from rnnp.nets.checkpoint import BEST, FINISHED, read_checkpoint
 from rnnp.process import is_follower
-from rnnp.results import ERROR, FORMAT, RESULT, read_result, write_error
+from rnnp.results import (
+    EPISODES,
+    ERROR,
+    EXAMPLE,
+    FORMAT,
+    PLAN,
+    RESULT,
+    read_arrays,
+    read_result,
+    write_error,
+)
 
 TRACEBACK = "traceback.txt"
 
@@ -61,32 +71,59 @@ def metric(plan: Plan, key: str) -> float | None:
 
 
 def unfinished(plan: Plan) -> list[str]:
-    marker = FINISHED if plan.command == "train" else RESULT
-    folders = {key: plan.folder / key for key in plan.jobs}
-    return [
-        k for k, job in folders.items() if (job / ERROR).exists() or not (job / marker).exists()
-    ]
+    """The jobs that failed or never ended, or whose files are damaged."""
+    return [key for key in plan.jobs if failure(plan, key)]
 
 
-def failure(folder: Path) -> str:
-    if not (folder / ERROR).exists():
-        return (
-            f"The job in {folder} stopped with no result: check the disk's free space, and resume."
-        )
-    return str(read_versioned_json(folder / ERROR, FORMAT)["message"])
+def failure(plan: Plan, key: str) -> str | None:
+    folder = plan.folder / key
+    try:
+        if (folder / ERROR).exists():
+            return str(read_versioned_json(folder / ERROR, FORMAT)["message"])
+        if not (folder / (FINISHED if plan.command == "train" else RESULT)).exists():
+            return (
+                f"The job in {folder} stopped with no result: check the disk's free space, "
+                "and resume."
+            )
+        metric(plan, key)
+        if plan.command == "test":
+            read_arrays(folder / EPISODES)
+        for name, read in (EXAMPLE, read_arrays), (BEST, read_checkpoint):
+            if (folder / name).exists():
+                read(folder / name)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 @contextmanager
-def attempt(plan: Plan) -> Iterator[None]:
-    """Save the plan. A finished training that then fails to go on is left finished, as it was."""
+def attempt(plan: Plan, pending: Collection[str]) -> Iterator[None]:
+    """Save the plan of the `pending` jobs. A finished one that gets no further stays as it was."""
+    path = plan.folder / PLAN
     finished = plan.jobs.keys() - unfinished(plan)
-    earlier = read_plan(plan.folder).jobs if finished else {}
-    plan.save()
+    if not (finished and path.exists()):
+        plan.save()
+        yield
+        return
+    stored, earlier = path.read_bytes(), read_plan(plan.folder).jobs
+    ends = {key: _end(plan.folder / key) for key in finished.intersection(pending)}
+
+    def save(changed: Collection[str]) -> None:
+        if changed:
+            replace(plan, jobs=earlier | {key: plan.jobs[key] for key in changed}).save()
+        elif path.read_bytes() != stored:
+            write_bytes(path, stored)
+
+    save(pending)
     try:
         yield
     finally:
-        folders = {key: plan.folder / key for key in finished.intersection(unfinished(plan))}
-        if intact := [key for key, folder in folders.items() if (folder / FINISHED).exists()]:
-            replace(plan, jobs=plan.jobs | {key: earlier[key] for key in intact}).save()
+        if intact := {key for key, end in ends.items() if _end(plan.folder / key) == end}:
+            save({*pending} - intact)
             for key in intact:
-                (folders[key] / ERROR).unlink()
+                (plan.folder / key / ERROR).unlink(missing_ok=True)
+
+
+def _end(folder: Path) -> bytes | None:
+    """A training's `run.json`, which holds the time at which it ended."""
+    return (folder / FINISHED).read_bytes() if (folder / FINISHED).exists() else None

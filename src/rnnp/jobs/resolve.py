@@ -30,6 +30,7 @@ from rnnp.jobs.instantiate import (
     is_feature_file,
 )
 from rnnp.nets.checkpoint import Role, require_network
+from rnnp.paths import ELIDED
 
 PARTS = ("model", "backbone", "data", "corruption", "tester")
 PATHS = ("data.path", "data.val_path", "tester.weights", "model.crowd")
@@ -56,9 +57,7 @@ class Resolver:
             self._name_part(config, group, choices.get(group))
         check_common(config)
         config["noise"] = float(config["noise"])
-        for group, key in (path.split(".") for path in PATHS):
-            if (node := config.get(group) or {}).get(key) not in (None, pretrained.BUNDLED):
-                node[key] = str(Path(str(node[key])).expanduser().absolute())
+        _make_paths_absolute(config)
         if self._command == "train":
             self._complete_training(config, typed)
         else:
@@ -139,7 +138,16 @@ class Resolver:
             )
         # A size chosen for other data doesn't carry over, unless the backbone stays frozen.
         same_data = (metadata["data"] or {}).get("name") == config["data"]["name"]
+        if same_data:
+            self._inherit_split(config, metadata["data"], typed)
         self._fill_backbone(config, metadata, named, keep_size=same_data or is_frozen)
+
+    def _inherit_split(self, config: Config, trained_on: Config, typed: Collection[str]) -> None:
+        """Another split of the same data would have training classes among its test classes."""
+        data, named = config["data"], self._named(config, "data", typed)
+        if Path(data.get("path") or "").name == Path(trained_on.get("path") or "").name:
+            unnamed = (trained_on.keys() - named.keys()) & {*_source_class(data).split_settings}
+            data |= {key: trained_on[key] for key in unnamed}
 
     def _complete_test(self, config: Config, typed: Collection[str]) -> None:
         if "init" in config or "validation" in config or "max_epochs" in config["trainer"]:
@@ -173,6 +181,7 @@ class Resolver:
         trained_on = metadata["data"] or {"name": DEFAULT_TEST_DATA}
         inherited = {key: value for key, value in trained_on.items() if key != "download"}
         config["data"] = self._filled("data", inherited, named.data)
+        _make_paths_absolute(config)
         config["backbone"] = None
         if metadata["backbone"] or named.backbone:
             self._fill_backbone(config, metadata, named.backbone, keep_size=True)
@@ -188,7 +197,7 @@ class Resolver:
         trained = self._checkpoints.metadata(Path(tester["weights"])).get("tester", {})
         for key in tester.keys() & trained.keys() - {"name", "weights"}:
             if not any(f"{name}.".startswith(f"tester.{key}.") for name in typed):
-                tester[key] = _merged(tester[key], trained[key])
+                tester |= _merged(tester, {key: trained[key]})
 
     def _fill_backbone(
         self, config: Config, metadata: Metadata, named: Config, keep_size: bool
@@ -271,6 +280,12 @@ class Resolver:
         return f"{name} at {part['path']}" if is_placed else name
 
 
+def _make_paths_absolute(config: Config) -> None:
+    for group, key in (path.split(".") for path in PATHS):
+        if (node := config.get(group) or {}).get(key) not in (None, pretrained.BUNDLED):
+            node[key] = str(Path(str(node[key])).expanduser().absolute())
+
+
 def _model_class(config: Config) -> Any:
     from rnnp.models.learner import Learner  # Imports Lightning, which is slow.
 
@@ -285,7 +300,8 @@ def _merged(file: Any, stored: Any) -> Any:
     """A checkpoint's values over a YAML file's. Only the file has any `_target_`."""
     if not (isinstance(file, dict) and isinstance(stored, Mapping)):
         return stored
-    return file | {key: _merged(file.get(key), value) for key, value in stored.items()}
+    known = {key: value for key, value in stored.items() if not str(value).startswith(ELIDED)}
+    return file | {key: _merged(file.get(key), value) for key, value in known.items()}
 
 
 def _require_agreement(

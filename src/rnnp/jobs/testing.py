@@ -5,10 +5,11 @@ from collections import OrderedDict
 from dataclasses import asdict
 from pathlib import Path
 
-import torch
 from pytorch_lightning import Callback
 from pytorch_lightning.loggers import Logger
 
+from rnnp import pretrained
+from rnnp.data.trained_classes import TrainedClasses
 from rnnp.engine.embedding import Embedder
 from rnnp.engine.loaders import BatchData
 from rnnp.engine.tracking import tracked
@@ -16,6 +17,7 @@ from rnnp.engine.trainer import build_trainer, prepare_process
 from rnnp.evaluation.module import Evaluation
 from rnnp.evaluation.scorer import Scorer
 from rnnp.evaluation.setup import LoadedSetup, load_setup
+from rnnp.jobs.checkpoints import local_metadata, tester_checkpoints
 from rnnp.jobs.instantiate import (
     Config,
     instantiate_backbone,
@@ -24,9 +26,10 @@ from rnnp.jobs.instantiate import (
     instantiate_spec,
     instantiate_tester,
 )
+from rnnp.reproducibility import seed_generators
 from rnnp.results import Result, read_result
 
-SETUP_KEYS = ("checkpoint", "model", "backbone", "data", "split")
+SETUP_KEYS = ("checkpoint", "model", "backbone", "data", "split", "skip_trained_classes")
 SETUPS_KEPT = 2
 
 _setups: OrderedDict[str, LoadedSetup] = OrderedDict()
@@ -35,7 +38,9 @@ _setups: OrderedDict[str, LoadedSetup] = OrderedDict()
 def run_test(config: Config, folder: Path, command_id: str, name: str) -> Result:
     """Jobs with the same `command_id` share the networks and features that they load."""
     prepare_process()
-    tester, setup = instantiate_tester(config["tester"]), _shared_setup(config, command_id)
+    setup = _shared_setup(config, command_id)
+    seed_generators(config["seed"])
+    tester = instantiate_tester(config["tester"])
     spec, episodes = instantiate_spec(config), config["episodes"]
     scorer = Scorer(tester, setup, spec, episodes, config["normalize"], config)
     with tracked(config["wandb"], folder, "test", name, config) as run:
@@ -56,12 +61,18 @@ def run_test(config: Config, folder: Path, command_id: str, name: str) -> Result
 
 
 def _shared_setup(config: Config, command_id: str) -> LoadedSetup:
-    key = json.dumps([command_id, config["trainer"]["precision"], *map(config.get, SETUP_KEYS)])
+    testers, precision = tester_checkpoints(config), str(config["trainer"]["precision"])
+    key = json.dumps([command_id, precision, *map(str, testers), *map(config.get, SETUP_KEYS)])
     if key not in _setups:
         while len(_setups) >= SETUPS_KEPT:
             _setups.popitem(last=False)
         checkpoint, backbone = config["checkpoint"], config["backbone"]
-        torch.manual_seed(0)  # A backbone with no trained weights is the same in every job.
+        model = config["model"] and config["model"]["name"]
+        networks = [pretrained.locate(checkpoint, model)] if checkpoint else []
+        trained = TrainedClasses()
+        for path in *networks, *testers:
+            trained |= TrainedClasses.recorded(local_metadata(path))
+        seed_generators(0)  # A backbone with no trained weights is the same in every job.
         _setups[key] = load_setup(
             instantiate_source(config["data"]),
             config["data"]["name"],
@@ -69,7 +80,10 @@ def _shared_setup(config: Config, command_id: str) -> LoadedSetup:
             instantiate_spec(config),
             backbone and instantiate_backbone(backbone, weights=not checkpoint),
             checkpoint,
-            config["model"] and config["model"]["name"],
+            model,
             Embedder(config["embedding_batch"], config["workers"], config["trainer"]),
+            precision,
+            trained,
+            skip_trained=bool(config.get("skip_trained_classes")),
         )
     return _setups[key]

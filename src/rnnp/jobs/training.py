@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import torch
 from pytorch_lightning import Callback
 from pytorch_lightning.loggers import Logger, WandbLogger
 
 from rnnp import pretrained
 from rnnp.arguments import storable, takes
 from rnnp.data.sources.feature_file import FeatureFile
+from rnnp.data.trained_classes import TrainedClasses
 from rnnp.engine.checkpointing import KeepBestAndLast
 from rnnp.engine.datamodule import FewShotData, Validation
 from rnnp.engine.embedding import Embedder
@@ -18,6 +18,7 @@ from rnnp.engine.tracking import tracked
 from rnnp.engine.trainer import build_trainer, prepare_process
 from rnnp.errors import InputError
 from rnnp.files import write_json
+from rnnp.jobs.checkpoints import local_metadata, tester_checkpoints
 from rnnp.jobs.instantiate import (
     Config,
     import_target,
@@ -29,8 +30,12 @@ from rnnp.jobs.instantiate import (
     instantiate_tester,
 )
 from rnnp.models.learner import Learner
-from rnnp.nets.checkpoint import FINISHED, LAST, read_checkpoint
+from rnnp.nets.checkpoint import BEST, FINISHED, LAST, read_checkpoint
 from rnnp.nets.network import Network
+from rnnp.nets.resnet12 import restart_drop_ramp
+from rnnp.nets.weights import read_tensors
+from rnnp.paths import without_paths
+from rnnp.reproducibility import seed_generators
 
 
 def train(config: Config, folder: Path, name: str) -> None:
@@ -39,8 +44,11 @@ def train(config: Config, folder: Path, name: str) -> None:
     last, is_trial = folder / LAST, config["trainer"].get("fast_dev_run")
     if is_trial and last.exists():
         raise InputError("trainer.fast_dev_run is for a new run: leave it out when resuming.")
+    _require_undamaged(folder)
     data = instantiate_data(config)
     learner = instantiate_learner(config, data)
+    for ancestor in _ancestors(config, last):
+        learner.inherited_classes |= TrainedClasses.recorded(local_metadata(ancestor))
     data.prepare_for(learner)
     callbacks = instantiate_each("callbacks", config, Callback, folder)
     loggers = instantiate_each("logger", config, Logger, folder)  # type: ignore[type-abstract]
@@ -58,9 +66,32 @@ def train(config: Config, folder: Path, name: str) -> None:
         trainer.fit(learner, data, ckpt_path=last if last.exists() else None, weights_only=True)
     if trainer.is_global_zero:
         # A trial keeps no checkpoint.
-        best = storable(learner.metadata) if is_trial else read_checkpoint(folder).metadata
+        best = (
+            without_paths(storable(learner.metadata))
+            if is_trial
+            else read_checkpoint(folder).metadata
+        )
         finished = datetime.now(UTC).isoformat()
         write_json(folder / FINISHED, {"val_accuracy": None} | best | {"finished": finished})
+
+
+def _ancestors(config: Config, last: Path) -> list[Path]:
+    """The checkpoints that the run's weights come from."""
+    starts = [pretrained.locate(config["init"])] if config["init"] else []
+    return [*starts, *tester_checkpoints(config), *([last] if last.exists() else [])]
+
+
+def _require_undamaged(folder: Path) -> None:
+    """Lightning would go on from damaged weights, and a damaged best epoch might be kept."""
+    for name in BEST, LAST:
+        try:
+            if (folder / name).exists():
+                read_tensors(folder / name)
+        except InputError as error:
+            raise InputError(
+                f"{folder / name} is damaged: copy it again, or delete {BEST} and {LAST}, "
+                "and resume to train from the start."
+            ) from error
 
 
 def instantiate_data(config: Config) -> FewShotData:
@@ -79,7 +110,7 @@ def instantiate_learner(config: Config, data: FewShotData, *, to_check: bool = F
 
     One that is only `to_check` its settings opens no images, and fetches no weights.
     """
-    torch.manual_seed(config["seed"])
+    seed_generators(config["seed"])
     kind = import_target("model", config["model"], Learner)
     parts: dict[str, Any] = {"backbone": None, "network": None}
     if config["backbone"] and (takes(kind, "backbone") or takes(kind, "network")):
@@ -92,6 +123,7 @@ def instantiate_learner(config: Config, data: FewShotData, *, to_check: bool = F
             parts["network"] = start.network(backbone) if start else Network(backbone)
         elif start:
             start.load_into(backbone, "network.backbone.")
+            restart_drop_ramp(backbone)
         if takes(kind, "classes"):
             parts["classes"] = 2 if to_check else data.classes(backbone.geometry)
     if takes(kind, "tester"):

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from rnnp.data.batches import Batches, EpisodeBatch, EpisodeImages
+from rnnp.data.features import LARGEST_VALUE
 from rnnp.engine.checkpointing import VAL_ACCURACY
 from rnnp.engine.datamodule import FewShotData
 from rnnp.engine.rows import Rows
@@ -87,6 +88,10 @@ class BackboneLearner(Learner):
         features, episodes = self._val_features.compute(), self._val.episodes
         if features.isneginf().all(1).any():  # A sanity check or a trial saw only some images.
             return
+        if not (features.abs() < LARGEST_VALUE).all():
+            raise InputError(
+                "The features became NaN, infinite or huge: lower model.optimizer.rate."
+            )
         scores = [
             accuracy(-self.distances(features[support], given, features[query]).cpu(), target)
             for support, given, query, target in zip(

@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
@@ -14,12 +13,15 @@ from torch.optim.lr_scheduler import LambdaLR
 from rnnp.arguments import StrPath, accepted, storable, takes
 from rnnp.data.batches import Batches
 from rnnp.data.sources.feature_file import FeatureFile
+from rnnp.data.trained_classes import TRAINED_CLASSES, TrainedClasses
 from rnnp.engine.datamodule import FewShotData
 from rnnp.errors import InputError
 from rnnp.fingerprint import fingerprint
 from rnnp.models.optimizer import Optimizer
 from rnnp.nets.checkpoint import FORMAT, METADATA, Role, read_checkpoint
 from rnnp.nets.network import build_backbone
+from rnnp.paths import without_paths
+from rnnp.reproducibility import device_name, package_version, seed_generators
 
 OptimizerLike = Optimizer | Mapping[str, Any]
 
@@ -42,6 +44,8 @@ class Learner(LightningModule):
             "backbone": None,
             "adapts": False,
         }
+        self.inherited_classes = TrainedClasses()  # Those that its first weights were trained on.
+        self._epochs = 0
 
     def batches(self, data: FewShotData) -> tuple[Batches, Batches]:
         """Which of the DataModule's batches this model trains on, and validates on."""
@@ -98,7 +102,8 @@ class Learner(LightningModule):
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         # Lightning doesn't restore random state; seeding each step makes a resumed run exact.
         moment = self.data.spec.seed, self.global_step, batch_idx, self.global_rank
-        torch.manual_seed(int(fingerprint(moment), 16))
+        seed_generators(int(fingerprint(moment), 16))
+        self._epochs = self.current_epoch + 1
 
     def log_step(self, loss: Tensor, logits: Tensor, target: Tensor) -> Tensor:
         """Log a training step, and return its loss."""
@@ -114,8 +119,27 @@ class Learner(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # Anything but plain values would make a file that only running its code could load.
-        checkpoint[METADATA] = storable({"data": self.data.source.settings} | self.metadata)
-        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = storable(self.hparams)
+        checkpoint[METADATA] = self.stored_metadata()
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = without_paths(storable(self.hparams))
+
+    def stored_metadata(self) -> dict[str, Any]:
+        data, spec = self.data, self.data.spec
+        training = {
+            "seed": spec.seed,
+            "noise": spec.noise,
+            "corruption": type(spec.noise_model()).__name__.lower(),
+            "epochs": self._epochs,
+            "max_epochs": self.trainer.max_epochs,
+            "steps": self.global_step,
+            "device": device_name(self.trainer.strategy.root_device),
+            "devices": self.trainer.world_size,
+            "version": package_version(),
+        }
+        if self.role is Role.TESTER and not spec.noise:  # Its model's settings give the noise.
+            del training["noise"], training["corruption"]
+        settings = storable({"data": data.source.settings, "training": training} | self.metadata)
+        classes = self.inherited_classes | data.trained_classes
+        return without_paths(settings) | {TRAINED_CLASSES: classes.stored()}
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -139,6 +163,7 @@ class Learner(LightningModule):
         if takes(cls, "backbone") and "backbone" not in arguments:
             arguments["backbone"] = build_backbone(checkpoint.backbone_settings)
         model = cls(**stored | arguments)
+        model.inherited_classes = TrainedClasses.recorded(checkpoint.metadata)
         content: dict[str, Any] = {METADATA: checkpoint.metadata, "state_dict": checkpoint.weights}
         model.on_load_checkpoint(content)
         model.load_state_dict(content["state_dict"], strict)

@@ -1,5 +1,6 @@
 """Reading tensors without running code, and loading them strictly."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,22 @@ def read_tensors(path: Path) -> Any:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
+        _verify_archive(path)
         return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged archive or pickle can raise nearly anything.
         raise InputError(
             f"{path} is damaged, or holds more than weights and plain values: "
             "copy it again, or use another checkpoint."
         ) from error
+
+
+def _verify_archive(path: Path) -> None:
+    """`torch.save` writes a CRC-32 of each tensor, which `torch.load` never looks at."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if member.CRC:  # It is 0 where the writer turned checksums off.
+                    archive.read(member)
 
 
 def load_weights(module: nn.Module, weights: Weights, origin: Path) -> None:

@@ -12,7 +12,7 @@ def heading(study: Study) -> list[str]:
     """A line for each setup, and one for the episode settings that all jobs share."""
     lines = []
     for job, *_ in study.group(study.jobs, study.setup_keys):
-        named = {key: job.settings[key] for key in unique([*NAMED_SETUP, *study.setup_keys])}
+        named = {key: job.settings.get(key) for key in unique([*NAMED_SETUP, *study.setup_keys])}
         known = {key: value for key, value in named.items() if value is not None}
         line = " ".join(f"{key}={show(key, value)}" for key, value in known.items())
         if missing := [key for key in ("split", "backbone", "checkpoint") if key not in known]:

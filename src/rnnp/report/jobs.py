@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 
 from rnnp import results
 from rnnp.arguments import StrPath
+from rnnp.console import say
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json
+from rnnp.paths import text_without_paths, without_paths
 
 EPISODE_KEYS = ("ways", "shots", "queries", "episodes", "seed", "corruption", "noise")
 BASELINE = "nnp"
@@ -42,7 +44,12 @@ class Failure:
             "model": model.get("name"),
             "checkpoint": self.config.get("checkpoint"),
         }
-        return setup | _configured(self.config)
+        return without_paths(setup | _configured(self.config))
+
+    @property
+    def shared_message(self) -> str:
+        """For a file: it names none of this machine's folders."""
+        return text_without_paths(self.message, [self.config, str(self.folder)])
 
 
 @dataclass(eq=False)
@@ -64,6 +71,16 @@ class Job:
     def gains(self) -> np.ndarray:
         return self.episodes["accuracy"].astype(float) - self.episodes["baseline_accuracy"]
 
+    @cached_property
+    def example(self) -> dict[str, np.ndarray] | None:
+        """The first episode, if the tester recorded it."""
+        path = self.folder / results.EXAMPLE
+        try:
+            return results.read_arrays(path) if path.exists() else None
+        except InputError as error:
+            say(str(error))
+            return None
+
     @property
     def is_baseline(self) -> bool:
         """Whether this is the very NNP that gains are measured from."""
@@ -77,19 +94,30 @@ class Job:
     def settings(self) -> Settings:
         """All that may tell this job from another, flat."""
         setup, fingerprints = self.result.subject, self.result.fingerprints
+        backbone = self.config.get("backbone") or {}
+        named = "family", "name", "image_size", "_target_"
+        own = {key: value for key, value in backbone.items() if key not in named}
         return {
             "data": setup.data,
             "split": "val" if self.on_validation else setup.split,
             "backbone": setup.backbone,
             "model": setup.model,
             "checkpoint": setup.checkpoint,
-            "image_size": (self.config.get("backbone") or {}).get("image_size"),
+            "image_size": backbone.get("image_size"),
+            **dict(_flatten(own, "backbone")),
+            "precision": setup.precision,
             "features": setup.features,
             **{f"{name}_id": value for name, value in fingerprints.items()},
             **_configured(self.config),
             "episodes": self.result.episodes,
             "run": self.name,
         }
+
+    @property
+    def provenance(self) -> Settings:
+        """How its model was trained, and what it was tested with, flat."""
+        training = dict(_flatten(self.result.subject.training or {}, "training"))
+        return training | {"device": self.result.device, "version": self.result.version}
 
 
 def read_jobs(places: StrPath | Sequence[StrPath]) -> tuple[list[Job], list[Failure]]:
@@ -118,10 +146,12 @@ def read_jobs(places: StrPath | Sequence[StrPath]) -> tuple[list[Job], list[Fail
 def _find(folder: Path) -> dict[Path, dict[str, Any]]:
     """Each job's folder, with its planned config."""
     if (folder / results.PLAN).exists():
-        plan = read_versioned_json(folder / results.PLAN, results.FORMAT)
-        if plan.get("command") != "test":
-            return {}
-        return {folder / name: config for name, config in plan["jobs"].items()}
+        try:
+            plan = read_versioned_json(folder / results.PLAN, results.FORMAT)
+            jobs = plan["jobs"] if plan["command"] == "test" else {}
+            return {folder / name: config for name, config in jobs.items()}
+        except (InputError, KeyError, AttributeError):  # Each result holds its own config too.
+            say(f"{folder / results.PLAN} can't be read, so jobs that never ran are not listed.")
     if (folder / results.RESULT).exists() or (folder / results.ERROR).exists():
         return {folder: {}}
     children = sorted(path for path in folder.iterdir() if path.is_dir() and not path.is_symlink())
@@ -135,6 +165,12 @@ def _read(folder: Path, name: str) -> Job:
     if not (folder / results.RESULT).exists():
         raise InputError("It has not finished.")
     result = results.read_result(folder)
+    subject = replace(  # Format 1 holds absolute paths.
+        result.subject,
+        checkpoint=without_paths(result.subject.checkpoint),
+        notes=[text_without_paths(note, result.config) for note in result.subject.notes],
+    )
+    result = replace(result, subject=subject, config=without_paths(result.config))
     return Job(folder, name, result, results.read_arrays(folder / results.EPISODES))
 
 

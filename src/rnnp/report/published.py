@@ -82,6 +82,8 @@ def published_accuracy(job: Job, tester: str | None = None) -> Number | None:
         **paper_settings(shots),
         **PARTS.get(job.tester, {}),
     }
+    if job.result.subject.left_out:
+        return None
     if any(key in settings and settings[key] not in values for key, values in required.items()):
         return None
     row = ACCURACIES.get(

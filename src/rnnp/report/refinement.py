@@ -57,11 +57,9 @@ def support_labels(study: Study) -> Iterator[Drawing]:
 
 def moving_prototypes(study: Study) -> Iterator[Drawing]:
     recorded = [job for job in study.jobs if (job.folder / results.EXAMPLE).exists()]
-    jobs, _ = _at_most_noise(study, recorded)
-    if not jobs:
+    job = next((job for job in _at_most_noise(study, recorded)[0] if job.example), None)
+    if job is None or (example := job.example) is None:
         return
-    job = jobs[0]
-    example = results.read_arrays(job.folder / results.EXAMPLE)
     given, truth = example["given"], example["truth"]
     support, paths, targets = project(example["support"], truth, example["prototypes"])
     colours = np.array([plotting.nth_style(index)["color"] for index in range(paths.shape[1])])

@@ -5,10 +5,9 @@ and the weights, and an episode spec). Jobs under one condition have equal finge
 the very same episodes.
 """
 
-import os
+import posixpath
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from rnnp.errors import is_number
@@ -16,7 +15,7 @@ from rnnp.report.jobs import BASELINE, EPISODE_KEYS, Failure, Job
 from rnnp.report.statistics import holm, paired_p_value
 
 NAMED_SETUP = ("data", "split", "backbone", "model", "checkpoint")
-SETUP = (*NAMED_SETUP, "image_size", "features", "weights_id", "data_id")
+MADE_BY = ("precision", "features", "weights_id", "data_id", "features_id")
 PHRASES = {
     "ways": "{}-way",
     "shots": "{}-shot",
@@ -41,7 +40,10 @@ class Study:
         self.swept = _swept(planned, "tester")
         self.setting_keys = unique(key for keys in self.swept.values() for key in keys)
 
-        self.setup_keys = self._telling(SETUP, [])
+        backbone = unique(
+            key for job in jobs for key in job.settings if key.startswith("backbone.")
+        )
+        self.setup_keys = self._telling([*NAMED_SETUP, "image_size", *backbone, *MADE_BY], [])
         self.episode_keys = _varied(planned, EPISODE_KEYS)
         self.episode_keys += unique(k for ks in _swept(planned, "corruption").values() for k in ks)
         self.episode_keys += self._telling(["episodes_id"], self.condition_keys)
@@ -73,10 +75,10 @@ class Study:
         value = self.value(job, key)
         if key == "noise" and job.result.uses_given_labels:
             return "as given"
-        if key == "checkpoint" and value and Path(value).is_absolute():
-            paths = [Path(other.settings[key] or "") for other in self.jobs]
-            shared = os.path.commonpath([path.parent for path in paths if path.is_absolute()])
-            return str(Path(value).relative_to(shared))
+        if key == "checkpoint" and "/" in (value or ""):
+            paths = [str(other.settings[key]) for other in self.jobs]
+            folders = [posixpath.dirname(path) for path in paths if "/" in path]
+            return value.removeprefix(posixpath.commonpath(folders) + "/")
         return show(key, value)
 
     def label(self, job: Job, keys: Sequence[str]) -> str:

@@ -54,16 +54,17 @@ def job_records(studies: list[Study], jobs: list[Job], failures: list[Failure]) 
     everything: list[Job | Failure] = [*jobs, *failures]
     keys = unique(key for job in everything for key in job.settings if key != "run")
     keys.sort(key=lambda key: key.endswith("_id"))
+    provenance = unique(key for job in jobs for key in job.provenance)
     rows = []
     for job in everything:
         row = {"job": job.name, "experiment": job.config.get("experiment"), **job.settings}
         if isinstance(job, Job):
-            row |= {"status": "finished", "p_holm": p_values.get(job)}
+            row |= {"status": "finished", "p_holm": p_values.get(job), **job.provenance}
             row |= {metric: getattr(job.result, metric) for metric in METRICS}
         else:
-            row |= {"status": "failed", "error": job.message}
+            row |= {"status": "failed", "error": job.shared_message}
         rows.append(row)
-    header = ["job", "status", "experiment", *keys, *METRICS, "p_holm", "error"]
+    header = ["job", "status", "experiment", *keys, *METRICS, "p_holm", *provenance, "error"]
     return [header, *([row.get(key) for key in header] for row in rows)]
 
 
@@ -161,7 +162,7 @@ def _settings(study: Study) -> Table:
 
 def _failures(study: Study) -> Table:
     rows: list[list[Cell]] = [
-        [failure.name, captions.failure_settings(study, failure), failure.message]
+        [failure.name, captions.failure_settings(study, failure), failure.shared_message]
         for failure in study.failures
     ]
     return Table("failed", "Failed jobs", ["job", "settings", "error"], rows, labels=3)

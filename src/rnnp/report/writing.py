@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,9 @@ def write_report(folders: StrPath | Sequence[StrPath], output: StrPath) -> Repor
 def _replace_report(output: Path, files: dict[str, bytes]) -> None:
     """Leave nothing of an earlier report, and touch nothing else."""
     manifest = output / MANIFEST
-    earlier = read_versioned_json(manifest, FORMAT)["files"] if manifest.exists() else []
+    earlier = []
+    with suppress(InputError, KeyError):  # With none, or a damaged one, no file is known as ours.
+        earlier = read_versioned_json(manifest, FORMAT)["files"]
     is_a_run = any((output / name).exists() for name in (results.PLAN, results.RESULT))
     for name in files:
         if (output / name).exists() and not (name in earlier or is_a_run):

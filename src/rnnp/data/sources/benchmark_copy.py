@@ -1,6 +1,7 @@
 """`data=mini_imagenet` and `data=tiered_imagenet`: finding a whole copy, in any layout."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,6 +70,9 @@ class BenchmarkCopy(DataSource):
         if found := self._find(split):
             return found
         raise self._missing(f"{split} split of {self.benchmark.title}")
+
+    def class_ids(self, split: str) -> Sequence[str]:
+        return self.benchmark.classes[split]
 
     def notes(self, split: str, store: ImageStore) -> list[str]:
         notes = super().notes(split, store)

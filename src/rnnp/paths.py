@@ -1,0 +1,62 @@
+"""Keeping absolute paths, and so the user's name, out of the files that people share."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+from typing import Any
+
+ELIDED = ".../"  # Stands for the folders that were left out.
+# The folders of a path in a sentence. Only those with no spaces can be told from its words.
+FOLDERS = re.compile(r"""(?<![^\s'"(=\[])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+""")
+
+
+def without_paths(settings: Any) -> Any:
+    """Each absolute path becomes one from the working folder, or else `.../NAME`."""
+    if isinstance(settings, Mapping):
+        return {key: without_paths(value) for key, value in settings.items()}
+    if isinstance(settings, list | tuple):
+        return type(settings)(map(without_paths, settings))
+    return _shortened(path) if (path := absolute_path(settings)) else settings
+
+
+def text_without_paths(text: str, settings: Any = ()) -> str:
+    """The same for a sentence, which may speak of the paths in `settings`."""
+    for path in sorted(_paths_in(settings), key=len, reverse=True):
+        text = _replace(text, path, without_paths(path))
+    for folder, short in (_working_folder(), ""), (Path.home(), ELIDED):
+        if folder and folder.name:
+            text = _replace(text, f"{folder}{os.sep}", short)
+    return FOLDERS.sub(ELIDED, text)
+
+
+def absolute_path(value: Any) -> PurePath | None:
+    """Of any system, since a result may come from another."""
+    kinds = (PurePosixPath, PureWindowsPath) if isinstance(value, str) else ()
+    return next((path for kind in kinds if (path := kind(value)).is_absolute() and path.name), None)
+
+
+def _shortened(path: PurePath) -> str:
+    if (here := _working_folder()) and path.is_relative_to(here):
+        return path.relative_to(here).as_posix()
+    # Every run's checkpoints have the same names, so its folder says which is meant.
+    kept = path.parts[1:][-2 if path.name in ("best.ckpt", "last.ckpt") else -1 :]
+    return ELIDED + "/".join(part for part in kept if part != Path.home().name)
+
+
+def _working_folder() -> Path | None:
+    """Unless paths from it would pass through the user's own."""
+    here = Path.cwd()
+    return None if here in Path.home().parents else here
+
+
+def _replace(text: str, path: str, short: str) -> str:
+    return re.sub(rf"(?<![\w.]){re.escape(path)}", lambda _: short, text)
+
+
+def _paths_in(settings: Any) -> Iterator[str]:
+    if isinstance(settings, Mapping | list | tuple):
+        for value in settings.values() if isinstance(settings, Mapping) else settings:
+            yield from _paths_in(value)
+    elif absolute_path(settings):
+        yield settings

@@ -1,0 +1,37 @@
+"""Seeding the global generators, and naming what a run computed with."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+
+import numpy as np
+import torch
+
+
+def seed_generators(seed: int) -> None:
+    """PyTorch's, NumPy's and Python's: a user's part may draw from any."""
+    torch.manual_seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    random.seed(seed)
+
+
+@contextmanager
+def generators_kept() -> Iterator[None]:
+    """Leave the caller's random numbers as they would have been."""
+    of_numpy, of_python = np.random.get_state(), random.getstate()  # noqa: NPY002
+    in_use = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    try:
+        with torch.random.fork_rng(in_use):
+            yield
+    finally:
+        np.random.set_state(of_numpy)  # noqa: NPY002
+        random.setstate(of_python)
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+def package_version() -> str:
+    return version("rnnp")

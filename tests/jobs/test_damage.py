@@ -1,0 +1,81 @@
+"""A damaged file gives no number, and stops no more than it must."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from report_support import grid, write_sweep
+from rnnp.report import refinement, write_report
+from rnnp.report.jobs import read_jobs
+from rnnp.report.study import split_into_studies
+from rnnp.results import read_result
+from support import FEW, read_json, rnnp
+
+pytestmark = pytest.mark.usefixtures("here", "no_figures")
+
+
+@pytest.fixture
+def run(birds_run):
+    return Path(shutil.copytree(birds_run, "outputs/run"))
+
+
+def zero_the_middle(path):
+    content = bytearray(path.read_bytes())
+    start, count = len(content) // 2, min(65536, len(content) // 8)
+    content[start : start + count] = bytes(count)
+    path.write_bytes(content)
+
+
+def test_a_damaged_checkpoint_is_refused(run, capsys):
+    zero_the_middle(run / "best.ckpt")
+    for words in ("test", f"checkpoint={run}", *FEW), ("train", f"resume={run}"):
+        assert rnnp(*words) == 1
+        assert "best.ckpt is damaged" in capsys.readouterr().err
+
+
+def test_a_failed_resume_leaves_a_finished_run_as_it_was(run, capsys):
+    zero_the_middle(run / "last.ckpt")
+    before = {path: path.read_bytes() for path in run.glob("*.json")}
+    assert rnnp("train", f"resume={run}", "trainer.max_epochs=3") == 1
+    assert "last.ckpt is damaged" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in run.glob("*.json")} == before
+
+
+def test_a_damaged_run_json_blocks_nothing_and_is_written_again(run, capsys):
+    broken = Path(shutil.copytree(run, "outputs/broken"))
+    for path in run / "run.json", broken / "run.json", broken / "best.ckpt":
+        path.write_text("{")
+    assert rnnp("test", *FEW, "hydra.run.dir=tested") == 0
+    assert "passes over" in capsys.readouterr().err
+    assert read_result("tested").subject.checkpoint == "outputs/run/best.ckpt"
+    assert rnnp("train", f"resume={run}") == 0
+    assert read_json(run / "run.json")["training"]["epochs"] == 1
+
+
+def test_resume_redoes_the_jobs_with_damaged_files(tested_sweep):
+    sweep = Path(shutil.copytree(tested_sweep, "sweep", ignore=shutil.ignore_patterns("wandb")))
+    damaged = [sweep / name for name in ("0/result.json", "1/episodes.npz", "3/example.npz")]
+    for path in damaged:
+        zero_the_middle(path)
+    assert rnnp("test", "resume=sweep", "wandb.mode=disabled") == 0
+    for job in "0123":
+        then, now = (read_result(folder / job) for folder in (tested_sweep, sweep))
+        assert now.accuracy == then.accuracy
+        assert (now.config["wandb"]["mode"] == "offline") == (job == "2")
+    plan = (sweep / "plan.json").read_bytes()
+    assert rnnp("test", "resume=sweep", "wandb.mode=disabled", "workers=3") == 0
+    assert (sweep / "plan.json").read_bytes() == plan
+
+
+def test_a_report_goes_on_past_a_damaged_plan_or_example(capsys):
+    sweep = write_sweep(Path("sweep"), grid(shots=[5, 10], noise=[0.4]))
+    for name in "plan.json", "0/example.npz", ".rnnp-report.json":
+        (sweep / name).write_text("{")
+    assert len(write_report(sweep, sweep).studies[0].jobs) == 2
+    (study,) = split_into_studies(*read_jobs(sweep))
+    (drawing,) = refinement.moving_prototypes(study)
+    assert "10-shot" in drawing.caption
+    said = capsys.readouterr().err
+    assert "plan.json" in said
+    assert "example.npz" in said
