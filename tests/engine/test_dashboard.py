@@ -1,12 +1,12 @@
 import json
 import os
+import sys
 from types import SimpleNamespace
 
 import pytest
 import wandb
 import wandb_workspaces.reports.v2 as wr
 from wandb.sdk.lib.service.service_connection import WandbApiFailedError
-from wandb_workspaces.workspaces import _api
 
 from rnnp.cli import reporting
 from rnnp.engine.dashboard import build_workspace
@@ -15,6 +15,15 @@ from rnnp.errors import InputError
 from support import read_wandb_run, rnnp
 
 PANELS = [panel for section in build_workspace("", "rnnp").sections for panel in section.panels]
+
+
+def replace_in_workspaces(monkeypatch, name, function):
+    """Its releases keep this function in different modules."""
+    modules = [m for key, m in sys.modules.items() if key.startswith("wandb_workspaces.workspaces")]
+    homes = [module for module in modules if name in vars(module)]
+    assert homes
+    for module in homes:
+        monkeypatch.setattr(module, name, function)
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +43,8 @@ def service(monkeypatch):
 
     monkeypatch.setattr(wandb, "login", lambda prompt: True)
     monkeypatch.setattr(wandb, "Api", lambda: SimpleNamespace(default_entity="own"))
-    monkeypatch.setattr(_api, "get_app_url", lambda api: "https://wandb.invalid")
-    monkeypatch.setattr(_api, "upsert_view2", save)
+    replace_in_workspaces(monkeypatch, "get_app_url", lambda api: "https://wandb.invalid")
+    replace_in_workspaces(monkeypatch, "upsert_view2", save)
     return views
 
 
@@ -124,6 +133,6 @@ def test_a_refusal_by_the_service_is_one_message(service, monkeypatch, kind):
     def refuse(view):
         raise kind("project not found")
 
-    monkeypatch.setattr(_api, "upsert_view2", refuse)
+    replace_in_workspaces(monkeypatch, "upsert_view2", refuse)
     with pytest.raises(InputError, match="project not found"):
         reporting.dashboard()
