@@ -1,8 +1,11 @@
 """Checked labels, groups, familiarity, and doing the supports' work once."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GroupKFold, cross_val_score
 from torch.utils.flop_counter import FlopCounterMode
 
 from rnnp import FewShotClassifier
@@ -28,7 +31,7 @@ def test_a_checked_label_is_never_doubted(tester):
     assert model.label_quality_[15] < np.median(model.label_quality_)
 
 
-@pytest.mark.parametrize("tester", TESTERS[1:])
+@pytest.mark.parametrize("tester", TESTERS)
 def test_checked_labels_teach_a_rare_look(tester):
     support, looks, query, target = split(classes=5, shots=15, dim=128)
     kept = (looks < 4) | (np.arange(75) % 15 < 3)
@@ -55,10 +58,17 @@ def test_a_group_counts_as_one(tester):
 def test_a_group_with_two_labels_has_one_of_them_flagged():
     support, labels, *_ = split()
     rows = np.r_[np.arange(40), 0, 0, 12]
-    given = np.r_[labels, 3, 3, 2]
+    given = np.r_[labels, 3, 3, 0]
     model = FewShotClassifier().fit(support[rows], given, groups=rows)
     assert model.flagged_.nonzero()[0].tolist() == [40, 41, 42]
     assert model.suggested_labels_.tolist() == labels[rows].tolist()
+
+
+def test_a_splitters_groups_are_not_taken_for_bursts():
+    support, labels, *_ = split()
+    routed = {"cv": GroupKFold(2), "params": {"groups": np.arange(40) % 2}}
+    with config_context(enable_metadata_routing=True):
+        assert cross_val_score(FewShotClassifier("nnp"), support, labels, **routed).min() > 0.9
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -85,6 +95,7 @@ def test_merging_loses_no_class_and_overrules_no_checked_label(seed):
         ({"groups": [1, 2]}, "for each of the 40"),
         ({"groups": [1.0] * 39 + [np.nan]}, "number of its own"),
         ({"groups": ["a"] * 39 + [None]}, "number of its own"),
+        ({"groups": pd.Series(["a"] * 39 + [None], dtype="string")}, "number of its own"),
     ],
 )
 def test_bad_masks_and_groups(arguments, message):
@@ -93,21 +104,23 @@ def test_bad_masks_and_groups(arguments, message):
 
 
 @pytest.mark.parametrize("tester", ["sieve", "nnp", "ridge"])
-@pytest.mark.parametrize("copies", [1, 3])
+@pytest.mark.parametrize("copies", [1, 5])
 def test_familiarity_tells_strangers_from_members(tester, copies):
     support, labels, query, target = split(classes=10, queries=60, noise=1.3)
     rows = np.tile(np.arange(50), copies)
+    shots = support[rows] + np.random.default_rng(0).normal(0, 0.3, (len(rows), 64)).astype("f4")
     labels[:50:5] = (labels[:50:5] + 1) % 5
-    familiarity = FewShotClassifier(tester).fit(support[rows], labels[rows]).familiarity(query)
+    familiarity = FewShotClassifier(tester).fit(shots, labels[rows]).familiarity(query)
     assert roc_auc_score(target < 5, familiarity) > 0.97
     assert (familiarity[target < 5] < 0.5).mean() < 0.1
     assert np.median(familiarity[target >= 5]) < 0.5
 
 
-def test_a_query_far_out_along_a_class_is_a_stranger():
-    support, labels, query, _ = split()
-    model = FewShotClassifier().fit(support, labels)
-    assert model.familiarity(10 * query).max() < 0.01
+def test_in_one_dimension_a_query_between_or_beyond_the_classes_is_a_stranger():
+    labels = np.arange(20) % 2
+    support = 10 + 40 * labels[:, None] + np.random.default_rng(0).normal(size=(20, 1))
+    familiarity = FewShotClassifier().fit(support, labels).familiarity([[10], [51], [30], [90]])
+    assert (familiarity > 0.5).tolist() == [True, True, False, False]
 
 
 @pytest.mark.parametrize("features", [np.eye(1), np.eye(3), np.zeros((3, 2))])

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -43,6 +43,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         suggested_labels_: Per example, its likeliest class if it is flagged, else its own label.
     """
 
+    # A splitter's groups, such as patients, need not be shots of one thing.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
     def __init__(
         self,
         tester: str | Callable[..., Tester] = DEFAULT_TESTER,
@@ -80,12 +83,12 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         require_size(len(given), len(classes))
         checked, groups = _as_mask(checked, len(given)), _as_groups(groups, len(given))
         offset = far_offset(support)
-        things = merge_groups(support - offset, given, checked, groups)
+        things = merge_groups(_within_range(support - offset), given, checked, groups)
         tester.check(len(classes), int(np.bincount(things.labels).max()))
 
         dtype = torch.from_numpy(support).dtype
         self.classes_, self.support_, self.given_ = classes, support, given
-        self.checked_, self.groups_, self.offset_ = checked, groups, offset
+        self.offset_ = offset
         self.tester_ = tester.to(dtype).eval()
         self.adapter_ = copy.deepcopy(self.adapter)
         if self.adapter_ is not None:
@@ -148,13 +151,16 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def _judge_labels(self, things: Things, chance: np.ndarray, likeliest: np.ndarray) -> None:
         rows, given = things.of_example, self.given_
         quality = chance[rows, given]
+        is_alone = (np.bincount(things.labels)[things.labels] == 1) & ~things.checked
+        is_alone = is_alone[rows] & (things.labels[rows] == given)
         if self.head_.support_quality is None:
-            # Such beliefs rank the classes, but are not chances that a threshold could cut.
-            self.flagged_ = quality < chance.max(1)[rows]
+            # Such beliefs rank the classes, but are not chances that a threshold could cut. For
+            # the only example of a class, they tell just whether it may vote for itself.
+            self.flagged_ = (quality < chance.max(1)[rows]) & ~is_alone
+            self.label_quality_ = np.where(is_alone, EVEN, quality)
         else:
             self.flagged_ = quality < EVEN
-        is_alone = (np.bincount(things.labels)[given] == 1) & ~things.checked[rows]
-        self.label_quality_ = np.where(is_alone, quality.clip(max=EVEN), quality)
+            self.label_quality_ = np.where(is_alone, quality.clip(max=EVEN), quality)
         self.suggested_labels_ = self.classes_[np.where(self.flagged_, likeliest[rows], given)]
 
     def _queries(self, X: ArrayLike) -> Tensor:
@@ -200,8 +206,19 @@ def _in_turns(answer: Callable[[Tensor], Tensor], query: Tensor) -> Tensor:
 
 def _require_numbers(values: Tensor) -> Tensor:
     if values.isnan().any():
-        raise InputError("The features are too large to compare: scale them down.")
+        raise InputError(
+            "The tester's answer is not a number: scale the features down, or if you set its "
+            "penalty or shrinkage, raise that."
+        )
     return values
+
+
+def _within_range(support: np.ndarray) -> np.ndarray:
+    """Testers square the features, which must then neither overflow nor vanish."""
+    largest, limit = float(np.abs(support).max()), float(np.finfo(support.dtype).max) ** 0.4
+    if largest and not 1 / limit < largest < limit:
+        raise InputError(f"Features of size {largest:.0e} can't be compared: scale them to near 1.")
+    return support
 
 
 def _with_quality(belief: Tensor, labels: Tensor, quality: Tensor) -> Tensor:
@@ -224,7 +241,7 @@ def _as_groups(groups: ArrayLike | None, examples: int) -> np.ndarray:
     """Numbered from 0, in the order in which they first appear."""
     names = np.arange(examples) if groups is None else np.asarray(_plain(groups))
     numbers: dict[Any, int] = {}
-    if names.shape != (examples,) or any(name is None or name != name for name in names):
+    if names.shape != (examples,) or not {"None", "nan", "<NA>", "NaT"}.isdisjoint(map(str, names)):
         raise InputError(
             f"`groups` needs a number for each of the {examples} examples: "
             "give one that stands alone a number of its own."

@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+LEAST_RELATIVE_SIZE = 0.05  # With a smaller penalty, float32 can't invert.
+
 
 class KernelRidge(NamedTuple):
     """`A = inverse(K + diag(penalty))`. It holds no targets, so it serves any."""
@@ -16,7 +18,10 @@ class KernelRidge(NamedTuple):
         """`kernel` is overwritten. The others are [..., supports, 1]; padding takes no part."""
         kernel.mul_(present).mul_(present.mT)
         kernel.diagonal(dim1=-2, dim2=-1).add_((penalty * present + 1 - present).squeeze(-1))
-        return cls(torch.cholesky_inverse(torch.linalg.cholesky_ex(kernel).L))
+        factor, failed = torch.linalg.cholesky_ex(kernel)
+        # NaN is caught where answers are read. Raising here would make a GPU wait for the host.
+        factor.diagonal(dim1=-2, dim2=-1).masked_fill_(failed[..., None] > 0, torch.nan)
+        return cls(torch.cholesky_inverse(factor))
 
     @property
     def precision(self) -> Tensor:
@@ -41,4 +46,4 @@ def balanced(penalty: float, labels: Tensor) -> Tensor:
     """[episodes, supports, 1]: `penalty * class size / mean size`, so all classes pull alike."""
     sizes = labels.sum(1, keepdim=True)
     relative = labels @ (sizes / sizes.mean(-1, keepdim=True)).mT
-    return penalty * relative.clamp_min(0.05)  # Any less, and float32 can't invert.
+    return penalty * relative.clamp_min(LEAST_RELATIVE_SIZE)

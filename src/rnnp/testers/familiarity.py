@@ -10,69 +10,79 @@ from typing import NamedTuple, Self
 from torch import Tensor
 
 from rnnp.nets.frame import directions
-from rnnp.nets.prototypes import TINY, squared_norms
+from rnnp.nets.prototypes import (
+    TINY,
+    held_out_distances,
+    squared_distances,
+    squared_norms,
+    weighted_means,
+)
 
 # These were chosen on validation classes.
 NEAREST_MEAN, NEAREST_MEMBER, ALL_MEANS = 0.65, 0.35, -0.3  # The mix.
 EVEN_ODDS, SLOPE = 1.85, 2.0  # The z-score at which the chance is a half, and the logit's slope.
-# Cosines miss a point that is merely far out. Its z-score rises by this for each span of the
-# members' lengths by which its own lies outside them.
-PER_SPAN = 3.0
-COPY = 0.1  # Of the usual gap to a class mean. A member any nearer is a near-copy, and ignored.
+# Cosines miss a point that is merely far out. The *reach* is the farthest that a member lies from
+# a class mean, times a margin; each further reach adds this much to a query's z-score.
+REACH_MARGIN, PER_REACH = 1.3, 3.0
+COPY = 0.25  # Of the usual gap between classmates. Members any nearer are near-copies.
 PRIOR = 1e-3  # The weight of all supports in every class, so that a lone member has others.
 WIDEST_GAP = 2
 
 
-class Scale(NamedTuple):
-    """The median of some values, and the root mean square by which the upper half exceeds it."""
-
-    usual: Tensor
-    deviation: Tensor
-
-    @classmethod
-    def of(cls, values: Tensor) -> Self:
-        usual = values.median()
-        deviation = (2 * (values - usual).clamp_min(0).square().mean()).sqrt()
-        # Few values can be close together by chance.
-        return cls(usual, deviation.hypot(usual / len(values)) + TINY)
-
-    def z_score(self, values: Tensor) -> Tensor:
-        return (values - self.usual) / self.deviation
-
-
 class Familiarity(NamedTuple):
-    means: Tensor  # [ways, dim]: directions, as are the members'.
-    members: Tensor  # [members, dim]: the supports that are believed to be of some class.
-    strangeness: Scale
-    shortest: Tensor
-    longest: Tensor
+    means: Tensor  # [ways, dim]
+    mean_directions: Tensor  # [ways, dim]
+    members: Tensor  # [members, dim]: the directions of the supports believed to be of some class.
+    usual: Tensor  # The members' median strangeness.
+    deviation: Tensor  # The root mean square by which the stranger half exceeds that.
+    reach: Tensor
 
     @classmethod
     def fit(cls, support: Tensor, belief: Tensor) -> Self:
         """Of [supports, dim], and their chances of being of each class, [supports, ways]."""
-        support, belief = support.double(), belief.double() + PRIOR / len(belief)
-        chance, points = belief.sum(-1), directions(support)
+        chance = belief.sum(-1)
         is_member = chance >= chance.median().clamp_max(0.5)
-        sums, members, own = belief.T @ points, points[is_member], belief[is_member]
+        support, belief = support[is_member].double(), belief[is_member].double()
+        belief += PRIOR / len(belief)
+        points = directions(support)
 
-        dots = members @ sums.T
-        others = squared_norms(sums) - own * (2 * dots - own)  # |sum without this member|^2
-        to_means = 1 - (dots - own) / others.clamp_min(TINY).sqrt()
-        to_members = (members @ members.T).neg_().add_(1).fill_diagonal_(WIDEST_GAP)
-        to_members.masked_fill_(to_members < COPY * to_means.amin(-1).median(), WIDEST_GAP)
-        scale = Scale.of(_strangeness(to_means, to_members))
-        return cls(directions(sums), members, scale, *support[is_member].norm(dim=-1).aminmax())
+        # A member held out beside its copies would make every real query look strange.
+        first = _is_first_of_its_copies(points, belief.argmax(-1))
+        held_out = _held_out_strangeness(points[first], belief[first])
+        usual = held_out.median()
+        deviation = (2 * (held_out - usual).clamp_min(0).square().mean()).sqrt()
+        deviation = deviation.hypot(usual / len(held_out)) + TINY  # Few can be close by chance.
+        farthest = held_out_distances(support[first], belief[first]).amin(-1).max().sqrt()
+        means = weighted_means(support, belief), directions(belief.T @ points)
+        return cls(*means, points, usual, deviation, REACH_MARGIN * farthest + TINY)
 
     def chance(self, query: Tensor) -> Tensor:
         """[queries], for [queries, dim]."""
-        points, lengths = directions(query.double()), query.double().norm(dim=-1)
-        strangeness = _strangeness(1 - points @ self.means.T, 1 - points @ self.members.T)
-        outside = (lengths - lengths.clamp(self.shortest, self.longest)).abs()
-        span = (1.1 * self.longest - self.shortest).clamp_min(TINY)  # Wider, as all may be equal.
-        z = self.strangeness.z_score(strangeness) + PER_SPAN * outside / span
+        points = directions(query.double())
+        gaps = (1 - points @ others.T for others in (self.mean_directions, self.members))
+        reaches = squared_distances(query.double(), self.means).amin(-1).sqrt() / self.reach
+        z = (_strangeness(*gaps) - self.usual) / self.deviation + PER_REACH * (reaches - 1).relu()
         return (SLOPE * (EVEN_ODDS - z)).sigmoid().to(query)
 
 
 def _strangeness(to_means: Tensor, to_members: Tensor) -> Tensor:
     nearest = NEAREST_MEAN * to_means.amin(-1) + NEAREST_MEMBER * to_members.amin(-1)
     return nearest + ALL_MEANS * to_means.mean(-1)
+
+
+def _held_out_strangeness(points: Tensor, belief: Tensor) -> Tensor:
+    sums = belief.T @ points
+    dots = points @ sums.T
+    others = squared_norms(sums) - belief * (2 * dots - belief)  # |sum without this point|^2
+    to_means = 1 - (dots - belief) / others.clamp_min(TINY).sqrt()
+    return _strangeness(to_means, _gaps(points).fill_diagonal_(WIDEST_GAP))
+
+
+def _is_first_of_its_copies(points: Tensor, classes: Tensor) -> Tensor:
+    gaps, earlier_classmates = _gaps(points), (classes[:, None] == classes).tril_(-1)
+    usual = gaps[earlier_classmates].nanmedian().nan_to_num()
+    return ~(earlier_classmates & (gaps < COPY * usual)).any(-1)
+
+
+def _gaps(points: Tensor) -> Tensor:
+    return (points @ points.T).neg_().add_(1)

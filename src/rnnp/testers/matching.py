@@ -18,5 +18,6 @@ class Matching(VotingTester):
         self.temperature = temperature
 
     def vote(self, task: Task, points: Tensor, barred: Tensor) -> Tensor:
-        scores = (cosines(points, task.support) / self.temperature).masked_fill(barred, -torch.inf)
+        scores = cosines(points, task.support) / self.temperature
+        scores = scores.masked_fill(barred, torch.finfo(scores.dtype).min)
         return (scores.softmax(-1) @ task.labels).clamp_min(1e-30).log()

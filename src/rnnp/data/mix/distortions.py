@@ -11,7 +11,7 @@ DISTORTED_SHARE = {"standard": 0.4, "any": 0.8, "human": 0.6, "one_shot": 0.8}
 TIGHTENING = (-0.5, 0.5)  # How far each point moves towards its class's mean.
 # The rest are shares of the distorted episodes, and leave `standard` ones out.
 NUISANCE_SHARE, NUISANCES, NUISANCE_SIZE = 0.5, (1, 16), (0.3, 1.3)
-FEW_DIMENSIONS_SHARE, FEW_DIMENSIONS, FEW_WAYS = 0.22, (1, 16), 12
+FEW_DIMENSIONS_SHARE, FEW_DIMENSIONS, FEW_WAYS = 0.22, (1, 16), 25
 # Of those in few dimensions: the classes lie along a line, or in a plane, among idle columns.
 LINE_SHARE, LINE_COLUMNS, LINE_GAP = 0.4, (1, 256), (2, 12)
 

@@ -13,7 +13,7 @@ KIN_SHARE = {"standard": 0.1, "any": 0.3, "human": 0.7, "one_shot": 0.3}  # Of l
 KIN_PULL = 15  # Times the kinship, against Gumbel noise.
 LOOKS_SHARE, MOST_LOOKS = 0.4, 6  # Of `any` episodes, in which a class joins several of the pool's.
 # How much of people's labelling an episode has. Clean ones teach that hard is not wrong.
-HUMAN_DOSES = (0, 0, 0.5, 1, 1, 1, 1)
+HUMAN_DOSES = (0, 0, 0.5, 1, 1, 1)
 CLOSED_SHARE = 0.5  # Of `human` episodes in which every image is of one of the classes.
 QUERY_SHARE = 0.15  # Of the images, kept from being supports of a `human` episode.
 

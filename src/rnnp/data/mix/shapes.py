@@ -13,12 +13,12 @@ import numpy as np
 # `standard` is the benchmarks' 5-way 5-shot. `human` has people's mistakes, or an imitation.
 FAMILIES = {"standard": 0.22, "any": 0.46, "human": 0.3, "one_shot": 0.02}
 NOISES = {
-    "clean": 0.3,
-    "permute": 0.11,
-    "symmetric": 0.12,
-    "paired": 0.14,
-    "outlier": 0.11,
-    "flip": 0.22,
+    "clean": 0.45,
+    "permute": 0.09,
+    "symmetric": 0.09,
+    "paired": 0.11,
+    "outlier": 0.08,
+    "flip": 0.18,
 }
 STANDARD_RATES = (0.2, 0.4, 0.4)
 RATES = (0.05, 0.6)
@@ -26,7 +26,9 @@ OUTVOTED_SHARE = 0.15  # Of noisy episodes in which wrong labels may outnumber t
 WAYS = {"any": (2, 50), "human": (3, 25), "one_shot": (2, 50)}
 SHOTS = {"any": (2, 50), "human": (5, 40), "one_shot": (1, 1)}
 MOST_SUPPORTS = 600
-UNEVEN_SHARE, UNEVENNESS = 0.3, (2, 25)  # The largest class over the smallest.
+UNEVEN_SHARE, UNEVENNESS = 0.25, (2, 25)  # The largest class over the smallest.
+# One class holds most supports, so the supports' mean is its own, and it seems to lack coherence.
+DOMINANT_SHARE, DOMINANT_SHOTS, DOMINANCE, DOMINANT_WAYS = 0.15, (20, 50), (6, 25), (2, 8)
 BURST_SHARE, BURST_COPIES = 0.12, (2, 20)
 
 
@@ -51,7 +53,12 @@ def draw_shape(rng: np.random.Generator, most_ways: int, most_shots: int) -> Sha
         return Shape(family, np.full(min(5, most_ways), min(5, most_shots)), 0)
     ways = min(log_uniform(rng, *WAYS[family]), most_ways)
     shots, relative = log_uniform(rng, *SHOTS[family]), np.ones(ways)
-    if rng.random() < UNEVEN_SHARE:
+    balance = rng.random()
+    if balance < DOMINANT_SHARE and shots > 1:
+        ways = min(log_uniform(rng, *DOMINANT_WAYS), most_ways)
+        shots, relative = log_uniform(rng, *DOMINANT_SHOTS), np.full(ways, 1.0)
+        relative[1:] = rng.uniform(0.7, 1.3, ways - 1) / log_uniform(rng, *DOMINANCE)
+    elif balance > 1 - UNEVEN_SHARE:
         smallness = rng.beta(0.5, 0.5, ways)
         relative = float(log_uniform(rng, *UNEVENNESS)) ** (smallness.min() - smallness)
         shots = min(2 * shots, SHOTS[family][1])

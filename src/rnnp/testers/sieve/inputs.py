@@ -17,6 +17,10 @@ LARGEST_TRAINED = 50  # Ways and shots. Counts above this look like it to the ne
 RIDGE_SCALE = 4  # A ridge's scores lie between 0 and 1.
 SHRINKAGE = 0.5  # Members of similarity zero that every class has, so that an empty one has a mean.
 FARTHEST = -8  # The floor of `closeness`.
+NEAR_ZERO = 0.05  # Added to what may be zero, before a logarithm or a division.
+LEAST_CONTRAST = 0.03  # That of about a thousand dimensions. Any less looks the same.
+LONGEST = 3  # The ceiling of `log_lengths`.
+USUAL_LOG_COUNT, USUAL_LOG_CONTRAST = 1.5, -2  # Subtracted, so that usual inputs are near zero.
 
 
 class Labels(NamedTuple):
@@ -64,12 +68,13 @@ class SupportInputs(NamedTuple):
         anchors, shots = similarities.anchors, labels.sizes.mean(-1, keepdim=True)
         return cls(
             lengths=log_lengths(anchors.lengths),
-            contrast=anchors.contrast.clamp_min(0.03).log().flatten(2).mT + 2,
+            contrast=anchors.contrast.clamp_min(LEAST_CONTRAST).log().flatten(2).mT
+            - USUAL_LOG_CONTRAST,
             ways=log_count(torch.full_like(shots, labels.sizes.shape[-1])),
             shots=log_count(shots),
             unevenness=(labels.sizes.std(-1, keepdim=True, correction=0) / shots).clamp_max(1),
             spacing=anchors.spacing.log() / 2,
-            isolation=(similarities.nearest / anchors.spacing + 0.05).log(),
+            isolation=(similarities.nearest / anchors.spacing + NEAR_ZERO).log(),
             copies=similarities.copies.clamp_max(LARGEST_TRAINED).log1p(),
             novelty=-torch.cat([ridge.precision for ridge in similarities.ridges], -1).log(),
             classmates=log_count(labels.given @ labels.sizes.mT),
@@ -111,7 +116,7 @@ class CellInputs(NamedTuple):
         pull = similarities.between @ weights
         similarity = pull / (others + SHRINKAGE)
         ties = (weights * pull).sum(2, keepdim=True) - 2 * weights * pull
-        own, mass = similarities.own[:, :1], others + 0.05
+        own, mass = similarities.own[:, :1], others + NEAR_ZERO
         mean_length = (ties[:, :1] + _over_others(weights.square() * own)) / mass
         distances = own + (mean_length - 2 * pull[:, :1]) / mass
 
@@ -171,12 +176,12 @@ def closeness(distances: Tensor, anchors: Anchors) -> Tensor:
 
 
 def log_lengths(lengths: Lengths) -> Tensor:
-    """[episodes, points, 2]: log(squared length + 0.05) from zero and from the mean, at most 3."""
-    return (torch.cat(lengths, -1) + 0.05).log().clamp_max(3)
+    """[episodes, points, 2]: log(squared length), from zero and from the supports' mean."""
+    return (torch.cat(lengths, -1) + NEAR_ZERO).log().clamp_max(LONGEST)
 
 
 def log_count(count: Tensor) -> Tensor:
-    return count.clamp_max(LARGEST_TRAINED).log1p() - 1.5
+    return count.clamp_max(LARGEST_TRAINED).log1p() - USUAL_LOG_COUNT
 
 
 def _over_others(per_support: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, relu
 
+from rnnp.nets.prototypes import TINY
 from rnnp.testers.sieve.inputs import (
     RIDGE_SCALE,
     Labels,
@@ -30,6 +31,9 @@ from rnnp.testers.sieve.similarities import (
 # The most and the least that a support counts for its label, however it is doubted.
 LABEL_WEIGHT, LEAST_WEIGHT = 0.2, 1e-4
 SHARPNESS = 0.2, 3.2  # The range of the factor on a query's logits.
+LEAST_TARGET = 0.5  # The factor on a belief as a ridge's target lies between this and 1 more.
+SHORTEST = 0.1  # Added to p_c . p_c, which is near zero for a class at the supports' mean.
+FLOOR_START = -2  # The logit of the floor under the chances, before any training.
 
 
 class Classes(NamedTuple):
@@ -58,7 +62,7 @@ class QueryScores(NamedTuple):
 
     dot: Tensor  # Per view: q . p_c
     nearness: Tensor  # Per view: q . p_c - p_c . p_c / 2, which ranks as distance does.
-    cosine: Tensor  # Per view: q . p_c / sqrt(p_c . p_c + 0.1)
+    cosine: Tensor  # Per view: q . p_c / sqrt(p_c . p_c + SHORTEST)
     closeness: Tensor  # `closeness` to p_c.
     vote: Tensor  # Per ridge: its score, minus the mean over the classes.
 
@@ -71,7 +75,7 @@ class QueryScores(NamedTuple):
         return cls(
             dot=dot,
             nearness=nearness,
-            cosine=dot * (classes.length + 0.1).rsqrt(),
+            cosine=dot * (classes.length + SHORTEST).rsqrt(),
             closeness=closeness(own - 2 * nearness[:, :1], classes.anchors),
             vote=vote - vote.mean(-1, keepdim=True),
         )
@@ -103,9 +107,10 @@ class QueryScorer(nn.Module):
             self.weights(state).sigmoid().split(1, -1)
         )
         weights = belief * by_belief + labels.given * (LABEL_WEIGHT * by_label + LEAST_WEIGHT)
-        mass = weights.sum(1, keepdim=True).clamp_min(1e-6)
+        mass = weights.sum(1, keepdim=True).clamp_min(TINY)
         weights = (weights / mass).unsqueeze(1)
-        targets = belief * (0.5 + ridge_by_belief) + labels.given * LABEL_WEIGHT * ridge_by_label
+        targets = belief * (LEAST_TARGET + ridge_by_belief)
+        targets = targets + labels.given * LABEL_WEIGHT * ridge_by_label
 
         coherence = (weights * (similarities.between @ weights)).sum(2)
         length = (coherence + (weights.square() * similarities.own).sum(2)).clamp_min(0)
@@ -137,7 +142,7 @@ class QueryScorer(nn.Module):
         sharpness, floor = self.confidence(hidden).mT.split(1, 1)
         low, high = SHARPNESS
         sharpened = (logits * (low + (high - low) * sharpness.sigmoid())).log_softmax(1)
-        floor = logsigmoid(floor - 2) - math.log(logits.shape[1])
+        floor = logsigmoid(floor + FLOOR_START) - math.log(logits.shape[1])
         return sharpened.logaddexp(floor).mT.to(query)
 
 
