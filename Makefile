@@ -13,7 +13,7 @@ run: $(INSTALLED)
 		noise=0,0.2,0.4 tester=nnp,rnnp,sieve -m
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

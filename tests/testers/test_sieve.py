@@ -1,5 +1,6 @@
 """What the shipped Sieve does, and its parts against naive loops."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -136,7 +137,7 @@ def test_training_learns_to_find_wrong_labels():
     def mistakes():
         return (network(task).beliefs[-1].argmax(-1) != drawn.truth).float().mean()
 
-    before = mistakes()
+    before, untrained = mistakes(), copy.deepcopy(network)
     with torch.enable_grad():
         for number in range(60):
             batch = mix[number]
@@ -145,5 +146,5 @@ def test_training_learns_to_find_wrong_labels():
             sieve_loss(network, seen, batch.truth, batch.target, support_weight=0.5)[0].backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
             optimiser.step()
-    assert all(weights.grad.abs().sum() > 0 for weights in network.parameters())
+    assert not any(map(torch.equal, network.parameters(), untrained.parameters()))
     assert mistakes() < 0.6 * before
