@@ -69,6 +69,7 @@ DEPTHS = [255, 1023, 4095, 16383, 65535]
     [
         *(("PNG", (GREY * (full / 255)).round().astype("u2")) for full in DEPTHS),
         ("TIFF", GREY.astype("u2") + 7424),  # A thermal camera's counts.
+        ("TIFF", GREY.astype("u2") + 29315),  # Hundredths of a kelvin.
         ("TIFF", GREY.astype("i4") * 9000 - 10**6),
         ("TIFF", GREY.astype("f4") / 255),
         ("TIFF", GREY.astype("f4") / 10 + 280),  # Kelvin.
@@ -112,6 +113,22 @@ def test_a_colour_picture_is_the_same_at_any_depth(full):
     opaque = np.dstack([values, np.full(values.shape[:2], 65535)])
     for content in deep_png(values), deep_png(opaque), deep_tiff(values), deep_tiff(values, True):
         assert differs_by(io.BytesIO(content), NOISE) == 0
+
+
+@pytest.mark.parametrize(("low", "high"), [(180, 230), (0, 60), (0, 15), (126, 130), (126, 127)])
+def test_a_pale_dark_or_flat_photo_keeps_its_tones(low, high):
+    exact = low + NOISE / 255 * (high - low)
+    tones = exact.round()
+    deep = [tones, tones * 257, tones * 256]
+    if high > 64 and high - low > 3:  # Else it is like a camera's 14 bits, or a thermal image.
+        deep.append(exact * 257)
+    for values in deep:
+        assert differs_by(io.BytesIO(deep_png(values.round())), tones) == 0
+        grey = Image.fromarray(values[..., 0].round().astype("u2"))
+        assert differs_by(saved(grey, "PNG"), tones[..., :1]) == 0
+    for values in [tones, exact] if high - low > 3 else [tones]:
+        grey = Image.fromarray((values[..., 0] / 255).astype("f4"))
+        assert differs_by(saved(grey, "TIFF"), tones[..., :1]) == 0
 
 
 @pytest.mark.parametrize(("dead", "tone"), [(np.nan, 0), (-9999, 0), (65535, 255), (np.inf, 255)])

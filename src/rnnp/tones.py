@@ -5,7 +5,10 @@ from PIL import Image, ImageChops, ImageStat
 
 # Floats up to 1, then 8, 10, 12, 14 and 16 bits. Cameras put all of these in 16-bit files.
 FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)
-NARROW = 1 / 4  # Values that span less of their scale are measurements, such as temperatures.
+PHOTO_SCALES = (1, 65535)  # Those that editors save in, however pale or dark the photo.
+# Values that span less of their scale are measurements, such as temperatures.
+NARROW, NARROW_FOR_A_PHOTO = 1 / 4, 3 / 255
+EIGHT_BIT_STEPS = (1 / 255, 1, 257, 256)  # What programs multiply by to save 8 bits as more.
 OUTLIERS = 0.1  # Percent at each end, such as a sensor's dead pixels.
 MOST_SAMPLES = 10**6
 NEARLY_WHITE = 230
@@ -32,16 +35,24 @@ def _black_and_white(values: np.ndarray) -> tuple[float, float]:
     values = values[np.isfinite(values)]
     if not values.size:
         return 0, 1
-    samples = values[:: values.size // MOST_SAMPLES | 1]
+    samples = values[:: values.size // MOST_SAMPLES | 1].astype(np.float64)
+    if step := next((step for step in EIGHT_BIT_STEPS if _is_8_bit(samples / step)), None):
+        return 0, 255 * step
     low, high = np.percentile(samples, [OUTLIERS, 100 - OUTLIERS]).tolist()
     if low == high:  # The outliers are the picture.
         low, high = float(values.min()), float(values.max())
     scale = next((scale for scale in FULL_SCALES if high <= scale), None)
     if low == high:
         return 0, scale or high
-    if scale and low >= 0 and high - low >= NARROW * scale:
+    narrow = NARROW_FOR_A_PHOTO if scale in PHOTO_SCALES else NARROW
+    if scale and low >= 0 and high - low >= narrow * scale:
         return 0, scale
     return low, high
+
+
+def _is_8_bit(tones: np.ndarray) -> bool:
+    whole = tones.round()
+    return bool(whole.min() >= 0 and 0 < whole.max() <= 255 and abs(tones - whole).max() < 1e-3)
 
 
 def _backdrop(photo: Image.Image) -> str:

@@ -4,13 +4,15 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 from report_support import grid, write_sweep
+from rnnp.files import write_json
 from rnnp.report import refinement, write_report
 from rnnp.report.jobs import read_jobs
 from rnnp.report.study import split_into_studies
 from rnnp.results import read_result
-from support import FEW, read_json, rnnp
+from support import FEW, read_json, rnnp, same_weights
 
 pytestmark = pytest.mark.usefixtures("here", "no_figures")
 
@@ -40,6 +42,37 @@ def test_a_failed_resume_leaves_a_finished_run_as_it_was(run, capsys):
     assert rnnp("train", f"resume={run}", "trainer.max_epochs=3") == 1
     assert "last.ckpt is damaged" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in run.glob("*.json")} == before
+
+
+@pytest.mark.parametrize(("lost", "init"), [("last.ckpt", "run."), ("best.ckpt", "run/last.ckpt.")])
+def test_a_sound_checkpoint_outlives_the_other(lost, init, run, capsys):
+    kept = {path: path.read_bytes() for path in run.glob("*.ckpt") if path.name != lost}
+    for harm, fault in (zero_the_middle, "damaged"), (Path.unlink, "missing"):
+        harm(run / lost)
+        assert rnnp("train", f"resume={run}", "trainer.max_epochs=2") == 1
+        said = capsys.readouterr().err
+        assert f"{lost} is {fault}" in said
+        assert "delete" not in said
+        assert said.partition("init=")[2].split()[0].endswith(init)
+    assert {path: path.read_bytes() for path in run.glob("*.ckpt")} == kept
+
+
+def test_a_run_with_no_checkpoint_is_trained_again(run, birds_run):
+    for path in [*run.glob("*.ckpt")]:
+        path.unlink()
+    assert rnnp("train", f"resume={run}") == 0
+    assert same_weights(run, birds_run)
+
+
+def test_auto_passes_over_a_run_that_diverged(run, capsys):
+    diverged = Path(shutil.copytree(run, "outputs/diverged"))
+    content = torch.load(run / "best.ckpt")
+    next(iter(content["state_dict"].values())).fill_(torch.nan)
+    torch.save(content, diverged / "best.ckpt")
+    write_json(diverged / "run.json", read_json(run / "run.json") | {"finished": "9999"})
+    assert rnnp("test", *FEW, "hydra.run.dir=tested") == 0
+    assert "passes over" in capsys.readouterr().err
+    assert read_result("tested").subject.checkpoint == "outputs/run/best.ckpt"
 
 
 def test_a_damaged_run_json_blocks_nothing_and_is_written_again(run, capsys):

@@ -56,8 +56,11 @@ def test_other_features_are_another_setup_and_results_say_how_they_came_about(bi
     assert bgr["device"] == bgr["training.device"] is not None
 
 
-def test_a_training_that_diverges_fails_and_keeps_no_checkpoint(birds, capsys):
+@pytest.mark.parametrize("model", ["protonet", "tranfs"])
+def test_a_training_that_diverges_fails_and_keeps_no_checkpoint(model, birds, birds_run, capsys):
     words = f"data.path={birds}", "model.optimizer.rate=1e8", "hydra.run.dir=run"
+    if model == "tranfs":
+        words += "model=tranfs", f"init={birds_run}", "model.batch_size=2", "model.noises=[0]"
     assert rnnp("train", *ON_BIRDS, *words) == 1
     assert "lower model.optimizer.rate" in capsys.readouterr().err
     assert not [*Path("run").glob("*.ckpt"), *Path("run").glob("run.json")]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,7 @@ class Checkpoints:
         """`same_anywhere` says of a data set's name whether it is a benchmark's."""
         self._same_anywhere = same_anywhere
         self._metadata_by_path: dict[Path, Metadata] = {}
+        self._has_diverged = cache(_has_diverged)
 
     def resolve(self, setting: str, named: Named) -> tuple[str, Metadata]:
         """The `checkpoint` for the job's config, which is `bundled` or a file, and its metadata."""
@@ -68,7 +69,7 @@ class Checkpoints:
 
     def _automatic(self, named: Named) -> tuple[str, Metadata]:
         for folder, metadata in self._finished_runs:
-            if named.matches(metadata, self._same_anywhere):
+            if named.matches(metadata, self._same_anywhere) and not self._has_diverged(folder):
                 return self.resolve(str(folder), named)
         for model in pretrained.MODELS:
             metadata = self.metadata(pretrained.checkpoint_path(model))
@@ -155,6 +156,14 @@ def _finished(folder: Path) -> Metadata | None:
     except InputError as error:
         say(f"checkpoint=auto passes over {folder}. {error}")
         return None
+
+
+def _has_diverged(folder: Path) -> bool:
+    """A run of format 1 could end that way."""
+    if all(weights.isfinite().all() for weights in read_checkpoint(folder).weights.values()):
+        return False
+    say(f"checkpoint=auto passes over {folder}. Its weights are NaN or infinite.")
+    return True
 
 
 def _run_folders() -> Iterator[Path]:

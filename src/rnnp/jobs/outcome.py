@@ -88,9 +88,10 @@ def failure(plan: Plan, key: str) -> str | None:
         metric(plan, key)
         if plan.command == "test":
             read_arrays(folder / EPISODES)
-        for name, read in (EXAMPLE, read_arrays), (BEST, read_checkpoint):
-            if (folder / name).exists():
-                read(folder / name)
+            if (folder / EXAMPLE).exists():
+                read_arrays(folder / EXAMPLE)
+        elif not plan.jobs[key]["trainer"].get("fast_dev_run"):  # A trial keeps no checkpoint.
+            read_checkpoint(folder / BEST)
     except InputError as error:
         return str(error)
     return None

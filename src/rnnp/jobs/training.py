@@ -1,5 +1,6 @@
 """One training job, from its config to `best.ckpt`."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -30,10 +31,9 @@ from rnnp.jobs.instantiate import (
     instantiate_tester,
 )
 from rnnp.models.learner import Learner
-from rnnp.nets.checkpoint import BEST, FINISHED, LAST, read_checkpoint
+from rnnp.nets.checkpoint import BEST, FINISHED, LAST, Checkpoint, Role, read_checkpoint
 from rnnp.nets.network import Network
 from rnnp.nets.resnet12 import restart_drop_ramp
-from rnnp.nets.weights import read_tensors
 from rnnp.paths import without_paths
 from rnnp.reproducibility import seed_generators
 
@@ -44,7 +44,7 @@ def train(config: Config, folder: Path, name: str) -> None:
     last, is_trial = folder / LAST, config["trainer"].get("fast_dev_run")
     if is_trial and last.exists():
         raise InputError("trainer.fast_dev_run is for a new run: leave it out when resuming.")
-    _require_undamaged(folder)
+    _require_resumable(config, folder)
     data = instantiate_data(config)
     learner = instantiate_learner(config, data)
     for ancestor in _ancestors(config, last):
@@ -81,17 +81,31 @@ def _ancestors(config: Config, last: Path) -> list[Path]:
     return [*starts, *tester_checkpoints(config), *([last] if last.exists() else [])]
 
 
-def _require_undamaged(folder: Path) -> None:
-    """Lightning would go on from damaged weights, and a damaged best epoch might be kept."""
-    for name in BEST, LAST:
-        try:
-            if (folder / name).exists():
-                read_tensors(folder / name)
-        except InputError as error:
-            raise InputError(
-                f"{folder / name} is damaged: copy it again, or delete {BEST} and {LAST}, "
-                "and resume to train from the start."
-            ) from error
+def _require_resumable(config: Config, folder: Path) -> None:
+    """Lightning would go on from damaged weights, or start again and replace the best epoch."""
+    best, last = (_if_sound(folder / name) for name in (BEST, LAST))
+    if (best and last) or not any((folder / name).exists() for name in (BEST, LAST)):
+        return
+    is_first = best and best.metadata.get("training", {}).get("epochs", 1) == 1
+    if is_first and not any((folder / name).exists() for name in (LAST, FINISHED)):
+        return  # It was killed between its first two saves.
+    remedy = f"delete {BEST} and {LAST}, and resume to train from the start"
+    if sound := best or last:
+        remedy = f"start a new run. {sound.path} is sound"
+        if sound.metadata["role"] != Role.TESTER:
+            remedy += f": to go on from it, add init={folder if best else sound.path}"
+        elif config.get("tester"):
+            remedy += f": to go on from it, add tester.weights={sound.path}"
+    lost = folder / (LAST if best else BEST)
+    raise InputError(
+        f"{lost} is {'damaged' if lost.exists() else 'missing'}: copy it again, or {remedy}."
+    )
+
+
+def _if_sound(path: Path) -> Checkpoint | None:
+    with suppress(InputError):
+        return read_checkpoint(path)
+    return None
 
 
 def instantiate_data(config: Config) -> FewShotData:

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from rnnp.engine.checkpointing import VAL_ACCURACY
+from rnnp.errors import InputError
 from rnnp.models.learner import Learner, accuracy
 from rnnp.nets.checkpoint import Role
 
@@ -23,4 +24,6 @@ class TesterLearner(Learner):
 
     def validation_step(self, batch: Any) -> None:
         _, logits = self.loss_and_logits(batch)
+        if not logits.amax(-1).isfinite().all():  # Finite weights can be large enough for this.
+            raise InputError("The logits became NaN or infinite: lower model.optimizer.rate.")
         self.log(VAL_ACCURACY, accuracy(logits, batch.target), batch_size=1, sync_dist=True)

@@ -69,9 +69,7 @@ class WholeFrame(Geometry):
 
 
 def require_image_size(name: str, size: int) -> None:
-    require_count(name, size, SMALLEST_IMAGE)
-    if size > LARGEST_IMAGE:
-        raise InputError(f"{name}={size} is over the limit of {LARGEST_IMAGE}: use a smaller one.")
+    require_count(name, size, SMALLEST_IMAGE, LARGEST_IMAGE)
 
 
 @dataclass(frozen=True)

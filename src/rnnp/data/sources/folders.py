@@ -35,8 +35,7 @@ def left_out(root: Path, depth: int) -> Iterator[tuple[Path, str]]:
 
 
 def require_photos(folder: Path) -> None:
-    if not any(map(is_photo, files_under(folder))):
-        raise InputError(f"The class folder {folder} has 0 images: add some, or remove it.")
+    next(_photos(folder))
 
 
 def split_folders(root: Path) -> dict[str, Path]:
@@ -107,8 +106,9 @@ def _sample_of(classes: ClassFolders, pool: Path, table: Path | None, per_class:
     return Files(pool, entries, list(classes), [note])
 
 
-def _photos(folder: Path) -> list[Path]:
-    photos = [path for path in files_under(folder) if is_photo(path)]
-    if not photos:
-        require_photos(folder)
-    return photos
+def _photos(folder: Path) -> Iterator[Path]:
+    photos = filter(is_photo, files_under(folder))
+    if (first := next(photos, None)) is None:
+        raise InputError(f"The class folder {folder} has 0 images: add some, or remove it.")
+    yield first
+    yield from photos
