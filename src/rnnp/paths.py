@@ -7,8 +7,11 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 
 ELIDED = ".../"  # Stands for the folders that were left out.
+LOCAL_DIR = "local-dir:"  # With a path after it, the name of a timm model.
 # The folders of a path in a sentence. Only those with no spaces can be told from its words.
-FOLDERS = re.compile(r"""(?<![^\s'"(=\[])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+""")
+FOLDERS = re.compile(
+    rf"""(?:(?<![^\s'"(=\[])|(?<={LOCAL_DIR}))(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+"""
+)
 
 
 def without_paths(settings: Any) -> Any:
@@ -17,6 +20,8 @@ def without_paths(settings: Any) -> Any:
         return {key: without_paths(value) for key, value in settings.items()}
     if isinstance(settings, list | tuple):
         return type(settings)(map(without_paths, settings))
+    if isinstance(settings, str) and settings.startswith(LOCAL_DIR):
+        return LOCAL_DIR + without_paths(settings.removeprefix(LOCAL_DIR))
     return _shortened(path) if (path := absolute_path(settings)) else settings
 
 
@@ -58,5 +63,5 @@ def _paths_in(settings: Any) -> Iterator[str]:
     if isinstance(settings, Mapping | list | tuple):
         for value in settings.values() if isinstance(settings, Mapping) else settings:
             yield from _paths_in(value)
-    elif absolute_path(settings):
-        yield settings
+    elif isinstance(settings, str) and absolute_path(path := settings.removeprefix(LOCAL_DIR)):
+        yield path

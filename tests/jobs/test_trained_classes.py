@@ -13,6 +13,7 @@ from rnnp.data.sources.benchmark_copy import BenchmarkCopy
 from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.data.sources.source import Found, Listing, Source
 from rnnp.data.trained_classes import TrainedClasses
+from rnnp.files import write_json
 from rnnp.nets.backbone import Geometry
 from rnnp.results import read_result
 from support import BRIEFLY, FEW, ON_BIRDS, read_json, rnnp
@@ -28,8 +29,21 @@ def run_test(*words):
     return rnnp("test", *FEW, "hydra.run.dir=tested", *words)
 
 
-def test_a_run_keeps_the_split_of_its_init(birds, birds_run):
-    words = f"data.path={birds}", f"init={birds_run}", "hydra.run.dir=run"
+def unlisted(run, folder, data, init=None, **split):
+    """A copy of `run` as format 1 stored it: with its data's path, and no list of classes."""
+    folder = Path(shutil.copytree(run, folder))
+    content, plan = torch.load(folder / "best.ckpt"), read_json(folder / "plan.json")
+    del content["rnnp"]["trained_classes"]
+    for settings in content["rnnp"]["data"], plan["jobs"]["."]["data"]:
+        settings |= {"path": str(Path(data).absolute()), **split}
+    plan["jobs"]["."]["init"] = init and str(Path(init, "best.ckpt").absolute())
+    torch.save(content, folder / "best.ckpt")
+    write_json(folder / "plan.json", plan)
+
+
+def test_a_run_keeps_the_split_of_its_init_in_a_renamed_folder(birds, birds_run):
+    shutil.copytree(birds, "renamed")
+    words = "data.path=renamed", f"init={birds_run}", "hydra.run.dir=run"
     assert rnnp("train", *ON_BIRDS, *words) == 0
     assert read_json("run/run.json")["data"]["seed"] == 3
     assert run_test("checkpoint=run") == 0
@@ -63,12 +77,17 @@ def test_renamed_and_moved_classes_are_known_at_any_image_size(birds, birds_run,
         ("7", "7", False),
         ("class_07", "class_07", False),
         ("a", "A", False),
+        ("class_a", "Class_A", False),
+        ("classB", "classB", False),
     ],
 )
 def test_other_images_count_only_under_a_meaningful_name(trained, tested, is_same, birds):
     shutil.copytree(birds / "bird_0", Path("mine", tested))
     store = OwnFolder("mine", test_share=1).open("test", Geometry.of_feat(16))
-    assert bool(TrainedClasses(frozenset([trained])).among(store)) == is_same
+    known = TrainedClasses(frozenset([trained]))
+    assert bool(known.among(store)) == is_same
+    assert "Only the names match" in known.doubt(store)
+    assert not TrainedClasses.of(store).doubt(store)
 
 
 def test_a_checkpoint_with_no_list_goes_by_its_settings(birds, birds_run, capsys):
@@ -82,6 +101,27 @@ def test_a_checkpoint_with_no_list_goes_by_its_settings(birds, birds_run, capsys
     )
     assert "trained on 5 of these 15 classes" in capsys.readouterr().err
     assert run_test("checkpoint=old.ckpt", "data.path=copy") == 0
+    assert "doesn't list its training classes" in read_result("tested").subject.notes[-1]
+
+
+def test_the_init_of_a_checkpoint_with_no_list_counts_too(birds, birds_run, capsys):
+    unlisted(birds_run, "parent", birds)
+    unlisted(birds_run, "child", birds, init="parent", seed=0)
+    leaked = classes(birds, "train", 3) & classes(birds, "test", 0)
+    assert run_test("checkpoint=child") == 1
+    assert f"trained on {len(leaked)} of these 5 classes" in capsys.readouterr().err
+
+
+def test_the_folder_in_use_stands_in_for_one_that_is_gone(birds, birds_run, capsys):
+    unlisted(birds_run, "old", "gone")
+    assert run_test("checkpoint=old", "data=folder", f"data.path={birds}", "data.seed=0") == 1
+    assert "a folder `test` within data.path" in capsys.readouterr().err
+    shutil.copytree(birds, "other/test")
+    assert rnnp("test", *FEW, "checkpoint=old", "data.path=other") == 0
+
+    assert rnnp("train", *ON_BIRDS, f"data.path={birds}", "init=old", "hydra.run.dir=run") == 0
+    assert read_json("run/run.json")["data"]["seed"] == 3
+    assert run_test("checkpoint=run") == 0
     assert "doesn't list its training classes" in read_result("tested").subject.notes[-1]
 
 

@@ -12,6 +12,7 @@ import torch
 import rnnp as package
 from report_support import write_sweep
 from rnnp.episode import Prediction, Tester
+from rnnp.nets.checkpoint import read_checkpoint
 from rnnp.paths import text_without_paths, without_paths
 from rnnp.report import write_report
 from rnnp.results import read_result
@@ -81,6 +82,25 @@ def test_shared_files_hold_no_path(birds, birds_run, tmp_path_factory):
     assert read_result("auto").subject.checkpoint == "outputs/run/best.ckpt"
 
 
+def test_a_timm_models_folder_is_neither_shared_nor_needed_again(birds, tmp_path_factory):
+    from timm import create_model
+    from timm.models._hub import save_for_hf
+
+    folder = tmp_path_factory.mktemp("Jo Doe") / "net"
+    folder.mkdir()
+    save_for_hf(create_model("test_resnet"), folder, safe_serialization=True)
+    name = "backbone=timm", f"backbone.name='local-dir:{folder}'"
+    words = *name, f"data.path={birds}", "hydra.run.dir=run"
+    assert rnnp("train", *ON_BIRDS, *words) == 0
+    shutil.rmtree(folder)
+    assert rnnp("test", *FEW, "checkpoint=run", *name, "hydra.sweep.dir=sweep", "-m") == 0
+    assert read_checkpoint("run").network().backbone.name == "local-dir:.../net"
+    for kind in "report.*", "*.csv", "*.ckpt", "run.json", "result.json":
+        files = [*Path().rglob(kind)]
+        assert files
+        assert not any(b"Jo Doe" in path.read_bytes() for path in files), kind
+
+
 def test_a_checkpoint_without_its_run_asks_for_the_data(birds, birds_run, capsys):
     shutil.copy(birds_run / "best.ckpt", "given.ckpt")
     assert rnnp("test", *FEW, "checkpoint=given.ckpt") == 1
@@ -103,6 +123,7 @@ def test_paths_are_shortened_and_other_text_is_kept(here):
     assert without_paths({"a": kept + paths}) == {
         "a": [*kept, "data/x", ".../birds", ".../x.npz", ".../"]
     }
+    assert text_without_paths("name=local-dir:/scratch/doe/net") == "name=local-dir:.../net"
     assert text_without_paths(" ".join(kept[:4])) == " ".join(kept[:4])
     assert text_without_paths(f"See {paths[0]} ({paths[2]}).") == "See data/x (.../x.npz)."
 

@@ -1,6 +1,6 @@
 """Loading what a test job runs on: the network, and the features of the chosen split."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Set
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from rnnp.data.sampler import EpisodeSampler, EpisodeSpec
 from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.data.sources.source import some
 from rnnp.data.store import ImageStore
-from rnnp.data.trained_classes import TRAINED_CLASSES, TrainedClasses
+from rnnp.data.trained_classes import TrainedClasses
 from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.nets.backbone import PRETRAINED, Backbone
@@ -26,8 +26,8 @@ from rnnp.results import EvaluationSetup
 
 BUNDLED_NOTE = "These are the bundled features; with data.path, the real images are embedded."
 UNRECORDED_NOTE = (
-    "The checkpoint doesn't list its training classes. If classes were renamed, added or removed "
-    "since, some of these may be among them."
+    "The checkpoint, or one that it started from, doesn't list its training classes. If its data "
+    "or its run has changed or moved since, some of these may be among them."
 )
 
 
@@ -81,18 +81,18 @@ def load_setup(
     if isinstance(source, FeatureFile):
         origin, features = "file", source.whole()
         _require_same_width(features, backbone)
-        seen = _left_out(trained.among(features), features.classes, spec, skip_trained)
+        seen = _left_out(trained, features, spec, skip_trained)
     elif stored and checkpoint == pretrained.BUNDLED and not source.has_images:
         origin, features = "bundled", read_features(pretrained.features_path(stored.model, split))
         features = replace(features, fingerprint=stored.metadata["images"][split])
-        seen = _left_out(trained.among(features), features.classes, spec, skip=True)
+        seen = _left_out(trained, features, spec, skip=True)
         notes.append(BUNDLED_NOTE)
     else:
         assert backbone is not None
         images = source.open(split, backbone.geometry)
         _require_ids(trained.names.intersection(source.class_ids(split)), images)
         skip = skip_trained or source.same_anywhere
-        seen = _left_out(trained.among(images), images.classes, spec, skip)
+        seen = _left_out(trained, images, spec, skip)
         if not spec.noise_model().reads_features:
             # Refuse too few classes or images now, not after the embedding.
             EpisodeSampler(spec, images.classes, images.labels)
@@ -108,13 +108,13 @@ def load_setup(
         kept = np.flatnonzero(~np.isin(features.classes, seen))
         image_rows = torch.from_numpy(np.flatnonzero(np.isin(features.labels, kept)))
         features = features.of_classes(kept)
-    if stored and stored.metadata["data"] and source.split_settings:
-        notes += [] if TRAINED_CLASSES in stored.metadata else [UNRECORDED_NOTE]
+    if trained.may_lack_some and not source.same_anywhere:
+        notes.append(UNRECORDED_NOTE)
 
     description = EvaluationSetup(
         data=Path(source.settings["path"]).name if origin == "file" else name,
         split=None if origin == "file" else split,
-        backbone=backbone.name if backbone else None,
+        backbone=without_paths(backbone.name) if backbone else None,
         model=model,
         checkpoint=without_paths(checkpoint),
         features=origin,
@@ -131,7 +131,10 @@ def load_setup(
     return LoadedSetup(description, features, network, images, *fingerprints, image_rows)
 
 
-def _left_out(seen: list[str], classes: Sequence[str], spec: EpisodeSpec, skip: bool) -> list[str]:
+def _left_out(
+    trained: TrainedClasses, split: ImageStore | Features, spec: EpisodeSpec, skip: bool
+) -> list[str]:
+    seen, classes = trained.among(split), split.classes
     others = len(classes) - len(seen)
     if seen and not (skip and others >= spec.ways):
         remedy = "add skip_trained_classes=true to leave them out"
@@ -144,7 +147,7 @@ def _left_out(seen: list[str], classes: Sequence[str], spec: EpisodeSpec, skip: 
         raise InputError(
             f"The weights were trained on {len(seen)} of these {len(classes)} classes "
             f"({some(seen)}), which would flatter the test: split the data as in training, or "
-            f"{remedy}."
+            f"{remedy}. {trained.doubt(split)}".rstrip()
         )
     return seen
 

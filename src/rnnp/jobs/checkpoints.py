@@ -1,7 +1,7 @@
 """What `checkpoint=auto` and `checkpoint=bundled` stand for."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,13 +11,14 @@ from typing import Any
 
 from rnnp import pretrained
 from rnnp.console import say
+from rnnp.data.trained_classes import TRAINED_CLASSES, TrainedClasses
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json
 from rnnp.jobs.grid import path_exists
 from rnnp.jobs.plan import SINGLE, read_plan
 from rnnp.migration import upgraded_metadata
 from rnnp.nets.checkpoint import BEST, FINISHED, FORMAT, Role, read_checkpoint
-from rnnp.paths import ELIDED, absolute_path
+from rnnp.paths import ELIDED, LOCAL_DIR, absolute_path
 
 OUTPUTS = Path("outputs")
 Metadata = Mapping[str, Any]
@@ -109,12 +110,34 @@ def local_metadata(path: Path) -> dict[str, Any]:
 
 def with_local_paths(metadata: Metadata, folder: Path) -> dict[str, Any]:
     """A checkpoint holds no absolute path, but the plan of its run, in `folder`, does."""
-    planned: dict[str, Any] = {}
-    for run, key in (folder.parent, folder.name), (folder, SINGLE):
-        with suppress(InputError):
-            planned = read_plan(run).jobs.get(key, planned)
     parts = {key: metadata[key] for key in ("data", "backbone", "tester") if metadata.get(key)}
-    return {**metadata, **_restored(parts, planned)}
+    return {**metadata, **_restored(parts, _planned(folder))}
+
+
+def trained_classes(paths: Iterable[Path], data: Mapping[str, Any]) -> TrainedClasses:
+    """Those of these checkpoints and their ancestors, for a job with these `data` settings."""
+    trained, pending, seen = TrainedClasses(), [*paths], set()
+    while pending:
+        if (path := pending.pop().resolve()) in seen:
+            continue
+        seen.add(path)
+        metadata = local_metadata(path)
+        trained |= TrainedClasses.recorded(metadata, data)
+        # With no list of classes, only the plan of its run says what it started from.
+        if TRAINED_CLASSES not in metadata and (init := _planned(path.parent).get("init")):
+            try:
+                pending.append(read_checkpoint(pretrained.locate(init)).path)
+            except (InputError, OSError):
+                trained |= TrainedClasses(may_lack_some=True)
+    return trained
+
+
+def _planned(folder: Path) -> dict[str, Any]:
+    """The config of the job in `folder`, if its plan is there."""
+    for run, key in (folder, SINGLE), (folder.parent, folder.name):
+        with suppress(InputError, KeyError):
+            return read_plan(run).jobs[key]
+    return {}
 
 
 def _restored(stored: Any, planned: Any) -> Any:
@@ -123,6 +146,8 @@ def _restored(stored: Any, planned: Any) -> Any:
         return {key: _restored(value, own.get(key)) for key, value in stored.items()}
     if isinstance(stored, list) and isinstance(planned, list) and len(stored) == len(planned):
         return list(map(_restored, stored, planned))
+    if all(isinstance(each, str) and each.startswith(LOCAL_DIR) for each in (stored, planned)):
+        return LOCAL_DIR + _restored(*(each.removeprefix(LOCAL_DIR) for each in (stored, planned)))
     if not (isinstance(stored, str) and (path := absolute_path(planned))):
         return stored
     if path.name != Path(stored).name and stored not in (".", ELIDED):

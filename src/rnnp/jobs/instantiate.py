@@ -122,6 +122,8 @@ def instantiate_backbone(node: Config, *, weights: bool = True) -> Backbone:
         # Whether the weights come from a file or from the backbone itself changes no feature.
         own = {key: value for key, value in built.items() if key != "pretrained"}
         backbone.code_fingerprint = fingerprint(backbone.code_fingerprint, own, source_of(target))
+    elif "config" in backbone.settings:  # It stands in for a timm model's folder.
+        node = node | {"config": backbone.settings["config"]}
     backbone.settings = storable(node)
     if weights and node.get("weights"):
         load_state_dict_file(backbone, node["weights"])

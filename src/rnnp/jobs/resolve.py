@@ -8,6 +8,7 @@ from typing import Any
 from rnnp import pretrained
 from rnnp.arguments import takes
 from rnnp.data.datasets import DataSource
+from rnnp.data.trained_classes import is_trained_folder
 from rnnp.errors import InputError, require_choice
 from rnnp.fingerprint import fingerprint
 from rnnp.jobs.checkpoints import Checkpoints, Metadata, Named
@@ -139,13 +140,15 @@ class Resolver:
         # A size chosen for other data doesn't carry over, unless the backbone stays frozen.
         same_data = (metadata["data"] or {}).get("name") == config["data"]["name"]
         if same_data:
-            self._inherit_split(config, metadata["data"], typed)
+            self._inherit_split(config, metadata, typed)
         self._fill_backbone(config, metadata, named, keep_size=same_data or is_frozen)
 
-    def _inherit_split(self, config: Config, trained_on: Config, typed: Collection[str]) -> None:
+    def _inherit_split(self, config: Config, metadata: Metadata, typed: Collection[str]) -> None:
         """Another split of the same data would have training classes among its test classes."""
         data, named = config["data"], self._named(config, "data", typed)
-        if Path(data.get("path") or "").name == Path(trained_on.get("path") or "").name:
+        path, trained_on = data.get("path"), metadata["data"]
+        has_its_name = Path(path or "").name == Path(trained_on.get("path") or "").name
+        if has_its_name or is_trained_folder(metadata, path):
             unnamed = (trained_on.keys() - named.keys()) & {*_source_class(data).split_settings}
             data |= {key: trained_on[key] for key in unnamed}
 

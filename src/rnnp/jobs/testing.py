@@ -9,7 +9,6 @@ from pytorch_lightning import Callback
 from pytorch_lightning.loggers import Logger
 
 from rnnp import pretrained
-from rnnp.data.trained_classes import TrainedClasses
 from rnnp.engine.embedding import Embedder
 from rnnp.engine.loaders import BatchData
 from rnnp.engine.tracking import tracked
@@ -17,7 +16,7 @@ from rnnp.engine.trainer import build_trainer, prepare_process
 from rnnp.evaluation.module import Evaluation
 from rnnp.evaluation.scorer import Scorer
 from rnnp.evaluation.setup import LoadedSetup, load_setup
-from rnnp.jobs.checkpoints import local_metadata, tester_checkpoints
+from rnnp.jobs.checkpoints import tester_checkpoints, trained_classes
 from rnnp.jobs.instantiate import (
     Config,
     instantiate_backbone,
@@ -69,9 +68,7 @@ def _shared_setup(config: Config, command_id: str) -> LoadedSetup:
         checkpoint, backbone = config["checkpoint"], config["backbone"]
         model = config["model"] and config["model"]["name"]
         networks = [pretrained.locate(checkpoint, model)] if checkpoint else []
-        trained = TrainedClasses()
-        for path in *networks, *testers:
-            trained |= TrainedClasses.recorded(local_metadata(path))
+        trained = trained_classes([*networks, *testers], config["data"])
         seed_generators(0)  # A backbone with no trained weights is the same in every job.
         _setups[key] = load_setup(
             instantiate_source(config["data"]),

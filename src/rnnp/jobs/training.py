@@ -11,7 +11,6 @@ from pytorch_lightning.loggers import Logger, WandbLogger
 from rnnp import pretrained
 from rnnp.arguments import storable, takes
 from rnnp.data.sources.feature_file import FeatureFile
-from rnnp.data.trained_classes import TrainedClasses
 from rnnp.engine.checkpointing import KeepBestAndLast
 from rnnp.engine.datamodule import FewShotData, Validation
 from rnnp.engine.embedding import Embedder
@@ -19,7 +18,7 @@ from rnnp.engine.tracking import tracked
 from rnnp.engine.trainer import build_trainer, prepare_process
 from rnnp.errors import InputError
 from rnnp.files import write_json
-from rnnp.jobs.checkpoints import local_metadata, tester_checkpoints
+from rnnp.jobs.checkpoints import tester_checkpoints, trained_classes
 from rnnp.jobs.instantiate import (
     Config,
     import_target,
@@ -47,8 +46,7 @@ def train(config: Config, folder: Path, name: str) -> None:
     _require_resumable(config, folder)
     data = instantiate_data(config)
     learner = instantiate_learner(config, data)
-    for ancestor in _ancestors(config, last):
-        learner.inherited_classes |= TrainedClasses.recorded(local_metadata(ancestor))
+    learner.inherited_classes |= trained_classes(_ancestors(config, last), config["data"])
     data.prepare_for(learner)
     callbacks = instantiate_each("callbacks", config, Callback, folder)
     loggers = instantiate_each("logger", config, Logger, folder)  # type: ignore[type-abstract]

@@ -16,13 +16,14 @@ from rnnp.nets.backbone import (
     WholeFrame,
     require_image_size,
 )
+from rnnp.paths import LOCAL_DIR
 
 SAW_IMAGENET = (
     "This backbone was pre-trained on ImageNet or on web images that overlap it, test classes "
     "included: these results are not comparable with the paper's."
 )
 CROP_MODES = ("center", "squash", "border")
-HUB, FOLDER = ("hf-hub:", "hf_hub:"), "local-dir:"
+HUB = ("hf-hub:", "hf_hub:")
 CONFIG, WEIGHTS = "config.json", ("model.safetensors", "pytorch_model.bin")
 
 
@@ -49,7 +50,7 @@ def timm_backbone(
         with TemporaryDirectory() as folder:
             if config:
                 Path(folder, CONFIG).write_text(json.dumps(config))
-            source = FOLDER + folder if config else str(name)
+            source = LOCAL_DIR + folder if config else str(name)
             body, is_resampled = _create(source, image_size, pretrained)
     except (RuntimeError, OSError, ValueError, KeyError, TypeError, AssertionError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
@@ -69,8 +70,8 @@ def timm_backbone(
     settings |= {"crop_mode": crop_mode, "pretrained": pretrained}
     if config:
         settings["config"] = config
-    elif source.startswith(FOLDER):
-        own = Path(source.removeprefix(FOLDER))
+    elif source.startswith(LOCAL_DIR):
+        own = Path(source.removeprefix(LOCAL_DIR))
         settings |= {"name": own.resolve().name, "config": json.loads((own / CONFIG).read_bytes())}
     backbone = Backbone(body, dim, preprocessing, settings)
     backbone.provenance, backbone.convert_weights = SAW_IMAGENET, _as_timm_loads
@@ -87,9 +88,9 @@ def _create(name: str, image_size: int | None, pretrained: bool) -> tuple[Any, b
     from huggingface_hub import hf_hub_download
 
     options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
-    if name.startswith((*HUB, FOLDER)):
+    if name.startswith((*HUB, LOCAL_DIR)):
         place = name.partition(":")[2]
-        if name.startswith(FOLDER):
+        if name.startswith(LOCAL_DIR):
             file = Path(place, CONFIG)
         else:
             repository, _, revision = place.partition("@")
@@ -97,7 +98,7 @@ def _create(name: str, image_size: int | None, pretrained: bool) -> tuple[Any, b
                 hf_hub_download(repository, CONFIG, revision=revision or None)
             )
             if not pretrained or any(file.with_name(each).exists() for each in WEIGHTS):
-                name = f"{FOLDER}{file.parent}"
+                name = f"{LOCAL_DIR}{file.parent}"
         content = json.loads(file.read_bytes())
         own = content.get("pretrained_cfg", content)
     else:

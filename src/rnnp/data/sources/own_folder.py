@@ -78,6 +78,10 @@ class OwnFolder(DataSource):
             remedy = "add it, or point data.path at a single folder of classes"
         raise InputError(f"{self.root} has no classes in a {split} split: {remedy}.")
 
+    def classes(self, split: str) -> set[str]:
+        files = self._find(split)
+        return {name for name, _ in files.entries()} if files else set()
+
     def _is_split(self) -> bool:
         if (root := self.root).is_file():
             return False
