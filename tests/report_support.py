@@ -88,7 +88,7 @@ def write_job(folder, config, job):
         subject=results.EvaluationSetup(
             data=config["data"]["name"],
             split=None if from_file else config["split"],
-            backbone="conv4",
+            backbone=job.get("backbone", "conv4"),
             model=config["model"]["name"],
             checkpoint=config["checkpoint"],
             features="file" if from_file else "bundled",

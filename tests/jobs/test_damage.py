@@ -64,10 +64,14 @@ def test_a_run_with_no_checkpoint_is_trained_again(run, birds_run):
     assert same_weights(run, birds_run)
 
 
-def test_auto_passes_over_a_run_that_diverged(run, capsys):
+@pytest.mark.parametrize("weight", [torch.nan, 1e20])
+def test_auto_passes_over_a_run_that_diverged(weight, run, capsys):
     diverged = Path(shutil.copytree(run, "outputs/diverged"))
     content = torch.load(run / "best.ckpt")
-    next(iter(content["state_dict"].values())).fill_(torch.nan)
+    del content["rnnp"]["training"]  # As in format 1.
+    for key, values in content["state_dict"].items():
+        if key.endswith("bias"):
+            values.fill_(weight)
     torch.save(content, diverged / "best.ckpt")
     write_json(diverged / "run.json", read_json(run / "run.json") | {"finished": "9999"})
     assert rnnp("test", *FEW, "hydra.run.dir=tested") == 0

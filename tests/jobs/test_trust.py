@@ -110,6 +110,7 @@ def test_a_checkpoint_without_its_run_asks_for_the_data(birds, birds_run, capsys
 
 def test_a_report_on_stored_paths_holds_none():
     far = {"checkpoint": "/home/Jo Doe/runs/a/best.ckpt", "notes": ["Cut from /home/doe/images."]}
+    far["backbone"] = "local-dir:/home/Jo Doe/net"
     failed = far | {"noise": 0.2, "error": f"{far['checkpoint']} is damaged."}
     write_report(write_sweep(Path("sweep"), [far, failed]), "report")
     for path in Path("report").rglob("*.*"):

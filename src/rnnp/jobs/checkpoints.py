@@ -9,8 +9,11 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from rnnp import pretrained
 from rnnp.console import say
+from rnnp.data.features import LARGEST_VALUE
 from rnnp.data.trained_classes import TRAINED_CLASSES, TrainedClasses
 from rnnp.errors import InputError
 from rnnp.files import read_versioned_json
@@ -184,10 +187,16 @@ def _finished(folder: Path) -> Metadata | None:
 
 
 def _has_diverged(folder: Path) -> bool:
-    """A run of format 1 could end that way."""
-    if all(weights.isfinite().all() for weights in read_checkpoint(folder).weights.values()):
+    """Only a run of format 1, which has no record of its `training`, could end that way."""
+    checkpoint = read_checkpoint(folder)
+    if "training" in checkpoint.metadata:
         return False
-    say(f"checkpoint=auto passes over {folder}. Its weights are NaN or infinite.")
+    if all(weights.isfinite().all() for weights in checkpoint.weights.values()):
+        backbone = checkpoint.network().backbone
+        white = torch.full((1, 3, *[backbone.geometry.size] * 2), 255, dtype=torch.uint8)
+        if (backbone(white).abs() < LARGEST_VALUE).all():
+            return False
+    say(f"checkpoint=auto passes over {folder}. Its training diverged.")
     return True
 
 

@@ -95,7 +95,7 @@ class Job:
         """All that may tell this job from another, flat."""
         setup, fingerprints = self.result.subject, self.result.fingerprints
         backbone = self.config.get("backbone") or {}
-        named = "family", "name", "image_size", "_target_"
+        named = "family", "name", "image_size", "config", "_target_"
         own = {key: value for key, value in backbone.items() if key not in named}
         return {
             "data": setup.data,
@@ -167,6 +167,7 @@ def _read(folder: Path, name: str) -> Job:
     result = results.read_result(folder)
     subject = replace(  # Format 1 holds absolute paths.
         result.subject,
+        backbone=without_paths(result.subject.backbone),
         checkpoint=without_paths(result.subject.checkpoint),
         notes=[text_without_paths(note, result.config) for note in result.subject.notes],
     )
