@@ -75,17 +75,13 @@ def draw(source: Source, ways: int, shots: int, noise: float | None, seed: int) 
     position = rng.permutation(source.truth.max() + 1)  # The first `ways` are the task's.
     order = rng.permutation(len(source.truth))
     truth = position[source.truth[order]]
-    filed = position[source.given[order]] if noise is None else truth
-    spare = np.ones(len(order), bool)
-
-    def take(labels: np.ndarray, count: Callable[[int], int]) -> np.ndarray:
-        own = [np.flatnonzero((labels == way) & spare) for way in range(ways)]
-        rows = np.concatenate([rows[: count(len(rows))] for rows in own])
-        spare[rows] = False
-        return rows
-
-    query = take(truth, lambda size: min(QUERIES, size // 3))
-    support = take(filed, lambda size: shots)
+    filed = position[source.given[order]] if noise is None else truth.copy()
+    # Classes outside the task give up as many images, or people's mistakes would be overdrawn.
+    own = (np.flatnonzero(truth == way) for way in range(len(position)))
+    held = np.concatenate([rows[: min(QUERIES, len(rows) // 3)] for rows in own])
+    filed[held] = -1
+    query = held[truth[held] < ways]
+    support = np.concatenate([np.flatnonzero(filed == way)[:shots] for way in range(ways)])
     given = filed[support]
     flips = rng.random(len(given)) < (noise or 0)
     given = (given + flips * rng.integers(1, ways, len(given))) % ways
