@@ -42,7 +42,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("tester", ["sieve", "rnnp", "nnp"])
+@pytest.mark.parametrize("tester", ["sieve", "rnnp", "nnp", "lda", "ridge"])
 def test_wrong_labels_are_found_and_overruled(birds, tester):
     support, given, truth, query, target = birds
     model = FewShotClassifier(tester).fit(support, given)

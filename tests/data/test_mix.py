@@ -1,7 +1,9 @@
 """Sieve's training mix is what its table says."""
 
+import re
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,6 +32,14 @@ def features():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+def test_the_docs_give_the_shares():
+    page = (Path(__file__).parents[2] / "docs/sieve.md").read_text().partition("## Training")[2]
+    families = re.findall(r"^\| ([a-z-]+) \| (\d+)% \| \d", page, re.M)
+    noises = re.findall(r"`?(none|\w+(?=`))`? \((\d+)%\)", page)
+    assert {name.replace("-", "_"): int(n) / 100 for name, n in families} == shapes.FAMILIES
+    assert {name.replace("none", "clean"): int(n) / 100 for name, n in noises} == shapes.NOISES
 
 
 def test_the_shares_of_families_and_of_noises_hold_at_every_size(rng):

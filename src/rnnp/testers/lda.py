@@ -10,7 +10,7 @@ from rnnp.errors import require_positive
 from rnnp.nets.frame import Normalised
 from rnnp.nets.kernel_ridge import KernelRidge
 from rnnp.nets.prototypes import weighted_means
-from rnnp.testers.scale import spread
+from rnnp.testers.scale import in_typical_gaps, spread
 
 
 class LDA(HeadTester):
@@ -39,7 +39,7 @@ class LDA(HeadTester):
         explained = offsets.mT @ ridge.dual(offsets @ means.mT / penalty)
         weights = (means.mT - explained) * (count + prior) / penalty
         logits = partial(_logits, frame, weights, -(means.mT * weights).sum(1, keepdim=True) / 2)
-        return Head(logits, logits(task.support))
+        return Head(logits, in_typical_gaps(logits(task.support), present))
 
 
 def _logits(frame: Normalised, weights: Tensor, bias: Tensor, query: Tensor) -> Tensor:

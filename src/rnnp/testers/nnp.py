@@ -6,6 +6,7 @@ from torch import Tensor
 
 from rnnp.episode import Head, HeadTester, Task
 from rnnp.nets.prototypes import squared_distances, weighted_means
+from rnnp.testers.scale import in_typical_gaps
 
 
 class NNP(HeadTester):
@@ -29,11 +30,7 @@ def query_logits(task: Task) -> Tensor:
 def nearest_prototype(task: Task, means: Tensor) -> Head:
     """Classify by the adapted `means`, [episodes, ways, dim]."""
     logits = partial(_logits, task.adapt(means))
-    of_supports = logits(task.support)
-    # In units of the typical gap between classes, so that the softmax neither saturates nor
-    # flattens, whatever the features' scale.
-    gaps = (of_supports.amax(-1, keepdim=True) - of_supports).mean(-1, keepdim=True)
-    return Head(logits, of_supports / weighted_means(gaps, task.present).clamp_min(1e-30))
+    return Head(logits, in_typical_gaps(logits(task.support), task.present))
 
 
 def _logits(prototypes: Tensor, points: Tensor) -> Tensor:

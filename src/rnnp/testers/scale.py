@@ -25,5 +25,11 @@ def spread(task: Task) -> Tensor:
     return torch.where(within > NEGLIGIBLE * between, within, stand_in)
 
 
+def in_typical_gaps(support_logits: Tensor, present: Tensor) -> Tensor:
+    """In units of the typical gap between classes: a softmax neither saturates nor flattens."""
+    gaps = (support_logits.amax(-1, keepdim=True) - support_logits).mean(-1, keepdim=True)
+    return support_logits / weighted_means(gaps, present).clamp_min(1e-30)
+
+
 def _mean_square(offsets: Tensor, weights: Tensor) -> Tensor:
     return weighted_means(squared_norms(offsets).unsqueeze(-1), weights)
