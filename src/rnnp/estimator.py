@@ -76,7 +76,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         tester = build_tester(self.tester, self.tester_params)
         self._check_backbone(tester)
         support, labels = validate_data(
-            self, _plain(X), _plain(y), dtype=[np.float64, np.float32], order="C", copy=True
+            self, untensored(X), untensored(y), dtype=[np.float64, np.float32], order="C", copy=True
         )
         check_classification_targets(labels)
         classes, given = np.unique(labels, return_inverse=True)
@@ -165,7 +165,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def _queries(self, X: ArrayLike) -> Tensor:
         check_is_fitted(self)
-        query = validate_data(self, _plain(X), dtype=self.support_.dtype, order="C", reset=False)
+        query = validate_data(
+            self, untensored(X), dtype=self.support_.dtype, order="C", reset=False
+        )
         return torch.from_numpy(query - self.offset_)
 
     def _logits(self, query: Tensor) -> Tensor:
@@ -229,7 +231,7 @@ def _with_quality(belief: Tensor, labels: Tensor, quality: Tensor) -> Tensor:
 
 
 def _as_mask(checked: ArrayLike | None, examples: int) -> np.ndarray:
-    mask = np.zeros(examples) if checked is None else np.asarray(_plain(checked))
+    mask = np.zeros(examples) if checked is None else np.asarray(untensored(checked))
     if mask.shape != (examples,) or not set(mask.tolist()) <= {False, True}:
         raise InputError(
             f"`checked` is not a mask: give True or False for each of the {examples} examples."
@@ -239,7 +241,7 @@ def _as_mask(checked: ArrayLike | None, examples: int) -> np.ndarray:
 
 def _as_groups(groups: ArrayLike | None, examples: int) -> np.ndarray:
     """Numbered from 0, in the order in which they first appear."""
-    names = np.arange(examples) if groups is None else np.asarray(_plain(groups))
+    names = np.arange(examples) if groups is None else np.asarray(untensored(groups))
     numbers: dict[Any, int] = {}
     if names.shape != (examples,) or not {"None", "nan", "<NA>", "NaT"}.isdisjoint(map(str, names)):
         raise InputError(
@@ -249,7 +251,7 @@ def _as_groups(groups: ArrayLike | None, examples: int) -> np.ndarray:
     return np.array([numbers.setdefault(name, len(numbers)) for name in names.tolist()])
 
 
-def _plain(values: Any) -> Any:
+def untensored(values: Any) -> Any:
     """A tensor as an array, whatever its device, gradient or precision."""
     if not isinstance(values, Tensor):
         return values

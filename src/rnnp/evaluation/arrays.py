@@ -15,7 +15,7 @@ from rnnp.data.features import features_of
 from rnnp.data.sampler import EpisodeSpec
 from rnnp.episode import Tester
 from rnnp.errors import InputError
-from rnnp.estimator import build_tester
+from rnnp.estimator import build_tester, untensored
 from rnnp.evaluation.scorer import Scorer
 from rnnp.evaluation.setup import LoadedSetup
 from rnnp.reproducibility import generators_kept, seed_generators
@@ -61,9 +61,10 @@ def evaluate(
     built = _own_copy(tester, tester_params)
     built.check(ways, shots)
     arrays = {"features": features, "labels": labels, "given_labels": given_labels}
+    copies = {name: np.array(untensored(v)) for name, v in arrays.items() if v is not None}
     setup = LoadedSetup(
         EvaluationSetup("arrays", None, None, None, None, "file", None, []),
-        features_of({k: _copied(v) for k, v in arrays.items() if v is not None}, "the arguments"),
+        features_of(copies, "the arguments"),
         backbone_fingerprint=backbone_fingerprint,
     )
     name = tester if isinstance(tester, str) else type(built).__name__.lower()
@@ -90,10 +91,3 @@ def _own_copy(
     if tester.needs_pixels:
         raise InputError(f"{type(tester).__name__} needs images: test it with test.py.")
     return copy.deepcopy(tester).to("cpu", torch.float32)
-
-
-def _copied(values: ArrayLike) -> np.ndarray:
-    if isinstance(values, torch.Tensor):
-        values = values.detach().to("cpu", torch.float32 if values.is_floating_point() else None)
-        return values.numpy().copy()
-    return np.array(values)
