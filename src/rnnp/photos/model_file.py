@@ -3,7 +3,7 @@
 Format 1 cropped each photo, had other weights for Sieve, and knew its backbone by a hash.
 Format 2 added the checks, groups and hashes of the examples, and the backbone's probe.
 Format 3 added their sketches and capture times, the strangers, the pile, the dropped photos, the
-classes' descriptions, and the scale of deep images.
+classes' descriptions, the scale of deep images, and models of feature files, with no backbone.
 """
 
 import json
@@ -77,7 +77,7 @@ def model_content(parts: ModelParts, pack_backbone: bool) -> bytes:
         texts = [classifier.descriptions[name] for name in classes]
         tensors["descriptions"] = torch.tensor(np.array(texts))
     config = encoder.config
-    if pack_backbone or not config["pretrained"]:
+    if encoder.has_backbone and (pack_backbone or not config["pretrained"]):
         tensors |= encoder.network.state_dict(prefix="network.")
         config = self_contained(config)
     tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
@@ -87,6 +87,7 @@ def model_content(parts: ModelParts, pack_backbone: bool) -> bytes:
         "tester": tester,
         "backbone_name": encoder.name,
         "backbone": config,
+        "views": encoder.views,
         "adapts": encoder.adapts,
         "scales": encoder.scales,
         "words": words,
@@ -144,6 +145,8 @@ def _examples(classes: list[str], tensors: Tensors) -> ExampleSet:
 
 
 def _encoder(metadata: Metadata, tensors: Tensors) -> Encoder:
+    if not metadata["backbone"]:
+        return Encoder.without_backbone(metadata["views"])
     family = metadata["backbone"].get("family")
     is_fetched = family in NETWORKS and metadata["backbone"]["pretrained"]
     if is_fetched and (size := bytes_to_download(family)):

@@ -128,6 +128,25 @@ class Encoder:
                 known.save()
             return encoder
 
+    @classmethod
+    def without_backbone(cls, views: Sequence[int]) -> Self:
+        """For the rows of feature files, which were made elsewhere. It can embed no photo."""
+        return cls(
+            "features",
+            WholeFrame(size=1, cell=1, interpolation="nearest", max_aspect=1),
+            parts=[fingerprint([*views])],
+            views=[*views],
+            reads_names=False,
+            adapts=False,
+            config={},
+            probe=[],
+            load=_no_network,
+        )
+
+    @property
+    def has_backbone(self) -> bool:
+        return bool(self.config)
+
     @cached_property
     def network(self) -> Network:
         """The backbone and its adapter, on the CPU, in 32 bits."""
@@ -265,6 +284,13 @@ def _key(source: Path | str, image_size: int | None) -> str:
     code = [*map(version, ("rnnp", "timm", "torch")), torch.backends.cpu.get_cpu_capability()]
     stamp = stamp_files(sorted(file.absolute() for file in files if file.is_file()))
     return f"encoder/{fingerprint(str(source), image_size, stamp, code, FACTS_FORMAT)}"
+
+
+def _no_network() -> Network:
+    raise InputError(
+        "The model was fitted on a feature file, so it has no backbone to read photos with: "
+        "give it an .npz file of features that were made in the same way."
+    )
 
 
 def _itself(network: Network) -> Network:
