@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rnnp.data.features import LARGEST_VALUE, Features
+from rnnp.data.features import Features
 from rnnp.data.store import ImageStore
 from rnnp.errors import InputError
+from rnnp.labels.feature_file import LARGEST_VALUE
 from rnnp.nets.backbone import Backbone
 from rnnp.nets.network import backbone_fingerprint
 from rnnp.util.files import atomic_write, build_once, cache_folder, write_bytes

@@ -1,7 +1,5 @@
 """A split's features, and the `.npz` file that holds them."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,13 +11,11 @@ import torch
 from torch import Tensor
 
 from rnnp.errors import InputError
+from rnnp.labels.feature_file import FORMAT, checked_column, checked_values, read_arrays
 from rnnp.nets.frame import far_offset
 from rnnp.util.arguments import StrPath
-from rnnp.util.files import atomic_write, require_format
+from rnnp.util.files import atomic_write
 from rnnp.util.fingerprint import fingerprint
-
-FORMAT = 1
-LARGEST_VALUE = 1e15  # Squares of sums of these still fit in float32.
 
 
 @dataclass(frozen=True)
@@ -58,19 +54,14 @@ class Features:
 def read_features(path: StrPath) -> Features:
     """Read the arrays `features` and `labels`, and `given_labels` if it is there."""
     path = Path(path)
-    arrays = _read_arrays(path)
-    require_format(path, int(arrays.get("format", FORMAT)), FORMAT)
-    if not {"features", "labels"} <= arrays.keys():
-        raise InputError(
-            f"{path} holds {', '.join(arrays) or 'nothing'}: save it with "
-            "numpy.savez(path, features=..., labels=...)."
-        )
-    return features_of(arrays, str(path))
+    if not path.is_file():
+        raise InputError(f"There is no file at {path}: set data.path to an .npz file of features.")
+    return features_of(read_arrays(path, ["features", "labels"], ["given_labels"]), str(path))
 
 
 def features_of(arrays: Mapping[str, np.ndarray], origin: str) -> Features:
     """Check and wrap the arrays of a feature file. Messages call their source `origin`."""
-    values = _checked_values(origin, arrays["features"])
+    values = checked_values(origin, arrays["features"])
     names, labels = np.unique(_checked_labels(origin, arrays, "labels"), return_inverse=True)
     given = None
     if "given_labels" in arrays:
@@ -92,9 +83,10 @@ def features_of(arrays: Mapping[str, np.ndarray], origin: str) -> Features:
 
 def read_file_names(path: StrPath) -> list[str] | None:
     """Read a feature file's `files`, if that array holds a name for each row."""
-    with np.load(path, allow_pickle=False) as archive, suppress(KeyError, ValueError):
-        if (files := archive["files"]).shape == (len(archive["labels"]),):
-            return files.astype(str).tolist()
+    with suppress(InputError):
+        arrays = read_arrays(Path(path), ["labels", "files"])
+        if arrays["files"].shape == (len(arrays["labels"]),):
+            return arrays["files"].astype(str).tolist()
     return None
 
 
@@ -115,42 +107,8 @@ def write_features(
         np.savez_compressed(file, format=FORMAT, **arrays)
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    if not path.is_file():
-        raise InputError(f"There is no file at {path}: set data.path to an .npz file of features.")
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            wanted = {"format", "features", "labels", "given_labels"}
-            return {name: archive[name] if name in wanted else np.empty(0) for name in archive}
-    except (ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} is not an .npz file of plain arrays: save it with numpy.savez(path, "
-            "features=..., labels=...), with numbers or strings, not Python objects."
-        ) from error
-
-
-def _checked_values(origin: str, values: np.ndarray) -> np.ndarray:
-    if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
-        raise InputError(
-            f"`features` in {origin} is {values.dtype} of shape {values.shape}: "
-            "save numbers of shape (images, dimensions)."
-        )
-    with np.errstate(over="ignore"):
-        values = np.ascontiguousarray(values, np.float32)
-    bad_rows = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE).all(1))
-    if len(bad_rows):
-        raise InputError(
-            f"`features` in {origin} has NaN, infinite or huge values in {len(bad_rows)} rows, "
-            f"first in row {bad_rows[0]}: remove those rows or compute them again."
-        )
-    return values
-
-
 def _checked_labels(origin: str, arrays: Mapping[str, np.ndarray], name: str) -> np.ndarray:
-    labels, rows = arrays[name], len(arrays["features"])
-    if labels.shape not in ((rows,), (rows, 1)) or (labels != labels).any():
-        raise InputError(
-            f"`{name}` in {origin} has shape {labels.shape} or holds NaN: "
-            f"give one class for each of the {rows} rows of `features`."
-        )
-    return labels.ravel()
+    labels = checked_column(origin, arrays, name)
+    if (labels != labels).any():
+        raise InputError(f"`{name}` in {origin} holds NaN: give one class for each row.")
+    return labels

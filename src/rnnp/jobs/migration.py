@@ -4,9 +4,9 @@ from pathlib import Path
 
 import torch
 
-from rnnp.data.features import LARGEST_VALUE
 from rnnp.data.trained_classes import TRAINED_CLASSES
 from rnnp.jobs.plan import planned_config, weights_path
+from rnnp.labels.feature_file import LARGEST_VALUE
 from rnnp.nets.checkpoint import Checkpoint
 
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from rnnp.data.batches import Batches, EpisodeBatch, EpisodeImages
-from rnnp.data.features import LARGEST_VALUE
 from rnnp.engine.checkpointing import VAL_ACCURACY
 from rnnp.engine.datamodule import FewShotData
 from rnnp.engine.rows import Accuracy, Rows
 from rnnp.episode import as_labels
 from rnnp.errors import InputError
+from rnnp.labels.feature_file import LARGEST_VALUE
 from rnnp.models.augment import Augmentation
 from rnnp.models.learner import Learner, OptimizerLike
 from rnnp.models.optimizer import Optimizer

@@ -1,0 +1,85 @@
+"""Reading a feature file: an `.npz` file with a row of `features` for each example.
+
+Both halves of the package read it here. Nothing in the file is ever executed.
+"""
+
+import zipfile
+import zlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from rnnp.errors import InputError
+from rnnp.util.files import require_format
+
+FORMAT = 1
+LARGEST_VALUE = 1e15  # Squares of sums of these still fit in float32.
+DAMAGE = ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def is_feature_file(path: Path) -> bool:
+    """Whether the user means it as one. A lone array does too, and is refused with a remedy."""
+    return path.suffix.lower() in (".npz", ".npy") and path.is_file()
+
+
+def read_arrays(path: Path, needed: Collection[str], optional: Collection[str] = ()) -> Arrays:
+    """Read the arrays with these names. Any other is left alone, whatever it holds."""
+    remedy = "save it with numpy.savez(path, features=..., labels=...)"
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            names, wanted = [*archive], {"format", *needed, *optional}
+            arrays = {name: _plain(archive, name, path) for name in names if name in wanted}
+        version = int(arrays.get("format", FORMAT))
+    except InputError:
+        raise
+    except DAMAGE as error:
+        raise InputError(f"{path} is not an .npz file of plain arrays: {remedy}.") from error
+    require_format(path, version, FORMAT)
+    if not arrays.keys() >= {*needed}:
+        raise InputError(f"{path} holds {', '.join(names) or 'nothing'}: {remedy}.")
+    return arrays
+
+
+def _plain(archive: Arrays, name: str, path: Path) -> np.ndarray:
+    try:
+        return np.asarray(archive[name])
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        kind = "float" if name == "features" else "str"
+        raise InputError(
+            f"`{name}` in {path} must hold numbers or strings, not Python objects, since loading "
+            f"those can run code: save numpy.array({name}, dtype={kind}) in its place."
+        ) from error
+
+
+def checked_values(origin: str, values: np.ndarray) -> np.ndarray:
+    """The array `features` as float32, [rows, dim]. Messages call its source `origin`."""
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
+        raise InputError(
+            f"`features` in {origin} is {values.dtype} of shape {values.shape}: "
+            "save numbers of shape (examples, dimensions)."
+        )
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(values, np.float32)
+    bad_rows = np.flatnonzero(~(np.maximum(values.max(1), -values.min(1)) < LARGEST_VALUE))
+    if len(bad_rows):
+        raise InputError(
+            f"`features` in {origin} has NaN, infinite or huge values in {len(bad_rows)} rows, "
+            f"first in row {bad_rows[0]}: remove those rows or compute them again."
+        )
+    return values
+
+
+def checked_column(origin: str, arrays: Arrays, name: str, each: str = "class") -> np.ndarray:
+    """[rows]: the array `name`, which must hold one `each` for every row of `features`."""
+    column, rows = arrays[name], len(arrays["features"])
+    if column.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"`{name}` in {origin} has shape {column.shape}: "
+            f"give one {each} for each of the {rows} rows of `features`."
+        )
+    return column.ravel()
