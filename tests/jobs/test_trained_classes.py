@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from rnnp.data.listing import Found, Listing, Source
+from rnnp.data.migration import recorded_classes
 from rnnp.data.sources.benchmark import MINI, TIERED
 from rnnp.data.sources.benchmark_copy import BenchmarkCopy
 from rnnp.data.sources.own_folder import OwnFolder
@@ -144,7 +145,7 @@ def serve_as_benchmark(monkeypatch, names):
 def test_the_other_benchmark_leaves_shared_classes_out(monkeypatch, capsys):
     assert run_test(*serve_as_benchmark(monkeypatch, TIERED.classes["test"])) == 0
     assert "13 of the 160 classes are left out" in capsys.readouterr().out
-    on_tiered = TrainedClasses.recorded({"data": {"name": "tiered_imagenet"}})
+    on_tiered = recorded_classes({"data": {"name": "tiered_imagenet"}})
     assert len(on_tiered.names.intersection(MINI.classes["test"])) == 5
 
 

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from photo_support import COLOURS, make_checkpoint, save_photo
 from rnnp import PhotoModel, predict_photos
+from rnnp.errors import InputError
 from rnnp.nets.checkpoint import read_checkpoint
 from rnnp.testers import Sieve
 from support import random_task, read_json, rnnp
@@ -22,6 +24,14 @@ def test_a_trained_sieve():
     expected = ANSWERS["run"]
     np.testing.assert_allclose(prediction.logits[0].softmax(-1), expected["chances"], atol=1e-5)
     np.testing.assert_allclose(prediction.support_quality[0], expected["label_quality"], atol=1e-5)
+
+
+def test_weights_of_a_later_format_are_refused(here):
+    content = torch.load(RELEASED / "run/best.ckpt")
+    content["rnnp"]["network"]["format"] = 3
+    torch.save(content, "later.ckpt")
+    with pytest.raises(InputError, match="upgrade rnnp"):
+        Sieve("later.ckpt")
 
 
 def test_its_run_resumes(here):

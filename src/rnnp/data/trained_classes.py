@@ -1,21 +1,18 @@
 """The classes that weights were trained on, which no test may use."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from rnnp.data.features import Features
 from rnnp.data.marks import ClassMarks
-from rnnp.data.sources.benchmark import BENCHMARKS, WORDNET_ID
+from rnnp.data.sources.benchmark import WORDNET_ID
 from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.data.store import ImageStore
-from rnnp.defaults import SMALLEST_IMAGE
 from rnnp.errors import InputError
-from rnnp.nets.backbone import Geometry
 
 TRAINED_CLASSES = "trained_classes"  # The key in a checkpoint's metadata.
 # Names such as `7`, `class_07`, `class_a`, `classA` or `a`, which unrelated data sets share.
@@ -31,10 +28,8 @@ class TrainedClasses:
 
     names: frozenset[str] = frozenset()
     marks: frozenset[str] = frozenset()  # Hashes of some of their images: see `ClassMarks`.
-    # True if the weights descend from an old checkpoint, which didn't list its classes.
-    may_lack_some: bool = False
-    # That checkpoint's data folder, if it is gone and the job's own folder stood in for it.
-    gone_folder: str = ""
+    may_lack_some: bool = False  # True if some of the classes could not be worked out.
+    assumption: str = ""  # What was assumed to work them out, and what to do if that is wrong.
 
     @classmethod
     def of(cls, split: ImageStore | Features, ids: Iterable[str] = ()) -> Self:
@@ -43,30 +38,12 @@ class TrainedClasses:
         return cls(frozenset([*split.classes, *ids]), marks)
 
     @classmethod
-    def recorded(cls, metadata: Mapping[str, Any], in_use: Mapping[str, Any] | None = None) -> Self:
-        """Read the training classes from a checkpoint's metadata.
-
-        An old checkpoint has no list of them, so they are worked out from its data's settings.
-        If its folder is gone, the folder in the job's data settings, `in_use`, stands in for it.
-        """
-        if stored := metadata.get(TRAINED_CLASSES):
-            names, marks = frozenset(stored["names"]), frozenset(stored["marks"].split())
-            return cls(names, marks, stored.get("may_lack_some", False))
-        data = metadata.get("data") or {}
-        if benchmark := BENCHMARKS.get(data.get("name", "")):
-            return cls(frozenset(benchmark.classes["train"]))
-        if data.get("name") != OwnFolder.name:
-            return cls()
-        gone = ""
-        if in_use and in_use["name"] == OwnFolder.name and _is_gone(data):
-            gone, data = data["path"], data | {"path": in_use["path"]}
-        with suppress(InputError, TypeError):
-            split = OwnFolder(**data).open("train", Geometry.of_feat(SMALLEST_IMAGE))
-            return replace(cls.of(split), may_lack_some=True, gone_folder=gone)
-        return cls(may_lack_some=True)
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        names, marks = frozenset(stored["names"]), frozenset(stored["marks"].split())
+        return cls(names, marks, stored.get("may_lack_some", False))
 
     def stored(self) -> dict[str, Any]:
-        """Return the plain values that a checkpoint keeps, and that `recorded` reads."""
+        """Return the plain values that a checkpoint keeps, and that `from_stored` reads."""
         names, marks = sorted(self.names), " ".join(sorted(self.marks))
         return {"names": names, "marks": marks, "may_lack_some": self.may_lack_some}
 
@@ -75,7 +52,7 @@ class TrainedClasses:
             self.names | other.names,
             self.marks | other.marks,
             self.may_lack_some or other.may_lack_some,
-            self.gone_folder or other.gone_folder,
+            self.assumption or other.assumption,
         )
 
     def __bool__(self) -> bool:
@@ -89,12 +66,8 @@ class TrainedClasses:
 
     def doubt(self, split: ImageStore | Features) -> str:
         """Tell the user why `among` may be wrong here and what to do, or return "" if it can't."""
-        if self.gone_folder:
-            return (
-                f"The checkpoint's data, {self.gone_folder}, is gone, so this data was assumed to "
-                "be the same. If it is other data, put that folder back, or move these classes "
-                "into a folder `test` within data.path."
-            )
+        if self.assumption:
+            return self.assumption
         if not self._by_images(split):
             return (
                 "Only the names match, not the images: if these are other classes, give all of "
@@ -102,34 +75,20 @@ class TrainedClasses:
             )
         return ""
 
+    def are_training_split_of(self, data: Mapping[str, Any]) -> bool:
+        """Whether most training classes of the folder with these settings are among these."""
+        with suppress(InputError, TypeError):
+            if data["name"] == OwnFolder.name:
+                found = OwnFolder(**data).classes("train")
+                return 2 * len(self.names.intersection(found)) > len(found)
+        return False
+
     def _by_images(self, split: ImageStore | Features) -> set[str]:
         return {
             name
             for name, own in (_marks(split) if self.marks else {}).items()
             if own and len(self.marks.intersection(own)) >= min(MARKS_TO_MATCH, len(own))
         }
-
-
-def is_trained_folder(metadata: Mapping[str, Any], path: str | None) -> bool:
-    """Whether `path` seems to be the checkpoint's data folder, moved or copied.
-
-    It is if the checkpoint's split gives mostly the same training classes there.
-    """
-    data = metadata["data"]
-    with suppress(InputError, TypeError):
-        if data["name"] == OwnFolder.name:
-            found = OwnFolder(**data | {"path": path}).classes("train")
-            if stored := metadata.get(TRAINED_CLASSES):
-                known = stored["names"]
-            else:
-                known = found if _is_gone(data) else OwnFolder(**data).classes("train")
-            return 2 * len(found.intersection(known)) > len(found)
-    return False
-
-
-def _is_gone(data: Mapping[str, Any]) -> bool:
-    # `Path.exists` would raise for a folder that this user may not enter.
-    return not os.path.exists(str(data.get("path")))  # noqa: PTH110
 
 
 def _marks(split: ImageStore | Features) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from rnnp import pretrained
+from rnnp.data.migration import recorded_classes
 from rnnp.data.trained_classes import TrainedClasses
 from rnnp.errors import InputError
 from rnnp.jobs.migration import has_diverged, unlisted_start
@@ -151,7 +152,7 @@ def trained_classes(paths: Iterable[Path], data: Mapping[str, Any]) -> TrainedCl
     """Gather the training classes of these checkpoints, for a job with these `data` settings."""
     trained, lineage = TrainedClasses(), [path.resolve() for path in paths]
     for path in lineage:  # The list grows, by the checkpoints that these started from.
-        trained |= TrainedClasses.recorded(local_metadata(path), data)
+        trained |= recorded_classes(local_metadata(path), data)
         try:
             start = unlisted_start(read_checkpoint(path))
             if start and (start := read_checkpoint(start).path.resolve()) not in lineage:

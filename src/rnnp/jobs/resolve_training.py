@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rnnp.data.trained_classes import is_trained_folder
+from rnnp.data.migration import recorded_classes
 from rnnp.errors import InputError
 from rnnp.jobs import parts
 from rnnp.jobs.checkpoints import NO_CHECKPOINT, Metadata, Named
@@ -73,7 +73,8 @@ class TrainingResolver(Resolver):
         """Split the data as `init` did, or its training classes would be among the test classes."""
         data, stored = job.config["data"], metadata["data"]
         has_its_name = Path(data.get("path") or "").name == Path(stored.get("path") or "").name
-        if has_its_name or is_trained_folder(metadata, data.get("path")):
+        moved = stored | {"path": data.get("path")}
+        if has_its_name or recorded_classes(metadata, data).are_training_split_of(moved):
             unnamed = stored.keys() - self.named(job, "data").keys()
             data |= {
                 key: stored[key] for key in unnamed & {*parts.source_class(data).split_settings}

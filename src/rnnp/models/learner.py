@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
 from rnnp.data.batches import Batches
+from rnnp.data.migration import recorded_classes
 from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.data.trained_classes import TRAINED_CLASSES, TrainedClasses
 from rnnp.engine.datamodule import FewShotData
@@ -171,7 +172,7 @@ class Learner(LightningModule):
         if takes(cls, "backbone") and "backbone" not in arguments:
             arguments["backbone"] = build_backbone(checkpoint.backbone_settings)
         model = cls(**stored | arguments)
-        model.inherited_classes = TrainedClasses.recorded(checkpoint.metadata)
+        model.inherited_classes = recorded_classes(checkpoint.metadata)
         content: dict[str, Any] = {METADATA: checkpoint.metadata, "state_dict": checkpoint.weights}
         model.on_load_checkpoint(content)
         model.load_state_dict(content["state_dict"], strict)

@@ -20,10 +20,9 @@ from rnnp.models.learner import OptimizerLike
 from rnnp.models.tester_learner import TesterLearner
 from rnnp.nets.backbone import Backbone
 from rnnp.nets.checkpoint import METADATA, read_checkpoint
+from rnnp.nets.migration import SIEVE_FORMAT, upgrade_sieve_run
 from rnnp.nets.timm_backbone import timm_backbone
-from rnnp.testers.learned import PREFIX
 from rnnp.testers.sieve.loss import sieve_loss
-from rnnp.testers.sieve.migration import FORMAT, from_format_1
 from rnnp.testers.sieve.network import SieveNetwork
 from rnnp.util.arguments import StrPath
 
@@ -56,7 +55,7 @@ class SieveLearner(TesterLearner):
         if images_per_class is not None:
             require_count("model.images_per_class", images_per_class)
         super().__init__(optimizer)
-        self.metadata |= {"network": {"format": FORMAT, "rounds": rounds, "width": width}}
+        self.metadata |= {"network": {"format": SIEVE_FORMAT, "rounds": rounds, "width": width}}
         self.network = SieveNetwork(rounds, width)
         self.batch_size, self.support_weight = batch_size, support_weight
         self.backbones, self.images_per_class, self.crowd = backbones, images_per_class, crowd
@@ -109,12 +108,8 @@ class SieveLearner(TesterLearner):
         return sieve_loss(self.network, task, batch.truth, batch.target, self.support_weight)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Upgrade a run of format 1. It keeps its weights and rate, and its optimiser restarts."""
-        if checkpoint[METADATA]["network"].get("format", 1) == 1:
-            checkpoint["state_dict"] = from_format_1(checkpoint["state_dict"], self.network, PREFIX)
-            for optimizer in checkpoint.get("optimizer_states", ()):
-                optimizer["state"] = {}
-                optimizer["param_groups"][0]["params"] = list(range(len([*self.parameters()])))
+        # To resume, Lightning reads the file itself, and not through `read_checkpoint`.
+        upgrade_sieve_run(checkpoint, checkpoint[METADATA])
 
     def _crowd(self) -> Features | None:
         crowd = None if self.crowd is None else read_features(self.crowd)

@@ -13,6 +13,7 @@ from rnnp.errors import InputError, missing_checkpoint
 from rnnp.migration import upgraded_metadata
 from rnnp.nets.backbone import Backbone, Weights
 from rnnp.nets.feat_format import import_feat
+from rnnp.nets.migration import SIEVE_FORMAT, upgrade_sieve_run
 from rnnp.nets.network import Network, build_backbone
 from rnnp.nets.rounding import from_bytes
 from rnnp.nets.weights import load_weights, read_tensors
@@ -94,6 +95,9 @@ def read_checkpoint(path: StrPath) -> Checkpoint:
         )
     require_format(path, content[METADATA]["format"], FORMAT)
     metadata = upgraded_metadata(storable(content[METADATA]))
+    if metadata["model"]["name"] == "sieve":
+        upgrade_sieve_run(content, metadata)
+        require_format(path, metadata["network"]["format"], SIEVE_FORMAT)
     weights = content["state_dict"]
     for name, ranges in content.get(RANGES, {}).items():
         weights[name] = from_bytes(weights[name], *ranges)

@@ -20,11 +20,12 @@ from torch import Tensor, nn
 
 from rnnp.episode import Tester
 from rnnp.errors import InputError
-from rnnp.estimator.classifier import FewShotClassifier, build_tester
+from rnnp.estimator.classifier import FewShotClassifier
 from rnnp.labels.names import NONE
 from rnnp.labels.record import Record
 from rnnp.labels.sources import require_model
 from rnnp.migration import upgraded_backbone
+from rnnp.nets.migration import upgraded_sieve
 from rnnp.nets.network import Network, backbone_fingerprint, build_backbone
 from rnnp.nets.timm_backbone import self_contained
 from rnnp.nets.views import NETWORKS, bytes_to_download
@@ -35,8 +36,6 @@ from rnnp.photos.judging import fit_to
 from rnnp.photos.recognition import UNKNOWN
 from rnnp.photos.thumbnails import SKETCH_BYTES
 from rnnp.testers.own import stored_tester
-from rnnp.testers.sieve import Sieve
-from rnnp.testers.sieve.migration import from_format_1
 from rnnp.util.console import say
 from rnnp.util.files import require_format
 from rnnp.util.fingerprint import fingerprint
@@ -213,8 +212,8 @@ def _checksum(metadata: Metadata, tensors: Tensors) -> str:
 
 def _from_format_1(path: Path, metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors]:
     metadata = metadata | {"format": 2, "backbone": upgraded_backbone(metadata["backbone"])}
-    if isinstance(tester := build_tester(metadata["tester"]), Sieve):
-        tensors = from_format_1(tensors, tester.network, "tester.network.")
+    if metadata["tester"] == "sieve":
+        tensors = upgraded_sieve(tensors, "tester.network.")
 
     # The backbone is checked by its hash, one last time, and its probe stands for it from then on.
     encoder = _encoder(metadata, tensors)

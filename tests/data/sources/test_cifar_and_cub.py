@@ -13,9 +13,9 @@ import torch
 import yaml
 from PIL import Image
 
+from rnnp.data.migration import recorded_classes
 from rnnp.data.sources.benchmark import BENCHMARKS, CIFAR_FS, CUB, CUB_FEAT, FC100
 from rnnp.data.sources.benchmark_copy import BenchmarkCopy
-from rnnp.data.trained_classes import TrainedClasses
 from rnnp.errors import InputError
 from rnnp.labels.names import SPLITS
 from rnnp.nets.backbone import Geometry
@@ -230,7 +230,7 @@ def test_the_splits_are_the_published_ones():
 )
 def test_names_alone_tell_which_classes_were_trained_on(here, trained, tested, write, shared):
     write(here, tested)
-    known = TrainedClasses.recorded({"data": {"name": trained.name}})
+    known = recorded_classes({"data": {"name": trained.name}})
     assert len(known.among(open_test(tested.name, here))) == shared
 
 

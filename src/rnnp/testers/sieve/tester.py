@@ -1,7 +1,6 @@
 """The tester: Sieve's network with trained weights."""
 
 import copy
-from dataclasses import replace
 from functools import cache, partial
 
 import torch
@@ -10,9 +9,7 @@ from rnnp.episode import Head, HeadTester, Task
 from rnnp.nets.checkpoint import Checkpoint
 from rnnp.pretrained import BUNDLED
 from rnnp.testers.learned import PREFIX, read_weights
-from rnnp.testers.sieve.migration import FORMAT, from_format_1
 from rnnp.testers.sieve.network import SieveNetwork
-from rnnp.util.files import require_format
 
 MOST_IN_FLOAT64 = 4000  # Supports. More are compared in float32, which takes half the memory.
 
@@ -31,13 +28,8 @@ class Sieve(HeadTester):
     def __init__(self, weights: str = BUNDLED) -> None:
         super().__init__()
         checkpoint = _bundled() if weights == BUNDLED else read_weights(weights, "sieve")
-        shape = dict(checkpoint.metadata["network"])
-        version = shape.pop("format", 1)
-        require_format(checkpoint.path, version, FORMAT)
-        self.network = SieveNetwork(**shape)
-        if version == 1:
-            upgraded = from_format_1(checkpoint.weights, self.network, PREFIX)
-            checkpoint = replace(checkpoint, weights=upgraded)
+        shape = checkpoint.metadata["network"]
+        self.network = SieveNetwork(shape["rounds"], shape["width"])
         checkpoint.load_into(self.network, PREFIX)
         self.requires_grad_(False)
 
