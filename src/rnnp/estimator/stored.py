@@ -108,9 +108,10 @@ class _Writer:
             layout = [*value.shape], [*value.stride()], value.storage_offset()
             return ["tensor", self._memory_of(value), *layout]
         if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
-            return ["words", value.dtype.str, self.write(value.tolist())]
+            words, numbers = np.unique(value, return_inverse=True)
+            return ["words", value.dtype.str, self.write(words.tolist()), self.write(numbers)]
         if isinstance(value, np.ndarray):
-            return ["array", self.write(torch.from_numpy(np.require(value, requirements="CW")))]
+            return ["array", self.write(torch.from_numpy(np.require(value, None, ["C", "W"])))]
         if isinstance(value, nn.Module):
             return ["module", self._path_of(value), str(_dtype_of(value))]
         if type(value) in (list, tuple):
@@ -184,8 +185,8 @@ class _Reader:
                 return self.read(array)[()]
             case ["tensor", name, shape, stride, offset]:
                 return self._memory(name).as_strided(shape, stride, offset)
-            case ["words", dtype, words]:
-                return np.array(self.read(words), dtype)
+            case ["words", dtype, words, numbers]:
+                return np.array(self.read(words), dtype)[self.read(numbers)]
             case ["array", tensor]:
                 return self.read(tensor).numpy()
             case ["module", path, dtype]:

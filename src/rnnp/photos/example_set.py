@@ -97,6 +97,8 @@ class ExampleSet:
 
     def where(self, rows: np.ndarray) -> Self:
         """The examples that a mask, or an array of row numbers, picks."""
+        if np.array_equal(np.arange(len(self))[rows], np.arange(len(self))):
+            return self  # A copy of a large set's features would take gigabytes.
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def with_records(self, records: Iterable[Record]) -> Self:

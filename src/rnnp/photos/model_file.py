@@ -4,16 +4,18 @@ Format 1 cropped each photo, had other weights for Sieve, and knew its backbone 
 Format 2 added the checks, groups and hashes of the examples, and the backbone's probe.
 Format 3 added their sketches and capture times, the strangers, the pile, the dropped photos, the
 classes' descriptions, the scale of deep images, and models of feature files, with no backbone.
+It also stores the fit. That has a version of its own, since the examples can always replace it.
 """
 
+import io
 import json
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-import safetensors.torch
+import safetensors
 import torch
 from rich.filesize import decimal
 from torch import Tensor, nn
@@ -21,6 +23,7 @@ from torch import Tensor, nn
 from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.estimator.classifier import FewShotClassifier
+from rnnp.estimator.stored import StoredFit, restored_fit, stored_fit
 from rnnp.labels.names import NONE
 from rnnp.labels.record import Record
 from rnnp.labels.sources import require_model
@@ -39,6 +42,7 @@ from rnnp.testers.own import stored_tester
 from rnnp.util.console import say
 from rnnp.util.files import require_format
 from rnnp.util.fingerprint import fingerprint
+from rnnp.util.tensor_file import write_tensors
 
 FORMAT = 3
 METADATA = "rnnp"  # The key of our JSON in the file's header.
@@ -67,7 +71,12 @@ def is_model(path: Path) -> bool:
 
 
 def model_content(parts: ModelParts, pack_backbone: bool) -> bytes:
-    """The bytes of a model's file. Weights that timm can fetch go in only with `pack_backbone`."""
+    write_model(file := io.BytesIO(), parts, pack_backbone)
+    return file.getvalue()
+
+
+def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None:
+    """Write a model's file. Weights that timm can fetch go in only with `pack_backbone`."""
     classifier, encoder, tester, examples, words = parts
     classes = classifier.classes_.tolist()
     tensors = _example_tensors(examples, classes) | {"probe": torch.tensor(encoder.probe)}
@@ -79,7 +88,6 @@ def model_content(parts: ModelParts, pack_backbone: bool) -> bytes:
     if encoder.has_backbone and (pack_backbone or not config["pretrained"]):
         tensors |= encoder.network.state_dict(prefix="network.")
         config = self_contained(config)
-    tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
     metadata = {
         "format": FORMAT,
         "classes": classes,
@@ -93,12 +101,19 @@ def model_content(parts: ModelParts, pack_backbone: bool) -> bytes:
     }
     if isinstance(encoder.framing, WholeFrame):
         metadata["whole_frame"] = asdict(encoder.framing)
+    if fit := stored_fit(classifier, tensors["features"].numpy()):
+        metadata["fit"] = {"version": fit.version, "attributes": fit.attributes}
+        tensors |= {f"fit.{name}": tensor for name, tensor in fit.tensors.items()}
+    tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
     header = {METADATA: json.dumps(metadata), "checksum": _checksum(metadata, tensors)}
-    return safetensors.torch.save(tensors, header)
+    write_tensors(file, {name: tensor.numpy() for name, tensor in tensors.items()}, header)
 
 
-def read_model(path: Path) -> ModelParts:
-    """Read a model of any released format. Nothing in the file is executed."""
+def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
+    """Read a model of any released format. Nothing in the file is executed.
+
+    A caller that only wants the examples and the settings can do without a `fitted` classifier.
+    """
     metadata, tensors = _read(path)
     if metadata["format"] < 2:
         metadata, tensors = _from_format_1(path, metadata, tensors)
@@ -114,8 +129,20 @@ def read_model(path: Path) -> ModelParts:
     if "descriptions" in tensors:
         descriptions = dict(zip(metadata["classes"], tensors["descriptions"].numpy(), strict=True))
     tester = partial(_restored_tester, metadata["tester"], _under("tester.", tensors))
-    fitted = fit_to(examples, encoder.classifier(tester, descriptions))
-    return ModelParts(fitted, encoder, metadata["tester"], examples, metadata["words"])
+    classifier = encoder.classifier(tester, descriptions)
+    if fitted:
+        classifier = _as_stored(classifier, metadata, tensors) or fit_to(examples, classifier)
+    return ModelParts(classifier, encoder, metadata["tester"], examples, metadata["words"])
+
+
+def _as_stored(
+    classifier: FewShotClassifier, metadata: Metadata, tensors: Tensors
+) -> FewShotClassifier | None:
+    """The classifier with the file's fit, if it has one that this version of rnnp can use."""
+    if "fit" not in metadata:
+        return None
+    fit = StoredFit(**metadata["fit"], tensors=_under("fit.", tensors))
+    return restored_fit(classifier, fit, tensors["features"].numpy())
 
 
 def _example_tensors(examples: ExampleSet, classes: list[str]) -> Tensors:
@@ -127,7 +154,7 @@ def _example_tensors(examples: ExampleSet, classes: list[str]) -> Tensors:
         "checked": kept.checked,
         "dropped": np.unique(examples.hashes[examples.is_kept_out]),
     }
-    return {name: torch.tensor(array) for name, array in arrays.items()}
+    return {name: torch.from_numpy(np.require(a, None, ["C", "W"])) for name, a in arrays.items()}
 
 
 def _examples(classes: list[str], tensors: Tensors) -> ExampleSet:
@@ -137,7 +164,8 @@ def _examples(classes: list[str], tensors: Tensors) -> ExampleSet:
     arrays = {name: tensors[name].numpy() for name in ARRAYS}
     kept = replace(ExampleSet.of_features(arrays["features"], records), **arrays)
 
-    hashes = tensors["dropped"].numpy()
+    if not len(hashes := tensors["dropped"].numpy()):
+        return kept
     blanks = np.zeros((len(hashes), kept.features.shape[1]), kept.features.dtype)
     dropped = ExampleSet.of_features(blanks, [Record(dropped=True)] * len(hashes))
     return kept + replace(dropped, hashes=hashes, groups=dropped.groups + kept.groups.max() + 1)
@@ -196,7 +224,8 @@ def _read(path: Path) -> tuple[Metadata, Tensors]:
             header = file.metadata()
             metadata = json.loads(header[METADATA])
             version = metadata["format"]
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Copied, because a tensor that maps the file would change, or crash, if that did.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise refusal from error
     require_format(path, version, FORMAT)

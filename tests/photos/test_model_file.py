@@ -1,0 +1,80 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from photo_support import make_checkpoint, save_photo
+from rnnp import FewShotClassifier, PhotoModel, fit_photos
+from rnnp.estimator import stored
+from rnnp.util.tensor_file import write_tensors
+
+pytestmark = pytest.mark.usefixtures("coloured_photos")
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """A list that gains an item whenever a classifier is fitted."""
+    calls, fit = [], FewShotClassifier.fit
+
+    def counted(*arguments, **options):
+        calls.append(1)
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(FewShotClassifier, "fit", counted)
+    return calls
+
+
+def fit_with_a_pile_and_strangers(kind="protonet", tester=None):
+    for seed in range(3):
+        save_photo(Path(f"photos/_none/{seed}.png"), "red", 20 + seed)
+        save_photo(Path(f"pile/{seed}.png"), "green", 30 + seed)
+    backbone = make_checkpoint(Path("tiny.ckpt"), kind)
+    return fit_photos(["photos", "pile"], "m.safetensors", backbone=backbone, tester=tester)
+
+
+def answers(model):
+    features = model.examples.features
+    return np.c_[
+        model.chances(features, model.examples.hashes), model.classifier.familiarity(features)
+    ]
+
+
+@pytest.mark.parametrize(("kind", "tester"), [("protonet", "sieve"), ("feat", "nnp")])
+def test_loading_fits_nothing_and_changes_no_answer(fits, kind, tester):
+    fitted = fit_with_a_pile_and_strangers(kind, tester)
+    fits.clear()
+    loaded = PhotoModel.load("m.safetensors")
+    loaded.save("again.safetensors")
+    Path("m.safetensors").write_bytes(b"")  # A loaded model no longer depends on its file.
+    for model in loaded, PhotoModel.load("again.safetensors"):
+        np.testing.assert_array_equal(answers(model), answers(fitted))
+    assert not fits
+
+
+def test_a_fit_of_another_version_is_made_again_from_the_examples(fits, monkeypatch):
+    fitted = fit_with_a_pile_and_strangers()
+    fits.clear()
+    monkeypatch.setattr(stored, "VERSION", "later")
+    np.testing.assert_allclose(
+        answers(PhotoModel.load("m.safetensors")), answers(fitted), atol=1e-6
+    )
+    assert len(fits) == 1
+
+
+def test_the_library_reads_the_tensors_that_we_write():
+    rng = np.random.default_rng(0)
+    arrays = {
+        f"{dtype} {shape}": np.asarray(rng.uniform(0, 3, shape)).astype(dtype).T
+        for dtype in ("?", "u1", "i4", "i8", "f2", "f4", "f8")
+        for shape in ((), (0, 2), (3,), (3, 5))
+    }
+    write_tensors(file := io.BytesIO(), arrays, {"note": "é"})
+    read, content = safetensors.numpy.load(file.getvalue()), file.getvalue()
+    assert read.keys() == arrays.keys()
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(read[name], array, strict=True)
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    assert header["__metadata__"] == {"note": "é"}
