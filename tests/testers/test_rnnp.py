@@ -98,11 +98,32 @@ def test_hard_k_means_equals_the_naive_loop():
 
 
 @pytest.mark.parametrize("with_feat", [False, True])
-def test_large_episodes_take_a_sparse_path_in_turns_to_the_same_answer(monkeypatch, with_feat):
-    monkeypatch.setattr(mixture, "LARGEST_DENSE", 0)
+def test_a_gpus_dense_mixing_and_queries_in_turns_give_the_same_answer(monkeypatch, with_feat):
+    monkeypatch.setattr(mixture, "suits_sparse", lambda *_: False)
     monkeypatch.setattr(rnnp, "LARGEST_ARRAY", 1)
     adapt = feat_adapter(32) if with_feat else identity
     assert_matches_the_loop(RNNP(), random_task((4, 2, 5), adapt=adapt))
+
+
+@pytest.mark.parametrize("cached", [1, 1000, 2000])
+def test_episodes_that_go_a_few_at_a_time_get_the_same_answer(monkeypatch, cached):
+    monkeypatch.setattr(mixture, "CACHED_ELEMENTS", cached)
+    assert_matches_the_loop(RNNP(), random_task((2, 3, 4), episodes=5, queries=3))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_sparse_matrix_multiplies_and_passes_gradients_as_a_dense_one_does(seed):
+    """Some rows are empty, and some entries are listed twice."""
+    torch.manual_seed(seed)
+    rows, columns, values = torch.randint(6, (3, 9)), torch.randint(4, (3, 9)), torch.rand(3, 9)
+    where = torch.arange(3).unsqueeze(1), rows, columns
+    matrix = torch.zeros(3, 6, 4).index_put_(where, values, accumulate=True)
+    factor, answers = torch.rand(3, 4, 2, 5, requires_grad=True), []
+    for kind in mixture.Sparse(rows, columns, values, 6, 4), mixture.Dense(matrix):
+        with torch.enable_grad():
+            product = torch.cat([f(x) for f, x in zip(kind.split(2), factor.split(2), strict=True)])
+            answers.append((product, *torch.autograd.grad(product.square().sum(), factor)))
+    torch.testing.assert_close(*answers)
 
 
 @pytest.mark.parametrize("name", [name for name in TESTERS if name.startswith("rnnp")])

@@ -28,7 +28,7 @@ from rnnp.testers.rnnp.spaces import (
     Space,
     in_columns,
     mixed,
-    transposed,
+    query_columns,
     weighted_sum,
 )
 
@@ -102,28 +102,27 @@ class AdaptedProducts(Space):
         self.basis_norms = of_basis.norm / self.temperature[..., 0, 0]
         self.query_norms = of_query.norm / self.temperature[..., 0, 0]
 
-        gain, bias = projector.gain.unsqueeze(-1), projector.bias.unsqueeze(-1)
+        gain, bias, keys = projector.gain, projector.bias, of_basis.key
         basis_parts, query_parts = of_basis.parts.flatten(1, 2), of_query.parts.flatten(1, 2)
-        points, keys, parts = map(transposed, (basis, of_basis.key, basis_parts))
-        gained = parts * gain
+        gained = basis_parts * gain
 
         def with_parts(vectors: Tensor) -> tuple[Tensor, Tensor]:
-            by_query = (query_parts @ vectors).unflatten(1, (query.shape[1], 2))
-            return (basis_parts @ vectors).mT, in_columns(by_query.mT)
+            by_query = (vectors @ query_parts.mT).unflatten(2, (query.shape[1], 2))
+            return vectors @ basis_parts.mT, in_columns(by_query.transpose(1, 2))
 
         self.keys = Gram(
-            basis @ keys,
-            in_columns(of_query.key @ points).unsqueeze(2),
-            in_columns(query @ keys).unsqueeze(2),
+            basis @ keys.mT,
+            query_columns(basis @ of_query.key.mT),
+            query_columns(keys @ query.mT),
             in_columns(of_query.score[..., None, None]),
         )
         self.reach = Gram(
-            *with_parts((points - bias) * gain),
-            in_columns(query @ gained - bias.T @ gained).unsqueeze(2),
+            *with_parts((basis - bias) * gain),
+            query_columns(gained @ query.mT - (gained @ bias).unsqueeze(-1)),
             in_columns(of_query.reach.unsqueeze(-1)),
         )
         plain_squares, gained_squares = in_columns(of_query.squares).unbind(3)
-        self.plain = Square(*with_parts(parts), plain_squares)
+        self.plain = Square(*with_parts(basis_parts), plain_squares)
         self.gained = Square(*with_parts(gained * gain), gained_squares)
 
     def closeness(self, means: Means) -> Closeness:

@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 
 from rnnp.episode import Adapter, identity
 from rnnp.nets.prototypes import squared_norms
+from rnnp.testers.mixture import episodes_in_cache
 
 LANES = 16  # A softmax over whole SIMD vectors is twice as fast, so the columns are padded.
 
@@ -74,11 +75,19 @@ class InnerProducts(Space):
     """A centre that is a mix of the basis and the query never has to be formed."""
 
     def __init__(self, basis: Tensor, query: Tensor, frame: Frame) -> None:
-        basis, query = frame(basis), frame(query)
-        self.basis_norms, self.query_norms = squared_norms(basis), squared_norms(query)
-        right = transposed(basis)
-        cross, own = in_columns(query @ right).unsqueeze(2), self.query_norms[..., None, None]
-        self.gram = Gram(basis @ right, cross, cross, in_columns(own))
+        sizes, products, norms = [basis.shape[1], query.shape[1]], [], []
+        few = episodes_in_cache(basis, sum(sizes) * basis.shape[2])
+        for origin, *both in zip(
+            *(x.split(few) for x in (frame.origin, basis, query)), strict=True
+        ):
+            points = torch.cat(both, 1).sub_(origin)
+            products.append(points[:, : sizes[0]] @ points.mT)
+            norms.append(squared_norms(points))
+        temperature = frame.unit.square()
+        among_basis, cross = (torch.cat(products) / temperature).split(sizes, -1)
+        self.basis_norms, self.query_norms = (torch.cat(norms) / temperature[:, 0]).split(sizes, -1)
+        cross, own = query_columns(cross), self.query_norms[..., None, None]
+        self.gram = Gram(among_basis.contiguous(), cross, cross, in_columns(own))
 
     def closeness(self, means: Means) -> Closeness:
         basis_dots, query_dots = self.gram.dots(means)
@@ -110,9 +119,9 @@ class ExplicitCentres(Space):
         return Closeness(torch.add(-norms, basis_dots, alpha=2), 2 * query_dots - norms)
 
 
-def transposed(vectors: Tensor) -> Tensor:
-    """`vectors.mT`, copied: small products with the copy take a third less time."""
-    return vectors.mT.contiguous()
+def query_columns(products: Tensor) -> Tensor:
+    """Lay [episodes, vectors, queries] out as [episodes, vectors, 1, columns]."""
+    return in_columns(products.mT).unsqueeze(2)
 
 
 def in_columns(values: Tensor) -> Tensor:
