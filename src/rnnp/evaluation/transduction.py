@@ -1,4 +1,9 @@
-"""Finding out whether a tester's answer to a query depends on the other queries."""
+"""Finding out whether a tester's answer to a query depends on the other queries.
+
+A result reports this, so a false alarm would wrong a tester, and the probe keeps every shape the
+same. `estimator.queries` must instead miss nothing, so it asks queries alone, which also catches a
+tester that is merely random or that counts its queries.
+"""
 
 from collections.abc import Callable
 from itertools import combinations, product

@@ -17,8 +17,10 @@ class AlphaTIM(Tester):
     """Veilleux, Boudiaf, Piantanida and Ben Ayed, NeurIPS 2021. It is transductive.
 
     Features `z` have length 1, and `p_ik = softmax_k(-|z_i - w_k|^2 / T)`. The centres `w`
-    start at the class means, and Adam lowers
-    `label_weight * the supports' cross-entropy - alpha_information(the queries' p)`.
+    start at the class means, and Adam lowers `label_weight * the supports' cross-entropy - I`.
+    `I` is the Tsallis entropy of the queries' mean answer, less the mean entropy of each answer:
+
+        I = (mean_i sum_k p_ik^alpha - sum_k (mean_i p_ik)^alpha) / (alpha - 1)
 
     Args:
         alpha: Above 1. The higher it is, the less the queries are pushed toward even classes.
@@ -54,26 +56,28 @@ class AlphaTIM(Tester):
         points = directions(torch.cat([task.support, task.query], 1)).detach()
         variance = spread(replace(task, support=points[:, :supports])) / points.shape[-1]
         points = points / variance.sqrt()
-        centres = self._fit(points, task.labels)
+        centres = self._fit(points, task.labels.detach())
         support_logits, logits = self._logits(centres, points).mT.tensor_split([supports], 1)
         return Prediction(logits, support_logits)
 
-    @torch.enable_grad()
     def _fit(self, points: Tensor, labels: Tensor) -> Tensor:
-        """Return the centres, [episodes, ways, dim]. `points` is the supports, then the queries."""
+        """Return the centres, [episodes, ways, dim]. `points` is the supports, then the queries.
+
+        The gradient is written out, because autograd would take most of a small batch's time.
+        """
         supports = labels.shape[1]
-        centres = weighted_means(points[:, :supports], labels).requires_grad_()
-        shares = labels.mT / labels.sum((1, 2), keepdim=True)
+        centres = weighted_means(points[:, :supports], labels)
+        wanted = self.label_weight * labels.mT / labels.sum((1, 2), keepdim=True)
+        weights, scale = wanted.sum(1, keepdim=True), 2 / (self.temperature * points.shape[-1])
         optimizer = torch.optim.Adam([centres], self.rate)
         for _ in range(self.steps):
-            log_chances = self._logits(centres, points).log_softmax(1)
-            of_supports, of_queries = log_chances.tensor_split([supports], 2)
-            cross_entropy = -(shares * of_supports).sum((1, 2))
-            loss = self.label_weight * cross_entropy - alpha_information(of_queries, self.alpha)
-            optimizer.zero_grad()
-            loss.sum().backward()  # Adam treats each number alone, so the episodes don't mix.
-            optimizer.step()
-        return centres.detach()
+            chances = self._logits(centres, points).softmax(1)
+            of_supports, of_queries = chances.tensor_split([supports], 2)
+            of_cross_entropy = weights * of_supports - wanted
+            by_logit = torch.cat([of_cross_entropy, -_information_slope(of_queries, self.alpha)], 2)
+            centres.grad = scale * (by_logit @ points - by_logit.sum(2, keepdim=True) * centres)
+            optimizer.step()  # Adam treats each number alone, so the episodes don't mix.
+        return centres
 
     def _logits(self, centres: Tensor, points: Tensor) -> Tensor:
         """Return [episodes, ways, points], since a softmax over a short last axis is slow."""
@@ -81,12 +85,8 @@ class AlphaTIM(Tester):
         return closeness / (self.temperature * points.shape[-1])
 
 
-def alpha_information(log_chances: Tensor, alpha: float) -> Tensor:
-    """Return `(mean_i sum_k p_ik^alpha - sum_k (mean_i p_ik)^alpha) / (alpha - 1)`, as [episodes].
-
-    This is the Tsallis entropy of the mean answer, less the mean entropy of each answer.
-    `log_chances` is `log p`, [episodes, ways, queries].
-    """
-    of_each = (alpha * log_chances).exp().mean(-1)
-    of_the_mean = log_chances.exp().mean(-1) ** alpha
-    return (of_each - of_the_mean).sum(-1) / (alpha - 1)
+def _information_slope(chances: Tensor, alpha: float) -> Tensor:
+    """Return the gradient of `I` by the queries' logits, from `p`, [episodes, ways, queries]."""
+    of_each, of_the_mean = chances ** (alpha - 1), chances.mean(2, keepdim=True) ** (alpha - 1)
+    pull = chances * (of_each - of_the_mean) * (alpha / (alpha - 1) / chances.shape[2])
+    return pull - chances * pull.sum(1, keepdim=True)  # The chain rule, through the softmax.

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 
 import numpy as np
@@ -12,9 +13,14 @@ import torch
 def seed_generators(seed: int) -> None:
     """Seed PyTorch, NumPy and Python, since a user's part may draw from any of them."""
     # `torch.manual_seed` is slow without a GPU: it records the call stack for each missing kind.
-    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
+    (torch if _has_accelerator() else torch.default_generator).manual_seed(seed)
     np.random.seed(seed % 2**32)  # noqa: NPY002
     random.seed(seed)
+
+
+@cache  # Every batch of a test asks, and each time PyTorch would look for the driver's library.
+def _has_accelerator() -> bool:
+    return torch.accelerator.is_available()
 
 
 @contextmanager
