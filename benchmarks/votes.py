@@ -53,7 +53,8 @@ def by_rnnp(features: np.ndarray, votes: np.ndarray) -> Iterator[Method]:
         for row in votes
     ]
     records = settled_by_votes([Record(each[0].label, each) for each in cast])
-    alone = weigh_votes(records, classes := sorted({vote.label for each in cast for vote in each}))
+    classes = sorted({vote.label for each in cast for vote in each})
+    alone = weigh_votes(records, classes).toarray()
     yield "rnnp, the votes alone", np.array(classes, int)[alone.argmax(1)], alone.max(1)
 
     judgement = judge(ExampleSet.of_features(features, records), FewShotClassifier())

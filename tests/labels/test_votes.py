@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from rnnp import FewShotClassifier
 from rnnp.labels import votes
@@ -45,7 +46,7 @@ def test_checked_photos_show_whom_to_trust():
 def test_the_likelihoods_against_a_loop():
     rng = np.random.default_rng(0)
     truth, labels, workers = rng.dirichlet([1] * 3, 20), *rng.integers(3, size=(2, 20))
-    found = votes._likelihoods(truth, np.eye(3, dtype=bool)[labels], workers)
+    found = votes._Crowd(workers, labels, np.tile(range(3), (20, 1)), 3).likelihoods(truth)
 
     def share(count, total, guess, worth):
         return (count + worth * guess) / (total + worth)
@@ -68,6 +69,23 @@ def test_the_likelihoods_against_a_loop():
             guess = (1 - guess) * share(mistaken, mistakes, 1 / 2, votes.WORTH_OF_EVEN_MISTAKES)
         expected = share(alike, seen, guess, votes.WORTH_OF_CROWDS_MISTAKES)
         assert found[vote, true] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("has_looks", [False, True])
+def test_weighing_only_the_likeliest_classes_changes_little(has_looks, monkeypatch):
+    rng, truth = np.random.default_rng(0), np.arange(800) % 40
+    records, classes = crowd(truth, [0.4, 0.6, 0.8]), [*map(str, range(40))]
+    records[0] = Record("7", records[0].votes, checked=True)
+    looks = (
+        votes._softmax(rng.normal(size=(800, 40)) + 3 * np.eye(40)[truth]) if has_looks else None
+    )
+    whole = weigh_votes(records, classes, looks)
+    monkeypatch.setattr(votes, "MOST_PAIRS", 0)
+    some = weigh_votes(records, classes, None if looks is None else csr_array(looks))
+    assert (whole.nnz, some.nnz, some[0, 7]) == (800 * 40, 800 * 12, 1)
+    right, sure = np.mean(some.argmax(1) == truth), some.toarray().max(1).mean()
+    assert right > np.mean(whole.argmax(1) == truth) - 0.01
+    assert abs(sure - right) < abs(whole.toarray().max(1).mean() - right) + 0.02
 
 
 def test_more_votes_make_a_class_likelier():

@@ -17,6 +17,7 @@ from rnnp.errors import InputError
 from rnnp.nets import siglip
 from rnnp.photos import collection
 from rnnp.photos.embedding.encoder import Encoder
+from rnnp.photos.labelling.session import open_session
 from rnnp.photos.summary import summarise
 from rnnp.testers.sieve.network import SieveNetwork
 from support import rnnp
@@ -65,6 +66,23 @@ def test_the_default_model_has_everything_and_needs_no_text_side_or_pile(hub, mo
     assert answers("m", "new") == answers(fit_photos("m", pack_backbone=True), "new") == before
     extended = fit_photos(["m", "photos"])
     assert (extended.words, len(extended.classifier.unlabelled_)) == ({"red": "black bear"}, 6)
+
+
+def test_the_live_page_guesses_with_the_weights_and_names_that_save_takes(hub, monkeypatch):
+    use_stand_ins(hub, monkeypatch)
+    old = fit_photos("photos", image_size=32)
+    with torch.no_grad():
+        next(old.classifier.tester_.parameters()).add_(1)
+    old.classifier.descriptions["red"] += 1
+    old.save("m")
+    with open_session([Path("m")], Path("labels.csv"), unlabelled=[Path("new")]) as session:
+        guessing = session.method.classifier(session.classes)
+    saved = fit_photos(["m", "new"]).classifier
+    assert guessing.tester == saved.tester == "sieve"
+    for classifier in guessing, saved:
+        np.testing.assert_array_equal(
+            classifier.descriptions["red"], old.classifier.descriptions["red"]
+        )
 
 
 def test_a_model_says_how_large_its_backbones_download_is(hub, here, monkeypatch, capsys):

@@ -12,7 +12,7 @@ from photo_support import COLOURS, MISFILED, TINY, read_rows, save_photo
 from rnnp import PhotoModel, audit_photos, fit_photos, predict_photos, score_photos
 from rnnp.errors import InputError
 from rnnp.labels.table import write_table
-from rnnp.photos.review import pile
+from rnnp.photos.review import pile, static_page
 from support import rnnp
 
 pytestmark = pytest.mark.usefixtures("coloured_photos")
@@ -155,7 +155,7 @@ def test_a_piles_page_keeps_the_least_sure_and_does_not_ask_twice(monkeypatch):
     ]
 
     monkeypatch.setattr(pile, "MOST_ON_A_PAGE", 8)
-    monkeypatch.setattr(pile, "TYPICAL", 1)
+    monkeypatch.setattr(static_page, "TYPICAL", 1)
     answers = list(predict_photos(model, "photos", review="page.html"))
     ranked = sorted(answers, key=lambda answer: answer.confidences[0])
     surest = {answer.labels[0]: answer for answer in ranked}.values()

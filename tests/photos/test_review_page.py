@@ -10,11 +10,14 @@ from PIL import Image
 from selenium.webdriver import Keys
 
 from browser import DRIVER, Tab, launch
+from rnnp import audit_photos, fit_photos
 from rnnp.labels.names import require_distinct
 from rnnp.labels.table import read_labels
 from rnnp.photos.embedding.embed import Embedded
+from rnnp.photos.review import static_page
 from rnnp.photos.review.static_page import Entry, Review, Summary, write_review
 from rnnp.spreadsheet import as_text
+from support import blobs
 
 pytestmark = pytest.mark.skipif(not shutil.which(DRIVER), reason=f"needs {DRIVER} on the PATH")
 
@@ -407,3 +410,23 @@ def test_a_photo_stands_beside_typical_photos_and_zooms_to_its_original(page):
     page.click("#pairs button:last-child")
     assert page.names() == ["y"]
     assert page.choices() == {}
+
+
+def test_a_page_of_texts_with_too_little_room_still_leads_to_a_whole_model(page, monkeypatch):
+    monkeypatch.setattr(static_page, "MOST_ON_A_PAGE", 12)
+    features, labels = blobs(classes=3, per_class=10, noise=0.3)
+    labels[0], file = 1, page.root / "posts.npz"
+    texts = [f"<b>post</b> {row}" for row in range(30)]
+    np.savez(file, features=features, labels=labels, texts=texts, ids=[f"0{n}" for n in range(30)])
+    audit_photos(file, page.file.parent, review=4, tester="nnp")
+    page.driver.get(page.file.as_uri())
+    assert page.one("header p").startswith("12 of 30 rows")
+    assert page.one("#status") == "0 of 4 doubtful rows reviewed"
+    assert (page.names()[0], page.each(".photo")[0]) == ("00", texts[0])
+    page.press("z")
+    assert page.one("#zoom p") == texts[0]
+    page.press(Keys.ESCAPE, "2", "4", "s")
+    _, _, *sources, _, _, name, _, _ = shlex.split(page.one("#notice pre"))
+    page.until(lambda: (page.downloads / name).exists() and (page.downloads / name).stat().st_size)
+    examples = fit_photos([*sources, page.downloads / name], tester="nnp").examples
+    assert (examples.labels[0], examples.checked.sum(), examples.has_class.sum()) == ("0", 1, 29)

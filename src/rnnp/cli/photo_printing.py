@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len, set_cell_size
+
 from rnnp.util.console import printable, say, table_lines
 
 if TYPE_CHECKING:  # `sort` needs no PyTorch.
@@ -15,24 +17,28 @@ if TYPE_CHECKING:  # `sort` needs no PyTorch.
     from rnnp.photos.sort import Sorted
 
 MOST_LISTED = 10
+LONGEST_TEXT = 40  # In a printed table.
 
 
 def print_audit(found: "Audit") -> None:
     from rnnp.photos.summary import summarise
 
+    noun = found.encoder.noun
     _say_skipped(found.skipped)
     for name in found.lost_classes:
         say(printable(f"Left out the class {name} (none of its photos is readable)"))
     twins = [(e, e.twin) for e in found.examples if e.twin and e.flagged and e.label < e.twin.label]
     for example, twin in twins[:MOST_LISTED]:
         both = f"{example.path} ({example.label}) and {twin.path} ({twin.label})"
-        say(printable(f"The same photo has two labels: {both}"))
+        say(printable(f"The same {noun} has two labels: {both}"))
     if len(twins) > MOST_LISTED:
-        say(f"{len(twins) - MOST_LISTED:,} more photos have two labels.")
+        say(f"{len(twins) - MOST_LISTED:,} more {noun}s have two labels.")
     if pile := len(found.unlabelled):
         learned = len(found.classifier.unlabelled_)
         has = "has" if pile == 1 else "have"
-        say(f"{_photos(pile)} {has} no label. The model learns from {learned:,} without one.")
+        say(
+            f"{_counted(pile, noun)} {has} no label. The model learns from {learned:,} without one."
+        )
     summary = summarise(found)
     _print([*_table(summary.header, summary.rows), "", *summary.sentences, *summary.warnings])
 
@@ -40,7 +46,7 @@ def print_audit(found: "Audit") -> None:
     checked = sum(example.checked for example in found.examples)
     stored = len(found.classifier.given_) - len(found.examples)
     say(
-        _photos(len(found.examples))
+        _counted(len(found.examples), noun)
         + (f", and {stored:,} from a model," if stored else "")
         + f" in {len(found.classes)} classes: "
         + (f"{checked:,} checked, " if checked else "")
@@ -63,7 +69,7 @@ def print_scores(scores: "HeldOut") -> None:
         [name, f"{sizes[name]:,}", f"{recall:.0%}", ", ".join(mistakes[name])]
         for name, recall in scores.recall.items()
     ]
-    table = _table(["class", "photos", "recall", "taken for"], rows, labels=4)
+    table = _table(["class", f"{scores.noun}s", "recall", "taken for"], rows, labels=4)
     _print([*table, "", f"Accuracy: {accuracy_in_words(scores)}."])
 
 
@@ -74,17 +80,19 @@ def print_sorted(found: "Sorted") -> None:
 
 
 def print_answers(answers: Iterable["Answer"], top_k: int) -> None:
-    from rnnp.photos.predict import cells, header
+    from rnnp.photos.predict import tabulated
 
-    rows = [
-        [
-            f"{cell:.1%}" if isinstance(cell, float) else cell
-            for cell in (str(a.path), *cells(a, top_k))
-        ]
-        for a in answers
-    ]
-    names, _rule, *lines = _table(header(top_k), rows, labels=len(header(top_k)))
-    _print([names, *lines])
+    def shown(column: str, cell: str | float) -> str:
+        if isinstance(cell, float):
+            return f"{cell:.1%}"
+        is_long = column == "text" and len(cell) > LONGEST_TEXT
+        return printable(f"{cell[:LONGEST_TEXT]}..." if is_long else cell)
+
+    # Padded here, since laying out a table with rich takes longer than the answers do.
+    header, rows = tabulated(answers, top_k, str)
+    lines = [header, *([*map(shown, header, row)] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    _print("  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
 
 
 def tallied(answers: Iterable["Answer"]) -> Iterator["Answer"]:
@@ -114,8 +122,8 @@ def _say_skipped(files: Sequence["Skipped"]) -> None:
             say(f"Left out {count - MOST_LISTED:,} more ({reason})")
 
 
-def _photos(count: int) -> str:
-    return "1 photo" if count == 1 else f"{count:,} photos"
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> list[str]:

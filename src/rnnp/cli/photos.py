@@ -18,7 +18,9 @@ from rnnp.util.console import say
 
 Sources = Annotated[
     list[Path],
-    typer.Argument(help="Folders of classes or of unlabelled photos, CSV files, and models."),
+    typer.Argument(
+        help="Folders of classes or of unlabelled photos, CSV files, feature files, and models."
+    ),
 ]
 Model = Annotated[Path, typer.Argument(help="The file that rnnp fit wrote.")]
 Backbone = Annotated[
@@ -62,6 +64,14 @@ def audit(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for labels.csv and review.html.")
     ],
+    review: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N",
+            help="How many of the most doubtful labels to flag, such as 200 or 5%.",
+            show_default="those that are probably wrong",
+        ),
+    ] = None,
     backbone: Backbone = None,
     tester: Tester = None,
     describe: Describe = None,
@@ -117,7 +127,7 @@ def score(
     model: Model,
     photos: Annotated[
         list[Path],
-        typer.Argument(help="Folders with a folder per class, and CSV files of path,label."),
+        typer.Argument(help="Folders with a folder per class, CSV files, and feature files."),
     ],
     device: Device = "auto",
     root: Root = None,
@@ -137,7 +147,9 @@ def score(
 
 def predict(
     model: Model,
-    paths: Annotated[list[Path], typer.Argument(help="Photos, and folders of photos.")],
+    paths: Annotated[
+        list[Path], typer.Argument(help="Photos and folders of photos, or feature files.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A CSV file. Without it, print a table.")
     ] = None,

@@ -1,5 +1,6 @@
 """Finding the user's photos, and reading their labels from folders and tables."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from rnnp.defaults import MAX_EXAMPLES, MAX_PREDICTIONS, require_size
 from rnnp.errors import InputError, some
 from rnnp.images.decoding import HIDDEN, files_under, is_photo, subfolders
+from rnnp.labels.feature_file import is_feature_file
 from rnnp.labels.folder_names import class_name
 from rnnp.labels.names import is_split_name
 from rnnp.labels.record import Record, merge, record_of
@@ -49,6 +51,12 @@ def read_source(source: Path, layout: TableLayout = TableLayout()) -> Records:
         records = dict(_within_limits(_in_class_folders(source.resolve())))
     else:
         records = read_table(source, layout, MAX_PREDICTIONS)
+    require_usable(source, records)
+    return records
+
+
+def require_usable(source: Path, records: Records) -> None:
+    """Refuse a source that is too large, is empty, or holds only guesses or splits."""
     classes = Counter(record.label for record in records.values() if record.has_class)
     require_size(classes.total(), len(classes))
     require_few_enough(len(records), "give")
@@ -56,7 +64,6 @@ def read_source(source: Path, layout: TableLayout = TableLayout()) -> Records:
         require_labels(source, records.values())
     if source.is_dir() and len(classes) > 1 and all(map(is_split_name, classes)):
         raise InputError(f"{source} holds splits ({some(classes)}), not classes: give one of them.")
-    return records
 
 
 def read_table(
@@ -68,7 +75,19 @@ def read_table(
         rows[path].append(row)
         if most is not None and len(rows) > most:
             break
+    _refuse_rows_of_features(table, rows)
     return {path: record_of(its_rows) for path, its_rows in with_renamed_folders(rows).items()}
+
+
+def _refuse_rows_of_features(table: Path, rows: dict[Path, list[Row]]) -> None:
+    """Refuse a table that rnnp wrote of a feature file, unless its ids are the paths of photos."""
+    cells = next(iter(rows.values()))[0].cells if rows else {}
+    is_ours = next(iter(cells), "") == "id" and cells.keys() & {"flagged", "familiarity"}
+    if is_ours and not any(map(os.path.isfile, rows)):
+        raise InputError(
+            f"{table} lists the rows of a feature file, not photos: give it with that .npz file "
+            "to audit, fit or score. If its ids name photos, give their folder as --root."
+        )
 
 
 def merge_sources(sources: Iterable[Records]) -> Records:
@@ -98,6 +117,11 @@ def require_labels(source: Path, records: Collection[Record]) -> None:
             f"{source} holds a model's guesses, not labels: add a column named checked, with True "
             "in the rows that you have looked at, or use `rnnp predict --review`."
         )
+    if is_feature_file(source):
+        raise InputError(
+            f"{source} has no labels: save it with numpy.savez(path, features=..., labels=...), "
+            "or add a CSV file with the columns id and label."
+        )
     tables = sorted(source.glob("*.csv"))
     raise InputError(
         f"{source} has no labelled photos: give a folder with a folder per class, or a CSV "
@@ -105,11 +129,11 @@ def require_labels(source: Path, records: Collection[Record]) -> None:
     )
 
 
-def require_few_enough(photos: int, verb: str) -> None:
+def require_few_enough(photos: int, verb: str, noun: str = "photos") -> None:
     """`verb` is what the user does with the photos, such as "sort"."""
     if photos > MAX_PREDICTIONS:
         raise InputError(
-            f"There are more than {MAX_PREDICTIONS:,} photos, which is the limit: "
+            f"There are more than {MAX_PREDICTIONS:,} {noun}, which is the limit: "
             f"{verb} a part of them at a time."
         )
 
@@ -154,7 +178,7 @@ def require_source(source: Path) -> None:
     if not source.exists() or (source.is_file() and is_photo(source)):
         raise InputError(
             f"{source} is neither a folder nor a CSV file: give a folder with a folder per class, "
-            "or a CSV file with the columns path and label."
+            "a CSV file with the columns path and label, or an .npz file of features."
         )
 
 
@@ -163,6 +187,15 @@ def require_photos(paths: list[Path]) -> None:
         refuse_archive(path)
         if not path.exists():
             raise InputError(f"There is nothing at {path}: give photos or folders of photos.")
+
+
+def refuse_feature_files(paths: Iterable[Path], command: str) -> None:
+    """For the commands that show or copy the photos themselves."""
+    for path in filter(is_feature_file, paths):
+        raise InputError(
+            f"{path} holds features, and `rnnp {command}` needs photos: use `rnnp audit` or "
+            "`rnnp predict`, whose tables and review pages name each row."
+        )
 
 
 def require_model(path: Path) -> None:

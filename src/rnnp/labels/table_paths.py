@@ -4,8 +4,9 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import compress
 from pathlib import Path
 from typing import Self
@@ -142,10 +143,15 @@ def absolute(path: Path) -> Path:
     return Path(os.path.realpath(path.parent), path.name)
 
 
-def relative_to_table(photo: Path, table: Path) -> str:
-    """How `table` spells the path of `photo`, so that `read_labels` finds it again."""
-    photo, folder = absolute(photo), table.resolve().parent
+def speller(table: Path) -> Callable[[Path], str]:
+    """A function that spells a photo's path for `table`, so that `read_labels` finds it again."""
+    home = table.resolve().parent
     is_stream = table.exists() and not table.is_file()  # Such as a pipe, which is in no folder.
-    if photo.drive == folder.drive and not is_stream:
-        photo = Path(os.path.relpath(photo, folder))
-    return photo.as_posix()
+
+    @cache
+    def way_to(folder: Path) -> Path:
+        folder = Path(os.path.realpath(folder))
+        is_relative = folder.drive == home.drive and not is_stream
+        return Path(os.path.relpath(folder, home)) if is_relative else folder
+
+    return lambda photo: (way_to(photo.parent) / photo.name).as_posix()

@@ -5,15 +5,21 @@ through that worker's own table of confusions. Few workers vote often enough to 
 so each table starts from the worker's accuracy and from the mistakes that all workers make.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from rnnp.labels.names import require_distinct
 from rnnp.labels.record import Record
 
 ROUNDS = 10
+# Past so many pairs of a vote and a class, only each photo's likeliest classes are weighed one by
+# one, and the rest as one, so that the work doesn't grow with the number of classes.
+MOST_PAIRS, FEWEST_CANDIDATES = 4_000_000, 12
+AT_A_TIME = 1024  # Photos, to bound the memory of their chances.
 # What is assumed before any vote is seen, and how many votes each assumption is worth. These were
 # chosen on CIFAR-10N's workers and on simulated ones.
 USUAL_ACCURACY, WORTH_OF_USUAL_ACCURACY = 0.8, 10
@@ -49,24 +55,31 @@ def settled_by_votes(records: Sequence[Record]) -> list[Record]:
 
 
 def with_likeliest_votes(
-    records: Sequence[Record], classes: Sequence[str], chances: np.ndarray
+    records: Sequence[Record], classes: Sequence[str], chances: csr_array
 ) -> list[Record]:
     """Give each unchecked record the likeliest of the classes that someone voted for."""
-    columns = {name: column for column, name in enumerate(classes)}
+    known = {*classes}
 
-    def relabelled(record: Record, chances: np.ndarray) -> Record:
-        voted = sorted({vote.label for vote in record.votes} & columns.keys())
+    def relabelled(record: Record, chances: dict[str, float]) -> Record:
+        voted = sorted({vote.label for vote in record.votes} & known)
         if record.is_decided or len(voted) < 2:
             return record
-        return replace(record, label=max(voted, key=lambda name: chances[columns[name]]))
+        return replace(record, label=max(voted, key=lambda name: chances.get(name, 0)))
 
-    return [*map(relabelled, records, chances)]
+    return [*map(relabelled, records, by_name(chances, classes))]
+
+
+def by_name(chances: csr_array, classes: Sequence[str]) -> Iterator[dict[str, float]]:
+    """Each row of what `weigh_votes` gave, as the chances of that photo's likeliest classes."""
+    for start, end in pairwise(chances.indptr.tolist()):
+        names = map(classes.__getitem__, chances.indices[start:end].tolist())
+        yield dict(zip(names, chances.data[start:end].tolist(), strict=True))
 
 
 def weigh_votes(
-    records: Sequence[Record], classes: Sequence[str], looks: np.ndarray | None = None
-) -> np.ndarray:
-    """[records, classes]: the chance of each class, given the votes.
+    records: Sequence[Record], classes: Sequence[str], looks: np.ndarray | csr_array | None = None
+) -> csr_array:
+    """[records, classes]: the chances of each photo's likeliest classes, given the votes.
 
     Args:
         records: A checked one is taken as true, and so shows which of its voters were right.
@@ -74,53 +87,105 @@ def weigh_votes(
         looks: [records, classes], the chances that a classifier gives without the photo's label.
     """
     columns = {name: column for column, name in enumerate(classes)}
+    numbers: dict[str, int] = {}
     votes = [
-        (photo, vote.worker, columns[vote.label])
+        (photo, numbers.setdefault(vote.worker, len(numbers)), columns[vote.label])
         for photo, record in enumerate(records)
         for vote in record.votes
         if vote.label in columns
     ]
-    evidence = np.zeros((len(records), len(classes)))
-    if looks is not None:
-        evidence += WEIGHT_OF_LOOKS * np.log(looks.clip(1e-6))
-    for photo, record in enumerate(records):
-        if record.checked and record.label in columns:
-            evidence[photo] = np.where(np.arange(len(classes)) == columns[record.label], 0, -np.inf)
-    if not votes:
-        return _softmax(evidence)
+    photos, workers, labels = np.array(votes, int).reshape(-1, 3).T
+    tally = csr_array((np.ones(len(votes)), (photos, labels)), (len(records), len(classes)))
+    known = np.array([columns.get(each.label, -1) if each.checked else -1 for each in records])
+    candidates, evidence = _candidates(tally, known, looks)
 
-    photos, names, labels = map(np.array, zip(*votes, strict=True))
-    workers = np.unique(names, return_inverse=True)[1]
-    said = np.eye(len(classes), dtype=bool)[labels]
-    likelihoods = np.where(said, USUAL_ACCURACY, (1 - USUAL_ACCURACY) / (len(classes) - 1))
-    for _ in range(ROUNDS):
-        chances = _softmax(evidence + _sums(np.log(likelihoods), photos, len(records)))
-        likelihoods = _likelihoods(chances[photos], said, workers)
-    return _softmax(evidence + _sums(np.log(likelihoods), photos, len(records)))
+    def given(likelihoods: np.ndarray) -> np.ndarray:
+        logs = np.log(likelihoods).T
+        return _softmax(
+            evidence + np.stack([np.bincount(photos, each, len(records)) for each in logs], 1)
+        )
+
+    chances = _softmax(evidence)
+    if votes:
+        crowd = _Crowd(workers, labels, candidates[photos], len(classes))
+        chances = given(
+            np.where(crowd.said, USUAL_ACCURACY, (1 - USUAL_ACCURACY) / (len(classes) - 1))
+        )
+        for _ in range(ROUNDS):
+            chances = given(crowd.likelihoods(chances[photos]))
+    starts = np.arange(len(records) + 1) * (candidates.shape[1] - 1)
+    return csr_array((chances[:, :-1].ravel(), candidates[:, :-1].ravel(), starts), tally.shape)
 
 
-def _likelihoods(truth: np.ndarray, said: np.ndarray, workers: np.ndarray) -> np.ndarray:
-    """[votes, classes]: the chance that a vote's worker would cast it, if each class were true.
+def _candidates(
+    tally: csr_array, known: np.ndarray, looks: np.ndarray | csr_array | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each photo's likeliest classes, and their log odds before the votes: [photos, candidates].
 
-    `truth` holds the present chances for each vote's photo, and `said` marks the class voted for.
-    Each vote is judged by its worker's other votes, so that it can't vouch for itself.
+    The last candidate, numbered one past the classes, stands for all the others. `tally` counts the
+    votes, [photos, classes], and `known` holds each checked photo's class, or -1.
     """
-    classes, labels, right = said.shape[1], said.argmax(1), truth[said]
+    photos, classes = tally.shape
+    kept = min(max(MOST_PAIRS // int(tally.sum() + photos), FEWEST_CANDIDATES), classes)
+    candidates, odds = np.full((photos, kept + 1), classes), np.zeros((photos, kept + 1))
+    for start in range(0, photos, AT_A_TIME):
+        rows = slice(start, start + AT_A_TIME)
+        votes = tally[rows].toarray()
+        chances = np.ones_like(votes) if looks is None else looks[rows]
+        chances = chances.toarray() if isinstance(chances, csr_array) else chances
+        weights = chances.clip(1e-6) ** WEIGHT_OF_LOOKS
+        checked = np.flatnonzero(known[rows] >= 0)
+        weights[checked] = 0
+        weights[checked, known[rows][checked]] = 1
+        votes[checked, known[rows][checked]] = np.inf
+        best = np.sort(np.argpartition(-2 * votes - weights, kept - 1)[:, :kept])
+        candidates[rows, :-1], odds[rows, :-1] = best, np.take_along_axis(weights, best, 1)
+        np.put_along_axis(weights, best, 0, 1)
+        odds[rows, -1] = weights.sum(1)
+    with np.errstate(divide="ignore"):
+        return candidates, np.log(odds)
 
-    def others(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
-        bins = np.unique(bins, return_inverse=True)[1]
-        return (_sums(values, bins, bins.max() + 1)[bins] - values).clip(0)
 
-    crowd = _smoothed(right.sum(), len(right), USUAL_ACCURACY, WORTH_OF_USUAL_ACCURACY)
-    seen = others(truth, workers)
-    accuracy = _smoothed(others(right, workers), seen.sum(1), crowd, WORTH_OF_CROWDS_ACCURACY)
-    wrong = np.where(said, 0, truth)
-    mistakes = _smoothed(
-        others(wrong, labels), wrong.sum(0) - wrong, 1 / (classes - 1), WORTH_OF_EVEN_MISTAKES
-    )
-    expected = np.where(said, accuracy[:, None], (1 - accuracy[:, None]) * mistakes)
-    alike = others(truth, workers * classes + labels)
-    return _smoothed(alike, seen, expected, WORTH_OF_CROWDS_MISTAKES)
+class _Crowd:
+    """Who voted for what. `candidates` are those of each vote's photo: [votes, candidates]."""
+
+    def __init__(
+        self, workers: np.ndarray, labels: np.ndarray, candidates: np.ndarray, classes: int
+    ) -> None:
+        def cells(rows: np.ndarray) -> np.ndarray:
+            """Number the cells that are used, of a table with these rows and a column per class."""
+            keys = rows[:, None] * (classes + 1) + candidates
+            return np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
+
+        self.workers, self.candidates, self.classes = workers, candidates, classes
+        self.said = candidates == labels[:, None]
+        self.by_worker, self.by_label = cells(workers), cells(labels)
+        self.by_both = cells(workers * classes + labels)
+
+    def likelihoods(self, truth: np.ndarray) -> np.ndarray:
+        """[votes, candidates]: the chance that the worker would cast that vote, if each were true.
+
+        `truth` holds the present chances for each vote's photo. Each vote is judged by its worker's
+        other votes, so that it can't vouch for itself.
+        """
+        right, wrong = (truth * self.said).sum(1), np.where(self.said, 0, truth)
+        crowd = _smoothed(right.sum(), len(right), USUAL_ACCURACY, WORTH_OF_USUAL_ACCURACY)
+        cast = np.bincount(self.workers)[self.workers] - 1
+        accuracy = _smoothed(_others(right, self.workers), cast, crowd, WORTH_OF_CROWDS_ACCURACY)
+        mistakes = _smoothed(
+            _others(wrong, self.by_label),
+            _others(wrong, self.candidates),
+            1 / (self.classes - 1),
+            WORTH_OF_EVEN_MISTAKES,
+        )
+        expected = np.where(self.said, accuracy[:, None], (1 - accuracy[:, None]) * mistakes)
+        alike, seen = _others(truth, self.by_both), _others(truth, self.by_worker)
+        return _smoothed(alike, seen, expected, WORTH_OF_CROWDS_MISTAKES)
+
+
+def _others(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """For each value, the sum of the others in its bin."""
+    return (np.bincount(bins.ravel(), values.ravel())[bins] - values).clip(0)
 
 
 def _smoothed(
@@ -128,12 +193,6 @@ def _smoothed(
 ) -> np.ndarray:
     """The share `count / total`, drawn toward `guess` as if that came from `worth` more votes."""
     return (count + worth * guess) / (total + worth)
-
-
-def _sums(values: np.ndarray, bins: np.ndarray, size: int) -> np.ndarray:
-    sums = np.zeros((size, *values.shape[1:]))
-    np.add.at(sums, bins, values)
-    return sums
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

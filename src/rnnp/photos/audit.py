@@ -1,28 +1,29 @@
 """Finding the labels to fix."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from rnnp.defaults import MAX_EXAMPLES
 from rnnp.errors import InputError
 from rnnp.labels.names import NONE
 from rnnp.labels.table import DROPPED, TableLayout, write_table
-from rnnp.labels.table_paths import relative_to_table
+from rnnp.labels.table_paths import speller
 from rnnp.photos.collection import Collection, Sources
 from rnnp.photos.embedding.embed import Embedded
+from rnnp.photos.embedding.feature_rows import FeatureFiles, naming_cells
 from rnnp.photos.findings import Audit, Example
+from rnnp.photos.judging import HowMany, count_of
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.outputs import PAGE, TABLE, reserved
 from rnnp.photos.predict import NO_CLASS, answer_each
-from rnnp.photos.review.static_page import Entry, Review, write_review
+from rnnp.photos.review.static_page import MOST_ON_A_PAGE, Entry, Review, write_review
 from rnnp.photos.summary import summarise
 from rnnp.testers.own import TesterChoice
 from rnnp.util.arguments import StrPath
 from rnnp.util.console import say
 
-COLUMNS = (
-    *("path", "label", "suggested_label", "label_quality", "flagged", "note"),
+COLUMNS = (  # They follow those that name the example.
+    *("label", "suggested_label", "label_quality", "flagged", "note"),
     *("checked", "familiarity", "group"),
 )
 
@@ -31,6 +32,7 @@ def audit_photos(
     photos: Sources,
     output: StrPath | None = None,
     *,
+    review: HowMany | None = None,
     backbone: str | Path | None = None,
     tester: TesterChoice | None = None,
     describe: Mapping[str, str] | None = None,
@@ -44,10 +46,12 @@ def audit_photos(
     """Judge every photo's label.
 
     Args:
-        photos: A folder with a folder per class, or a CSV file of `path,label`. Or a list of
-            those, and of fitted models, whose examples join the photos. The model also learns from
-            photos that have no label, and from those labelled `_none`.
+        photos: A folder with a folder per class, or a CSV file of `path,label`, or an `.npz`
+            file of features. Or a list of those, and of fitted models, whose examples join the
+            photos. The model also learns from photos that have no label, and from `_none`.
         output: The folder for `labels.csv` and `review.html`. Without it, nothing is written.
+        review: How many of the most doubtful labels to flag: a number, or a share of the unchecked
+            ones such as 0.05 or "5%". By default, those that are probably wrong.
         backbone: "small", "siglip2", "best", a timm name, a checkpoint, or "bundled". By default
             it is that of a model among the sources, or else "best".
         tester: The name of a tester that works on features, the run of a Sieve that you trained,
@@ -60,20 +64,23 @@ def audit_photos(
         label_column: The name of a table's column of labels, if it is an unusual one.
         overwrite: Whether to replace files that exist. An input is never replaced.
     """
+    if review is not None:
+        count_of(review, 0)
     collection = Collection.of(photos, TableLayout(root, path_column, label_column))
     if not collection.labelled:
         raise InputError("A model holds no photos to audit: give a folder or a CSV file too.")
     outputs = [] if output is None else [Path(output, TABLE), Path(output, PAGE)]
     with reserved(outputs, collection.inputs(backbone), overwrite):
         embedded = collection.embed(backbone, tester, image_size, device, describe)
-        audit = embedded.audit()
+        audit = embedded.audit(review)
         if outputs:
             table, page = outputs
-            guesses = _guesses(audit, embedded.photos, device)
-            review = Review(
+            guesses = _guesses(audit, embedded.photos, collection.features, device)
+            shown = Review(
                 collection.sources,
                 audit.classes,
                 [*_entries(audit, embedded.photos), *guesses],
+                table=table,
                 summary=summarise(audit),
                 calibrated=audit.classifier.head_.support_quality is not None,
                 options={
@@ -83,20 +90,24 @@ def audit_photos(
                     "--describe": [f"{name}={words}" for name, words in (describe or {}).items()],
                 },
             )
-            write_review(page, review)
-            write_table(table, COLUMNS, _rows(audit, guesses, table))
+            write_review(page, shown)
+            _write_table(table, audit, guesses, collection.features)
     return audit
 
 
-def _guesses(audit: Audit, photos: Mapping[Path, Embedded], device: str) -> list[Entry]:
-    """The model's guess for each unlabelled photo. Of a large pile, only its sample gets one."""
+def _guesses(
+    audit: Audit, photos: Mapping[Path, Embedded], features: FeatureFiles, device: str
+) -> list[Entry]:
+    """The model's guess for each unlabelled photo. Of very many, only a sample is embedded."""
     pile = audit.unlabelled
-    if len(pile) > MAX_EXAMPLES:
+    if len(pile) > MOST_ON_A_PAGE and not features:
         pile = [path for path in pile if path in photos]
         say(
             f"The page shows {len(pile):,} of the unlabelled photos. `rnnp predict` names them all."
         )
-    answered = answer_each(PhotoModel.of(audit), pile, 1, device, previews=True) if pile else ()
+    if not pile:
+        return []
+    answered = answer_each(PhotoModel.of(audit), pile, features, 1, device, previews=True)
     return [answer.entry(embedded) for answer, embedded in answered]
 
 
@@ -121,29 +132,45 @@ def _entries(audit: Audit, photos: Mapping[Path, Embedded]) -> Iterator[Entry]:
         yield Entry(file.path, embedded, file.label, checked=file.checked, note=file.reason)
 
 
-def _rows(audit: Audit, guesses: list[Entry], table: Path) -> Iterator[tuple[object, ...]]:
+def _write_table(table: Path, audit: Audit, guesses: list[Entry], features: FeatureFiles) -> None:
+    spell = speller(table)
+
+    def naming(path: Path) -> dict[str, str]:
+        return naming_cells(path, features.rows.get(path), spell)
+
+    header = [*naming_cells(None, next(iter(features.rows.values()), None), spell), *COLUMNS]
+    rows = _rows(audit, guesses, lambda path: next(iter(naming(path).values())))
+    write_table(table, header, ([*naming(path).values(), *cells] for path, cells in rows))
+
+
+def _rows(
+    audit: Audit, guesses: list[Entry], name: Callable[[Path], str]
+) -> Iterator[tuple[Path, tuple[object, ...]]]:
+    """Each file, and its cells under `COLUMNS`."""
     for file in audit.skipped:
-        path = relative_to_table(file.path, table)
-        yield path, file.label, "", "", file.reason != DROPPED, file.reason, file.checked, "", ""
+        yield (
+            file.path,
+            (file.label, "", "", file.reason != DROPPED, file.reason, file.checked, "", ""),
+        )
     for each in audit.examples:
-        path = relative_to_table(each.path, table)
         verdict = each.suggested_label, round(each.label_quality, 4), each.flagged
         more = each.checked, round(each.familiarity, 4), each.group
-        yield path, each.label, *verdict, _note(each, table), *more
+        yield each.path, (each.label, *verdict, _note(each, name, audit.encoder.noun), *more)
     suggested = {entry.path: entry.suggested for entry in guesses}
     # Beyond the pile's sample, only these answers show which photos a model knows as checked.
     decided = {entry.path: entry.label for entry in guesses if entry.checked}
     for photo, record in audit.others.items():
         label, checked = decided.get(photo, record.label), record.checked or photo in decided
         note = "" if label else DROPPED if checked else "no label"
-        path = relative_to_table(photo, table)
-        yield path, label, suggested.get(photo, ""), "", False, note, checked, "", ""
+        yield photo, (label, suggested.get(photo, ""), "", False, note, checked, "", "")
 
 
-def _note(example: Example, table: Path) -> str:
+def _note(example: Example, name: Callable[[Path], str], noun: str) -> str:
     if twin := example.twin:
-        return f"same photo as {relative_to_table(twin.path, table)} ({twin.label})"
+        return f"same {noun} as {name(twin.path)} ({twin.label})"
     if example.fits_no_class:
         return NO_CLASS
     counts = Counter(vote.label for vote in example.votes).most_common()
-    return f"votes: {', '.join(f'{n} for {name}' for name, n in counts)}" if len(counts) > 1 else ""
+    return (
+        f"votes: {', '.join(f'{n} for {label}' for label, n in counts)}" if len(counts) > 1 else ""
+    )

@@ -1,11 +1,11 @@
-"""Folders, tables and fitted models, made into one set of examples for `audit` and `fit`.
+"""Folders, tables, feature files and models, made into one set of examples for `audit` and `fit`.
 
 `Collection.embed` does all the reading, and is slow. What it returns can be judged again and again.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Self
@@ -13,9 +13,11 @@ from typing import Self
 import numpy as np
 
 from rnnp.defaults import DEFAULT_BACKBONE, DEFAULT_TESTER, require_size
+from rnnp.episode import Tester
 from rnnp.errors import InputError, some
 from rnnp.estimator.classifier import FewShotClassifier, build_tester
 from rnnp.estimator.unlabelled import most_landmarks
+from rnnp.labels.feature_file import is_feature_file
 from rnnp.labels.names import require_distinct
 from rnnp.labels.sources import (
     LabelledPhoto,
@@ -24,17 +26,19 @@ from rnnp.labels.sources import (
     merge_sources,
     read_source,
     require_labels,
-    with_classes,
+    require_usable,
 )
 from rnnp.labels.table import DROPPED, TableLayout
-from rnnp.photos.embedding.embed import Embedded, embed_files
+from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.encoder import Encoder, checkpoint_named
+from rnnp.photos.embedding.feature_rows import FeatureFiles, groups_of
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.findings import Audit, Example
-from rnnp.photos.judging import judge
+from rnnp.photos.judging import HowMany, doubtful_first, judge, with_most_doubtful_flagged
 from rnnp.photos.model import PhotoModel
-from rnnp.photos.model_file import is_model
+from rnnp.photos.model_file import is_model, read_model
 from rnnp.photos.outputs import HOLDS_LABELS
+from rnnp.photos.recognition import hashes_of
 from rnnp.photos.splits import refuse_splits
 from rnnp.testers import TESTERS
 from rnnp.testers.own import TesterChoice, choose_tester
@@ -47,6 +51,36 @@ Sources = StrPath | Iterable[StrPath]
 
 
 @dataclass(frozen=True)
+class Method:
+    """How examples become answers, as the options and any models among the sources decide."""
+
+    models: list[PhotoModel]
+    encoder: Encoder
+    tester: str  # Its name.
+    constructor: str | Callable[..., Tester]
+    words: dict[str, str]  # Those that describe a class in place of its name.
+
+    @cached_property
+    def stored_classes(self) -> list[str]:
+        each = (sorted({*m.examples.labels[m.examples.has_class]}) for m in self.models)
+        return [*dict.fromkeys(name for classes in each for name in classes)]
+
+    def classifier(self, classes: Sequence[str]) -> FewShotClassifier:
+        """An unfitted classifier, told what these names say if the backbone reads names.
+
+        The names' features that a model holds are reused, to avoid loading the text side.
+        """
+        known = {
+            name: np.asarray(vector)
+            for model in self.models
+            for name, vector in (model.classifier.descriptions or {}).items()
+            if model.words.get(name) == self.words.get(name)
+        }
+        new = self.encoder.descriptions([name for name in classes if name not in known], self.words)
+        return self.encoder.classifier(self.constructor, None if new is None else known | new)
+
+
+@dataclass(frozen=True)
 class EmbeddedCollection:
     """All that judging needs, in memory."""
 
@@ -55,13 +89,20 @@ class EmbeddedCollection:
     skipped: list[Skipped]  # The unreadable files.
     unread: Records  # The part of a large pile that is not learned from, and so was not embedded.
     classifier: FewShotClassifier  # Not fitted.
-    encoder: Encoder
-    tester: str
-    words: dict[str, str]  # Those that describe a class in place of its name.
+    method: Method
 
-    def audit(self) -> Audit:
-        """Judge the labels, and set each verdict beside its photo. This reads no file."""
-        examples, classifier, verdicts = judge(self.examples, self.classifier)
+    def audit(self, review: HowMany | None = None) -> Audit:
+        """Judge the labels, and set each verdict beside its photo. This reads no file.
+
+        With `review`, that many labels are flagged, whether or not they are probably wrong.
+        """
+        judgement = judge(self.examples, self.classifier)
+        examples, classifier, verdicts = judgement
+        if review is not None:
+            own = {row: verdict for row, verdict in verdicts.items() if row < len(self.photos)}
+            verdicts = verdicts | with_most_doubtful_flagged(
+                judgement._replace(verdicts=own), review
+            )
         paths, judged, skipped = [*self.photos], [], [*self.skipped]
         others = {}
         for row, (path, embedded) in enumerate(self.photos.items()):
@@ -77,15 +118,15 @@ class EmbeddedCollection:
                 twin = LabelledPhoto(paths[other], verdicts[other].label)
             facts = {"path": path, "votes": record.votes, "twin": twin, "embedded": embedded}
             judged.append(Example(**vars(verdicts[row]) | facts))
-        judged.sort(key=lambda example: (not example.flagged, example.label_quality))
+        judged.sort(key=doubtful_first)
         return Audit(
             judged,
             skipped,
             others | self.unread,
             classifier,
-            self.encoder,
-            self.tester,
-            self.words,
+            self.method.encoder,
+            self.method.tester,
+            {name: text for name, text in self.method.words.items() if name in classifier.classes_},
             examples,
         )
 
@@ -94,14 +135,24 @@ class EmbeddedCollection:
 class Collection:
     """The sources that the user named, with their labels read but none of their photos."""
 
-    labelled: dict[Path, Records]  # By their folder or table.
+    labelled: dict[Path, Records]  # By their folder, table or feature file.
     model_files: list[Path]
+    features: FeatureFiles = field(default_factory=FeatureFiles)  # If any, there are no photos.
 
     @classmethod
     def of(cls, sources: Sources, layout: TableLayout) -> Self:
         paths = as_paths(sources)
         models = [path for path in paths if is_model(path)]
-        return cls({p: read_source(p, layout) for p in paths if p not in models}, models)
+        features = FeatureFiles.among(paths)
+        for file, records in features.records.items():
+            require_usable(file, records)
+        read = features.read_table if features else read_source
+        labelled = {
+            path: features.records.get(path) or read(path, layout)
+            for path in paths
+            if path in features.records or not (path in models or is_feature_file(path))
+        }
+        return cls(labelled, models, features)
 
     @property
     def sources(self) -> list[Path]:
@@ -111,6 +162,11 @@ class Collection:
     def records(self) -> Records:
         """One record for each file that the folders and tables list."""
         return merge_sources(self.labelled.values())
+
+    @cached_property
+    def models(self) -> list[PhotoModel]:
+        """Their classifiers are not fitted, since their examples are to be fitted again."""
+        return [PhotoModel(*read_model(path, fitted=False), path=path) for path in self.model_files]
 
     def inputs(self, backbone: str | Path | None) -> dict[Path, str]:
         """The files that no output may replace, and what each of them is."""
@@ -134,75 +190,124 @@ class Collection:
         """Load the models and embed the photos. Bad input is refused first, where possible."""
         choose_device(device)
         self.require_labels()
-        name, constructor = choose_tester(tester or DEFAULT_TESTER)
-        models = [PhotoModel.load(path) for path in self.model_files]
-        if models and not tester:
-            name, constructor = models[-1].tester, models[-1].classifier.tester
-            # New photos get today's weights. With none, as when packing, the answers must stay.
-            if self.labelled and name in TESTERS:
-                constructor = name
-        stored = [model.examples for model in models]
-        sizes = self._class_sizes(stored)
-        _require_classes(describe or {}, sizes)
-        built = build_tester(constructor)
-        built.check(len(sizes), max(sizes.values()))
-        encoder = self.encoder(models, backbone, image_size)
-        if describe and not encoder.reads_names:
-            raise InputError(
-                f"The backbone {encoder.name} doesn't read class names: leave out --describe, "
-                "or fit the photos with --backbone best."
-            )
-        built.check_backbone(encoder.fingerprint)
+        method = self.method(backbone, tester, image_size, describe)
+        stored, sizes = [model.examples for model in self.models], self._class_sizes
         pile_size = most_landmarks(sizes.total(), len(sizes))
         unread = _beyond_the_sample(self.records, pile_size)
         wanted = {path: record for path, record in self.records.items() if path not in unread}
-        encoder = encoder.scaled_to([*wanted])
+        encoder = method.encoder if self.features else method.encoder.scaled_to([*wanted])
         for source, records in self.labelled.items():
             if source.is_dir():
                 refuse_splits(source, records, encoder, device)
 
-        photos, skipped = embed_records(wanted, encoder, device)
+        photos, skipped = self.read(wanted, encoder, device)
         if wanted and not photos:
             raise unreadable("None of the new photos is readable", skipped)
-        if models and any(file.checked and not file.label for file in skipped):
+        if stored and any(file.checked and not file.label for file in skipped):
             say("A dropped photo whose file can't be read stays in any model that holds it.")
         if photos:
-            stored.append(ExampleSet.of_photos([*photos.values()], [wanted[p] for p in photos]))
+            stored.append(self.examples(photos))
         examples = _with_room(reduce(ExampleSet.updated, stored), len(photos), pile_size)
         if len(classes := sorted({*examples.labels[examples.has_class]})) < 2:
             raise unreadable("Fewer than two classes are left with a readable photo", skipped)
         require_distinct(classes)
-        words = {key: text for model in models for key, text in model.words.items()}
-        words = {
-            key: text for key, text in (words | dict(describe or {})).items() if key in classes
-        }
-        classifier = encoder.classifier(constructor, _descriptions(encoder, models, classes, words))
-        return EmbeddedCollection(
-            examples, photos, skipped, unread, classifier, encoder, name, words
-        )
+        method = replace(method, encoder=encoder)
+        classifier = method.classifier(classes)
+        return EmbeddedCollection(examples, photos, skipped, unread, classifier, method)
 
-    def _class_sizes(self, stored: Sequence[ExampleSet]) -> Counter[str]:
+    def method(
+        self,
+        backbone: str | Path | None,
+        tester: TesterChoice | None,
+        image_size: int | None,
+        describe: Mapping[str, str] | None = None,
+        *,
+        may_grow: bool = False,
+    ) -> Method:
+        """Choose the tester and the backbone. Classes that can't be fitted are refused in between.
+
+        With `may_grow` they are not, since more labels are to come.
+        """
+        # This comes first, as it imports any class of the user's that a model needs.
+        name, constructor = choose_tester(tester or DEFAULT_TESTER)
+        if self.models and not tester:
+            name, constructor = self.models[-1].tester, self.models[-1].classifier.tester
+            # New photos get today's weights. With none, as when packing, the answers must stay.
+            if self.labelled and name in TESTERS:
+                constructor = name
+        built = build_tester(constructor)
+        if not may_grow:
+            sizes = self._class_sizes
+            _require_classes(describe or {}, sizes)
+            built.check(len(sizes), max(sizes.values()))
+        encoder = self.encoder(backbone, image_size)
+        if describe and not encoder.reads_names:
+            raise InputError(
+                f"The backbone {encoder.name} doesn't read class names: leave out --describe, "
+                "or fit the photos with --backbone best."
+                if encoder.has_backbone
+                else "A feature file has no backbone to read class names: leave out --describe."
+            )
+        built.check_backbone(encoder.fingerprint)
+        words = {key: text for model in self.models for key, text in model.words.items()}
+        return Method(self.models, encoder, name, constructor, words | dict(describe or {}))
+
+    def read(
+        self, records: Records, encoder: Encoder, device: str
+    ) -> tuple[dict[Path, Embedded], list[Skipped]]:
+        """Embed the photos, and list those that are unreadable.
+
+        A dropped photo is read too, because only its content shows whether a model holds it.
+        """
+        outcomes = self.features.outcomes([*records], encoder, previews=True, device=device)
+        readable, skipped = {}, []
+        for (path, record), outcome in zip(records.items(), outcomes, strict=True):
+            if isinstance(outcome, str):
+                reason = f"unreadable: {outcome}"
+                skipped.append(Skipped(path, record.label, reason, record.is_decided))
+            else:
+                readable[path] = outcome
+        return readable, skipped
+
+    def examples(self, photos: Mapping[Path, Embedded]) -> ExampleSet:
+        """What `read` gave, with each one's record and group."""
+        records = [self.records[path] for path in photos]
+        if not self.features:
+            return ExampleSet.of_photos([*photos.values()], records)
+        rows = [self.features.rows[path] for path in photos]
+        examples = ExampleSet.of_features(np.stack([row.features for row in rows]), records)
+        return replace(examples, hashes=hashes_of(rows), groups=groups_of(rows, records))
+
+    @cached_property
+    def _class_sizes(self) -> Counter[str]:
         """The least size that each class will have, if all of its photos are readable."""
-        sizes = Counter(photo.label for photo in with_classes(self.records))
+        sizes = Counter(record.label for record in self.records.values() if record.has_class)
         require_distinct(sizes)
-        for examples in stored:
+        for examples in (model.examples for model in self.models):
             sizes |= Counter(examples.labels[examples.has_class])  # They may be the same photos.
         require_size(sizes.total(), len(sizes))
         if len(sizes) < 2:
             found = f"only the class {min(sizes)!r}" if sizes else "no class"
             raise InputError(
-                f"{some([*map(str, self.sources)])} has {found}: give two "
-                "classes or more, each a folder of photos or a label in a CSV file."
+                f"{some([*map(str, self.sources)])} has {found}: give two classes or more"
+                + ("." if self.features else ", each a folder of photos or a label in a CSV file.")
             )
         return sizes
 
-    def encoder(
-        self, models: Sequence[PhotoModel], backbone: str | Path | None, image_size: int | None
-    ) -> Encoder:
+    def encoder(self, backbone: str | Path | None, image_size: int | None) -> Encoder:
         """The models' encoder, which the options must then agree with, or else the one named."""
+        models = self.models
+        if self.features and (backbone is not None or image_size is not None):
+            raise InputError(
+                f"{self.features} holds features already: leave out --backbone and --image-size."
+            )
+        if not models and self.features:
+            return Encoder.without_backbone(self.features.views)
         if not models:
             return Encoder.named(backbone or DEFAULT_BACKBONE, image_size)
         first, encoder = self.model_files[0], models[0].encoder
+        if self.labelled:
+            self.features.require_match(encoder, first)
         for path, model in zip(self.model_files[1:], models[1:], strict=True):
             if (shared := encoder.shared_with(model.encoder)) is None:
                 raise InputError(
@@ -212,29 +317,13 @@ class Collection:
             encoder = shared
         if backbone is not None or image_size is not None:
             size = image_size or encoder.framing.size
-            if Encoder.named(backbone or encoder.name, size).cache_key != encoder.cache_key:
+            named = encoder.has_backbone and Encoder.named(backbone or encoder.name, size)
+            if not named or named.cache_key != encoder.cache_key:
                 raise InputError(
                     f"{first} holds features of {encoder.name}, and new ones must match them: "
                     "leave out --backbone and --image-size, or give its photos in its place."
                 )
         return encoder
-
-
-def embed_records(
-    records: Records, encoder: Encoder, device: str
-) -> tuple[dict[Path, Embedded], list[Skipped]]:
-    """Embed the photos, and list those that are unreadable.
-
-    A dropped photo is read too, because only its content shows whether a model holds it.
-    """
-    outcomes = embed_files([*records], encoder, previews=True, device=device)
-    readable, skipped = {}, []
-    for (path, record), outcome in zip(records.items(), outcomes, strict=True):
-        if isinstance(outcome, str):
-            skipped.append(Skipped(path, record.label, f"unreadable: {outcome}", record.is_decided))
-        else:
-            readable[path] = outcome
-    return readable, skipped
 
 
 def unreadable(problem: str, skipped: Sequence[Skipped]) -> InputError:
@@ -271,17 +360,3 @@ def _require_classes(describe: Mapping[str, str], classes: Counter[str]) -> None
         raise InputError(
             f"--describe names {some(unknown)}, which is not a class: choose from {some(classes)}."
         )
-
-
-def _descriptions(
-    encoder: Encoder, models: Sequence[PhotoModel], classes: list[str], words: dict[str, str]
-) -> dict[str, np.ndarray] | None:
-    """The features of each class's name. A model's are reused, to avoid loading the text side."""
-    known = {
-        name: np.asarray(vector)
-        for model in models
-        for name, vector in (model.classifier.descriptions or {}).items()
-        if model.words.get(name) == words.get(name)
-    }
-    new = encoder.descriptions([name for name in classes if name not in known], words)
-    return None if new is None else known | new

@@ -12,18 +12,24 @@ from rnnp.labels.record import Vote
 from rnnp.labels.sources import LabelledPhoto, Records, Skipped
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.encoder import Encoder
+from rnnp.photos.embedding.feature_rows import FeatureRow
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.judging import LabelVerdict
 
 
 @dataclass(frozen=True)
 class Example(LabelVerdict):
-    """A photo, and the verdict on its label."""
+    """A photo or a feature file's row, and the verdict on its label."""
 
     path: Path
     votes: tuple[Vote, ...]  # One for each row of a table that labelled it.
     twin: LabelledPhoto | None  # The same photo under another label.
     embedded: Embedded
+
+    @property
+    def id(self) -> str | None:
+        """The id of a feature file's row. None for a photo."""
+        return self.embedded.id if isinstance(self.embedded, FeatureRow) else None
 
 
 @dataclass(frozen=True)

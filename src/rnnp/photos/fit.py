@@ -9,7 +9,6 @@ from rnnp.photos.model import PhotoModel
 from rnnp.photos.outputs import reserved
 from rnnp.testers.own import TesterChoice
 from rnnp.util.arguments import StrPath
-from rnnp.util.files import write_bytes
 
 
 def fit_photos(
@@ -38,5 +37,5 @@ def fit_photos(
         audit = collection.embed(backbone, tester, image_size, device, describe).audit()
         model = PhotoModel.of(audit, path)
         if path:
-            write_bytes(path, model.content(pack_backbone=pack_backbone))
+            model.write(path, pack_backbone=pack_backbone)
     return model

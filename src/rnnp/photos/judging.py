@@ -1,23 +1,31 @@
 """Judging labels. This step is pure: it reads no photo and no file, and changes nothing given."""
 
+import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 from rnnp.defaults import FAMILIAR
+from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier
 from rnnp.estimator.cross_validation import held_out_chances
+from rnnp.estimator.queries import QUERIES_PER_CALL
 from rnnp.labels.names import NONE
-from rnnp.labels.votes import are_weighed, weigh_votes, with_likeliest_votes
+from rnnp.labels.votes import are_weighed, by_name, weigh_votes, with_likeliest_votes
 from rnnp.photos.example_set import ExampleSet
 
 # An unfamiliar photo is flagged unless its label has this quality. Chosen on development data.
 VOUCHED_FOR = 0.9
 FEWEST_TO_BE_FAMILIAR = 3  # In a smaller class, a photo has too few classmates to resemble.
+
+HowMany = int | float | str  # A number of labels, or a share of them, as in 0.05 or "5%".
 
 
 @dataclass(frozen=True)
@@ -50,25 +58,71 @@ def judge(examples: ExampleSet, classifier: FewShotClassifier) -> Judgement:
     To judge again after a person's answer, pass `examples.with_records(...)`.
     """
     rows = np.flatnonzero(examples.has_class)
-    labelled = examples.where(rows)
+    given = [*examples.records[rows]]
     fitted, by_votes = fit_to(examples, classifier), {}
-    if (weighed := are_weighed([*labelled.records])).any():
+    if (weighed := are_weighed(given)).any():
         classes = fitted.classes_.tolist()
-        chances = weigh_votes([*labelled.records], classes, held_out_chances(fitted))
-        voted = labelled.with_records(with_likeliest_votes([*labelled.records], classes, chances))
+        chances = weigh_votes(given, classes, held_out_chances(fitted))
+        voted = with_likeliest_votes(given, classes, chances)
         # If the votes would empty a class, its photos stay, so that the class doesn't vanish.
-        stays = ~np.isin(labelled.labels, voted.labels)
-        records = examples.records.copy()
-        records[rows] = np.where(stays, labelled.records, voted.records)
-        if any(records[rows] != labelled.records):
+        left = {record.label for record in voted}
+        voted = [new if old.label in left else old for old, new in zip(given, voted, strict=True)]
+        if voted != given:
+            records = examples.records.copy()
+            records[rows] = voted
             examples = examples.with_records(records)
-            labelled, fitted = examples.where(rows), fit_to(examples, classifier)
+            fitted = fit_to(examples, classifier)
         by_votes = {
-            int(row): dict(zip(classes, chances[row].tolist(), strict=True))
-            for row in np.flatnonzero(weighed)
+            index: (found.get(voted[index].label, 0), max(found, key=found.__getitem__))
+            for index, found in enumerate(by_name(chances, classes))
+            if weighed[index]
         }
-    verdicts = dict(zip(rows.tolist(), _verdicts(labelled, fitted, by_votes, rows), strict=True))
+    verdicts = dict(zip(rows.tolist(), _verdicts(examples, fitted, by_votes, rows), strict=True))
     return Judgement(examples, fitted, verdicts)
+
+
+def doubtful_first(verdict: LabelVerdict) -> tuple[bool, bool, float]:
+    """The key that ranks labels for a review."""
+    return not verdict.flagged, verdict.checked, verdict.label_quality
+
+
+def count_of(review: HowMany, labels: int) -> int:
+    """How many of so many labels `--review` asks for. A share is rounded up."""
+    text = str(review).strip().replace("_", "")
+    if re.fullmatch(r"\d{1,3}(,\d{3})+|\d+", text):
+        return min(int(text.replace(",", "")), labels)
+    with suppress(ValueError, ZeroDivisionError):
+        share = Fraction(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= share <= 1:
+            return math.ceil(share * labels)
+    raise InputError(
+        f"--review={review} is invalid: give a number of labels, as in 200, or a share, as in 5%."
+    )
+
+
+def with_most_doubtful_flagged(judgement: Judgement, review: HowMany) -> dict[int, LabelVerdict]:
+    """The verdicts, with so many of them flagged from the top of the ranking. No checked one is.
+
+    A label that is flagged only to fill that number gets its strongest rival as the suggestion.
+    """
+    examples, fitted, verdicts = judgement
+    unchecked = [row for row, verdict in verdicts.items() if not verdict.checked]
+    ranked = sorted(unchecked, key=lambda row: doubtful_first(verdicts[row]))
+    count = count_of(review, len(unchecked))
+    changed = {
+        row: replace(verdicts[row], flagged=False)
+        for row in ranked[count:]
+        if verdicts[row].flagged
+    }
+    added = [row for row in ranked[:count] if not verdicts[row].flagged]
+    for start in range(0, len(added), QUERIES_PER_CALL):
+        rows = added[start : start + QUERIES_PER_CALL]
+        chances = fitted.predict_proba(examples.features[rows])
+        own = np.searchsorted(fitted.classes_, [verdicts[row].label for row in rows])
+        chances[np.arange(len(rows)), own] = -1
+        for row, rival in zip(rows, fitted.classes_[chances.argmax(1)], strict=True):
+            changed[row] = replace(verdicts[row], flagged=True, suggested_label=rival)
+    return verdicts | changed
 
 
 def fit_to(examples: ExampleSet, classifier: FewShotClassifier) -> FewShotClassifier:
@@ -92,15 +146,15 @@ def groups_per_class(examples: ExampleSet) -> Counter[str]:
 def _verdicts(
     examples: ExampleSet,
     fitted: FewShotClassifier,
-    by_votes: dict[int, dict[str, float]],
+    by_votes: dict[int, tuple[float, str]],
     rows: np.ndarray,
 ) -> Iterator[LabelVerdict]:
-    """A verdict on each of `examples`, which all have a class and stood at `rows` of a larger set.
+    """A verdict on the example at each of `rows`, which are those that have a class.
 
-    `by_votes` holds each class's chance for the examples whose votes were weighed.
+    Where votes were weighed, `by_votes` holds the label's chance and the likeliest class.
     """
-    labels, checked = examples.labels, examples.checked
-    groups = np.unique(examples.groups, return_inverse=True)[1].tolist()
+    labels, checked = examples.labels[rows], examples.checked[rows]
+    groups = np.unique(examples.groups[rows], return_inverse=True)[1].tolist()
     settled = {(groups[index], labels[index]) for index in np.flatnonzero(checked)}
     sizes = groups_per_class(examples)
     members: dict[int, dict[str, int]] = defaultdict(dict)  # A group's first row under each label.
@@ -110,8 +164,8 @@ def _verdicts(
     for index, (group, label) in enumerate(zip(groups, labels, strict=True)):
         quality, is_doubted = float(fitted.label_quality_[index]), fitted.flagged_[index]
         suggested = fitted.suggested_labels_[index]
-        if chances := by_votes.get(index):
-            quality, suggested = chances[label], max(chances, key=chances.__getitem__)
+        if index in by_votes:
+            quality, suggested = by_votes[index]
             is_doubted = quality < 0.5
         twin = next((row for other, row in members[group].items() if other != label), None)
         can_tell = sizes[label] >= FEWEST_TO_BE_FAMILIAR

@@ -14,11 +14,11 @@ from rnnp.estimator.classifier import FewShotClassifier
 from rnnp.photos.embedding.encoder import Encoder
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.findings import Audit
-from rnnp.photos.model_file import ModelParts, model_content, read_model
+from rnnp.photos.model_file import ModelParts, read_model, write_model
 from rnnp.photos.outputs import reserved
-from rnnp.photos.recognition import gaps_of_sure_copies
+from rnnp.photos.recognition import SURE_COPY_GAP, gaps_of_sure_copies
 from rnnp.util.arguments import StrPath
-from rnnp.util.files import write_bytes
+from rnnp.util.files import atomic_write
 
 
 class CheckedPhotos(NamedTuple):
@@ -29,7 +29,7 @@ class CheckedPhotos(NamedTuple):
 
     directions: Tensor  # [checked, dim]: their features, scaled to length 1.
     gaps: Tensor  # [checked]: how far below 1 the cosine of a copy may be.
-    confidences: Tensor  # [checked, classes]: 1 for its label. All 0 if it is of no class.
+    labels: Tensor  # [checked]: the column of each one's class, or -1 if it is of none.
 
     def find(self, features: Tensor) -> Tensor:
         """[photos]: the checked photo that each is a copy of, or -1."""
@@ -46,11 +46,22 @@ class CheckedPhotos(NamedTuple):
         if not len(self.gaps):
             return confidences, familiarity
         rows = self.find(features)
-        theirs = self.confidences[rows.clamp(min=0)]
+        labels = self.labels[rows.clamp(min=0)]
+        theirs = (labels[:, None] == torch.arange(chances.shape[1])).to(self.gaps.dtype)
         return (
             torch.where(rows[:, None] >= 0, theirs, confidences),
             torch.where(rows >= 0, theirs.sum(1), familiarity),
         )
+
+
+class _Checked(NamedTuple):
+    """A model's labelled examples, and which of them are checked. Empty if none is."""
+
+    features: np.ndarray
+    labels: np.ndarray  # As in `CheckedPhotos`.
+    groups: np.ndarray
+    rows: np.ndarray  # [checked]
+    directions: Tensor  # [checked, dim]
 
 
 @dataclass(frozen=True)
@@ -91,33 +102,60 @@ class PhotoModel:
 
     @cached_property
     def checked_photos(self) -> CheckedPhotos:
-        known = self.examples.where(self.examples.labels != "")
-        rows = np.flatnonzero(known.checked)
-        # A group of format 2 may hold several labels, whose photos are no copies of each other.
-        kinds = np.stack([known.groups, np.unique(known.labels, return_inverse=True)[1]], 1)
-        groups = np.unique(kinds, axis=0, return_inverse=True)[1].ravel()
-        gaps = gaps_of_sure_copies(known.features, groups, rows) if len(rows) else np.zeros(0)
-        arrays = known.features[rows], gaps, known.labels[rows, None] == self.classifier.classes_
-        features, *others = (torch.tensor(array, dtype=torch.float32) for array in arrays)
-        return CheckedPhotos(normalize(features), *others)
+        """All of them. Each is compared with every example, so prefer `checked_near`."""
+        return self._as_checked(self._checked.rows)
+
+    def checked_near(self, features: np.ndarray) -> CheckedPhotos:
+        """Those of `checked_photos` that any of these photos could be a copy of."""
+        rows, directions = self._checked.rows, self._checked.directions
+        if len(rows):
+            cosines, nearest = (normalize(torch.tensor(features)) @ directions.T).max(1)
+            rows = rows[nearest[1 - cosines <= SURE_COPY_GAP].unique().numpy()]
+        return self._as_checked(rows)
 
     def chances(self, features: np.ndarray, hashes: np.ndarray) -> np.ndarray:
         """[photos, classes]. A photo from the pile is judged by the others, and not by itself."""
         chances = self.classifier.predict_proba(features)
-        if len(pile := self.examples.where(self.examples.is_unlabelled)):
-            rows = pile.find_same(features, hashes)
+        if len(self.pile):
+            rows = self.pile.find_same(features, hashes)
             chances[rows >= 0] = self.classifier.unlabelled_proba_[rows[rows >= 0]]
         return chances
+
+    @cached_property
+    def pile(self) -> ExampleSet:
+        return self.examples.where(self.examples.is_unlabelled)
+
+    @cached_property
+    def _checked(self) -> _Checked:
+        """A row of a feature file is never saved again with a loss, so its hash is enough."""
+        is_checked = self.examples.checked[self.examples.labels != ""]
+        rows = np.flatnonzero(is_checked & self.encoder.has_backbone)
+        known = self.examples.where((self.examples.labels != "") & bool(len(rows)))
+        columns = {name: column for column, name in enumerate(self.classes)}
+        labels = np.array([columns.get(label, -1) for label in known.labels], int)
+        # A group of format 2 may hold several labels, whose photos are no copies of each other.
+        groups = np.unique(np.stack([known.groups, labels], 1), axis=0, return_inverse=True)[1]
+        directions = normalize(torch.tensor(known.features[rows], dtype=torch.float32))
+        return _Checked(known.features, labels, groups.ravel(), rows, directions)
+
+    def _as_checked(self, rows: np.ndarray) -> CheckedPhotos:
+        features, labels, groups, *_ = self._checked
+        gaps = gaps_of_sure_copies(features, groups, rows) if len(rows) else np.zeros(0)
+        points, limits = (
+            torch.tensor(each, dtype=torch.float32) for each in (features[rows], gaps)
+        )
+        return CheckedPhotos(normalize(points), limits, torch.tensor(labels[rows]))
 
     def save(self, path: StrPath, *, pack_backbone: bool = False, overwrite: bool = False) -> None:
         """Write a safetensors file. Weights that timm can fetch go in only with `pack_backbone`."""
         with reserved([Path(path)], {}, overwrite):
-            write_bytes(Path(path), self.content(pack_backbone=pack_backbone))
+            self.write(Path(path), pack_backbone=pack_backbone)
 
-    def content(self, *, pack_backbone: bool = False) -> bytes:
-        """The bytes that `save` writes."""
+    def write(self, path: Path, *, pack_backbone: bool = False) -> None:
+        """`save`, for a caller that has reserved the path."""
         parts = ModelParts(self.classifier, self.encoder, self.tester, self.examples, self.words)
-        return model_content(parts, pack_backbone)
+        with atomic_write(path) as file:
+            write_model(file, parts, pack_backbone)
 
 
 def as_model(model: PhotoModel | StrPath) -> PhotoModel:

@@ -7,7 +7,6 @@ classes' descriptions, the scale of deep images, and models of feature files, wi
 It also stores the fit. That has a version of its own, since the examples can always replace it.
 """
 
-import io
 import json
 from dataclasses import asdict, replace
 from functools import partial
@@ -68,11 +67,6 @@ def is_model(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return path.suffix == ".safetensors" or file.read(9)[4:] == b"\0\0\0\0{"
-
-
-def model_content(parts: ModelParts, pack_backbone: bool) -> bytes:
-    write_model(file := io.BytesIO(), parts, pack_backbone)
-    return file.getvalue()
 
 
 def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None:

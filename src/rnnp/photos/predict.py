@@ -1,8 +1,8 @@
 """Naming the classes of new photos."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,13 @@ import torch
 from rnnp.defaults import FAMILIAR, SURE
 from rnnp.errors import InputError, require_count
 from rnnp.estimator.queries import QUERIES_PER_CALL
+from rnnp.labels.feature_file import is_feature_file
 from rnnp.labels.names import NONE
-from rnnp.labels.sources import find_unlabelled
+from rnnp.labels.sources import find_unlabelled, require_photos
 from rnnp.labels.table import CHECKED, DROPPED, write_table
-from rnnp.labels.table_paths import absolute, relative_to_table
-from rnnp.photos.embedding.embed import Embedded, embed_files
+from rnnp.labels.table_paths import absolute, speller
+from rnnp.photos.embedding.embed import Embedded
+from rnnp.photos.embedding.feature_rows import FeatureFiles, FeatureRow, naming_cells
 from rnnp.photos.embedding.inputs import Photo, Photos, as_photos
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.model import PhotoModel, as_model
@@ -41,6 +43,12 @@ class Answer:
     note: str = ""
     familiarity: float | None = None  # The chance that it is of any of the classes.
     checked: bool = False  # Whether this is what a person decided of this very photo.
+    row: FeatureRow | None = field(default=None, compare=False, repr=False)  # Of a feature file.
+
+    @property
+    def id(self) -> str | None:
+        """The id of a feature file's row. None for a photo."""
+        return self.row.id if self.row else None
 
     @property
     def fits_no_class(self) -> bool:
@@ -49,13 +57,14 @@ class Answer:
     def entry(self, embedded: Embedded | None) -> Entry:
         """This answer as the review page shows it."""
         assert self.path is not None
+        path = self.path if self.row else absolute(self.path)
         if not self.labels:
-            return Entry(absolute(self.path), embedded, checked=self.checked, note=self.note)
+            return Entry(path, embedded, checked=self.checked, note=self.note)
         if self.checked:
             label = self.labels[0]
-            return Entry(absolute(self.path), embedded, label, label, 1, checked=True)
+            return Entry(path, embedded, label, label, 1, checked=True)
         return Entry(
-            absolute(self.path),
+            path,
             embedded,
             suggested=self.labels[0],
             chance=self.confidences[0],
@@ -81,6 +90,7 @@ def predict_photos(
     Args:
         model: A model, or the file that holds it.
         paths: Photos in any form that `embed_photos` takes, and folders to search at any depth.
+            Or feature files, if the model was fitted on one.
         top_k: How many classes to name per photo, at most.
         device: Where the backbone runs, as for `audit_photos`.
         review: A page to review the answers on. It is written after the last of them.
@@ -91,31 +101,51 @@ def predict_photos(
     files = [photo for photo in given if isinstance(photo, Path)]
     if review is not None and len(files) < len(given):
         raise InputError("A review saves each photo's path: give files, or leave out `review`.")
-    photos = find_unlabelled(files) if len(files) == len(given) else [*_with_folders_opened(given)]
+    features = FeatureFiles.among(files)
+    photos = _each_photo(given, features)
     loaded = as_model(model)
-    answered = answer_each(loaded, photos, top_k, device, previews=review is not None)
+    features.require_match(loaded.encoder, loaded.path)
+    answered = answer_each(loaded, photos, features, top_k, device, previews=review is not None)
     answered = _unless_none_is_readable(answered, len(photos))
     if review is None:
         return (answer for answer, _ in answered)
     return _reviewed(answered, loaded, files, Path(review), overwrite)
 
 
-def _with_folders_opened(given: Iterable[Photo]) -> Iterator[Photo]:
-    for photo in given:
-        yield from find_unlabelled([photo]) if isinstance(photo, Path) else [photo]
+def _each_photo(given: Sequence[Photo], features: FeatureFiles) -> Sequence[Photo]:
+    """The photos, with those in the folders. Or the paths of the feature files' rows."""
+    files = [photo for photo in given if isinstance(photo, Path)]
+    if features:
+        require_photos(files)
+        if sum(map(is_feature_file, files)) < len(given):
+            raise features.not_with("photos")
+        return [*features.rows]
+    if len(files) == len(given):
+        return find_unlabelled(files)
+    return [
+        photo
+        for each in given
+        for photo in (find_unlabelled([each]) if isinstance(each, Path) else [each])
+    ]
 
 
 Answered = Iterator[tuple[Answer, Embedded | None]]
 
 
 def answer_each(
-    model: PhotoModel, photos: Sequence[Photo], top_k: int, device: str, *, previews: bool
+    model: PhotoModel,
+    photos: Sequence[Photo],
+    features: FeatureFiles,
+    top_k: int,
+    device: str,
+    *,
+    previews: bool,
 ) -> Answered:
     """Yield each photo's answer, and what was computed of it if it is readable."""
     decided = model.examples.where(model.examples.checked | model.examples.is_kept_out)
     # The model knows those photos, and its pile, by a hash that is made with the preview.
-    previews = previews or len(decided) > 0 or bool(model.examples.is_unlabelled.any())
-    embedded = embed_files(photos, model.encoder, previews=previews, device=device)
+    previews = previews or len(decided) > 0 or len(model.pile) > 0
+    embedded = features.outcomes(photos, model.encoder, previews=previews, device=device)
     outcomes = zip(photos, embedded, strict=True)
     while turn := list(islice(outcomes, QUERIES_PER_CALL)):
         readable = [found for _, found in turn if not isinstance(found, str)]
@@ -125,7 +155,8 @@ def answer_each(
             if isinstance(outcome, str):
                 yield Answer(path, note=f"unreadable: {outcome}"), None
             else:
-                yield replace(next(answers), path=path), outcome
+                row = outcome if isinstance(outcome, FeatureRow) else None
+                yield replace(next(answers), path=path, row=row), outcome
 
 
 def _answers(
@@ -137,15 +168,19 @@ def _answers(
     rows = decided.find_same(features, hashes) if len(decided) else [-1] * len(photos)
     guessed = model.chances(features, hashes)
     query, *guesses = map(torch.from_numpy, (features, guessed, classifier.familiarity(features)))
-    answers = (each.numpy() for each in model.checked_photos.overrule(query, *guesses))
-    judged = guessed, *answers, model.checked_photos.find(query).tolist(), rows
-    for chances, confidence, familiarity, original, row in zip(*judged, strict=True):
-        best = np.lexsort((-chances, -confidence))[:top_k]
-        labels = tuple(classifier.classes_[best])
+    checked = model.checked_near(features)
+    confidence, familiar = checked.overrule(query, *guesses)
+    # Among classes of equal confidence, as beside a checked label, the model's chances decide.
+    best = (2 * confidence.double() + guesses[0]).topk(min(top_k, len(classifier.classes_))).indices
+    names = classifier.classes_[best.numpy()]
+    judged = names, confidence.gather(1, best), familiar, checked.find(query), np.asarray(rows)
+    for ranked, chances, familiarity, original, row in zip(
+        *(each.tolist() for each in judged), strict=True
+    ):
+        labels = tuple(ranked)
         if row < 0:
-            confidences = tuple(confidence[best].tolist())
             note = NO_CLASS if familiarity < FAMILIAR else COPY if original >= 0 else ""
-            yield Answer(None, labels, confidences, note, float(familiarity))
+            yield Answer(None, labels, tuple(chances), note, familiarity)
         elif decided.records[row].dropped:
             yield Answer(None, note=DROPPED, checked=True)
         else:
@@ -179,20 +214,30 @@ def _reviewed(
 
 def write_answers(table: Path, answers: Iterable[Answer], top_k: int) -> None:
     """Write a row for each answer as it comes, with paths relative to `table`."""
+    write_table(table, *tabulated(answers, top_k, speller(table)))
+
+
+def tabulated(
+    answers: Iterable[Answer], top_k: int, spell: Callable[[Path], str]
+) -> tuple[list[str], Iterator[list[str | float]]]:
+    """The header of a table of answers, and its rows. `spell` turns a photo's path into a cell."""
+    rest = iter(answers)
+    first = [*islice(rest, 1)]
+    naming = naming_cells(None, first[0].row if first else None, spell)
     rows = (
-        [relative_to_table(answer.path, table) if answer.path else "", *cells(answer, top_k)]
-        for answer in answers
+        [*naming_cells(answer.path, answer.row, spell).values(), *_cells(answer, top_k)]
+        for answer in chain(first, rest)
     )
-    write_table(table, header(top_k), rows)
+    return [*naming, *_header(top_k)], rows
 
 
-def header(top_k: int) -> list[str]:
+def _header(top_k: int) -> list[str]:
     ranks = ["", *(f"_{rank}" for rank in range(2, top_k + 1))]
     ranked = (name + rank for rank in ranks for name in ("label", "confidence"))
-    return ["path", *ranked, "familiarity", "note"]
+    return [*ranked, "familiarity", "note"]
 
 
-def cells(answer: Answer, top_k: int) -> Sequence[str | float]:
+def _cells(answer: Answer, top_k: int) -> Sequence[str | float]:
     """The cells that follow the path in an answer's row."""
     ranked = zip(answer.labels, (round(chance, 4) for chance in answer.confidences), strict=True)
     blanks = [""] * 2 * (top_k - len(answer.labels))

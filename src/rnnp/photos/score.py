@@ -1,17 +1,20 @@
 """A model's accuracy on labelled photos that it has not seen."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 
 from rnnp.errors import InputError, some
 from rnnp.estimator.cross_validation import Scores
+from rnnp.estimator.queries import QUERIES_PER_CALL
 from rnnp.labels.names import NONE, require_distinct
 from rnnp.labels.sources import Skipped, with_classes
 from rnnp.labels.table import DROPPED, TableLayout
-from rnnp.photos.collection import Collection, Sources, embed_records, unreadable
+from rnnp.photos.collection import Collection, Sources, unreadable
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.model import PhotoModel, as_model
 from rnnp.util.arguments import StrPath
@@ -28,6 +31,7 @@ class HeldOut(Scores):
     """Scores on photos that the model has not seen, and the files that were not scored."""
 
     skipped: list[Skipped]
+    noun: str = "photo"  # Or "row", of a feature file.
 
 
 def score_photos(
@@ -51,12 +55,13 @@ def score_photos(
         )
     collection.require_labels()
     model = as_model(model)
-    classes = set(model.classes)
+    collection.features.require_match(model.encoder, model.path)
+    classes, noun = set(model.classes), model.encoder.noun
     labels = {photo.label for photo in with_classes(collection.records)}
     require_distinct(classes | labels)
     if classes.isdisjoint(labels):
         raise InputError(
-            f"The photos' classes ({some(labels)}) are none of the model's ({some(classes)}): "
+            f"The {noun}s' classes ({some(labels)}) are none of the model's ({some(classes)}): "
             "name the folders or the labels as they were named for `rnnp fit`."
         )
     known, others = {}, []
@@ -66,16 +71,16 @@ def score_photos(
         else:
             reason = {"": NO_LABEL, NONE: OF_NO_CLASS}.get(record.label, UNKNOWN)
             others.append(Skipped(path, record.label, DROPPED if record.dropped else reason))
-    readable, skipped = embed_records(known, model.encoder, device)
+    readable, skipped = collection.read(known, model.encoder, device)
     if not readable:
         raise unreadable("No photo is readable", skipped)
 
-    examples = ExampleSet.of_photos([*readable.values()], [known[path] for path in readable])
+    examples = collection.examples(readable)
     reasons = _why_not_held_out(model, examples)
     if all(reasons):
         raise InputError(
-            "The model was fitted on all of these photos, or on copies of them, so they can't test "
-            "it: give others, or read the cross-validated accuracy that `rnnp fit` prints."
+            f"The model was fitted on all of these {noun}s, or on copies of them, so they can't "
+            "test it: give others, or read the cross-validated accuracy that `rnnp fit` prints."
         )
     scored: dict[tuple[int, str], int] = {}
     for row, (path, label) in enumerate(zip(readable, examples.labels, strict=True)):
@@ -83,9 +88,16 @@ def score_photos(
             skipped.append(Skipped(path, label, reasons[row]))
         elif scored.setdefault((examples.groups[row], label), row) != row:
             skipped.append(Skipped(path, label, REPEATED))
-    held_out = examples.where(np.array([*scored.values()]))
-    answers = model.classifier.classes_[model.chances(held_out.features, held_out.hashes).argmax(1)]
-    return HeldOut(Counter(zip(held_out.labels, answers, strict=True)), skipped + others)
+    counts: Counter[tuple[str, str]] = Counter()
+    for turn in _in_turns(examples, np.array([*scored.values()])):
+        answers = model.classifier.classes_[model.chances(turn.features, turn.hashes).argmax(1)]
+        counts.update(zip(turn.labels, answers, strict=True))
+    return HeldOut(counts, skipped + others, noun)
+
+
+def _in_turns(examples: ExampleSet, rows: np.ndarray) -> Iterator[ExampleSet]:
+    """The examples at these rows, so few at a time that their chances take little memory."""
+    return (examples.where(rows[turn]) for turn in gen_batches(len(rows), QUERIES_PER_CALL))
 
 
 def _why_not_held_out(model: PhotoModel, photos: ExampleSet) -> list[str]:
@@ -93,8 +105,13 @@ def _why_not_held_out(model: PhotoModel, photos: ExampleSet) -> list[str]:
     fitted = model.examples.where(model.examples.labels != "")
     is_same = fitted.find_same(photos.features, photos.hashes) >= 0
     is_dropped = np.isin(photos.hashes, model.examples.hashes[model.examples.is_kept_out])
-    # A copy of a corrected photo may still lie under its old label, where classmates don't find it.
-    is_checked = model.checked_photos.find(torch.from_numpy(photos.features)).numpy() >= 0
-    is_seen = is_same | is_checked | (fitted.find_related(photos) >= 0)
+    is_seen = is_same
+    if model.encoder.has_backbone:  # Only photos have near-copies and bursts.
+        # A copy of a corrected photo may lie under its old label, where classmates don't find it.
+        originals = [
+            model.checked_near(turn.features).find(torch.from_numpy(turn.features))
+            for turn in _in_turns(photos, np.arange(len(photos)))
+        ]
+        is_seen = is_same | (torch.cat(originals).numpy() >= 0) | (fitted.find_related(photos) >= 0)
     is_related = np.isin(photos.groups, photos.groups[is_seen])
     return np.select([is_same, is_dropped, is_related], [SEEN, DROPPED, RELATED], "").tolist()

@@ -14,7 +14,14 @@ from rnnp.images.decoding import UnreadablePhotoError, is_clutter, is_photo, rea
 from rnnp.labels.folder_names import DOUBTFUL, UNFAMILIAR, UNLABELLED, folder_name
 from rnnp.labels.names import require_distinct
 from rnnp.labels.record import Record
-from rnnp.labels.sources import Records, Skipped, merge_sources, read_table, require_few_enough
+from rnnp.labels.sources import (
+    Records,
+    Skipped,
+    merge_sources,
+    read_table,
+    refuse_feature_files,
+    require_few_enough,
+)
 from rnnp.labels.table import TableLayout
 from rnnp.photos.outputs import reserved
 from rnnp.util.arguments import StrPath, as_paths
@@ -75,6 +82,7 @@ def sort_photos(
 
 
 def _read(tables: list[Path], layout: TableLayout) -> Records:
+    refuse_feature_files(tables, "sort")
     for table in tables:
         if not table.is_file():
             raise InputError(f"{table} is not a CSV file: give one from predict or from a review.")

@@ -13,14 +13,15 @@ MOST_NAMED = 10
 
 def summarise(audit: Audit) -> Summary:
     """A row for each class, the cross-validated accuracy, and any warnings."""
-    fitted, scores = audit.classifier, audit.scores
+    fitted, scores, classes = audit.classifier, audit.scores, audit.classes
     photos, groups = Counter(fitted.classes_[fitted.given_]), groups_per_class(audit.example_set)
+    noun = audit.encoder.noun
     recall = scores.recall if scores else {}
     columns = {
-        "class": audit.classes,
-        "photos": [f"{photos[name]:,}" for name in audit.classes],
-        "distinct": [f"{groups[name]:,}" for name in audit.classes],
-        "recall": [f"{recall[name]:.0%}" if name in recall else "-" for name in audit.classes],
+        "class": classes,
+        f"{noun}s": [f"{photos[name]:,}" for name in classes],
+        "distinct": [f"{groups[name]:,}" for name in classes],
+        "recall": [f"{recall[name]:.0%}" if name in recall else "-" for name in classes],
     }
     sentences = []
     if scores:
@@ -28,15 +29,16 @@ def summarise(audit: Audit) -> Summary:
             f"Cross-validated accuracy: {accuracy_in_words(scores)}.",
             "That is agreement with your labels, so a wrong label counts against a right answer.",
         ]
-    if all(photos[name] == groups[name] for name in audit.classes):
+    if all(photos[name] == groups[name] for name in classes):
         del columns["distinct"]
     else:
-        sentences.append("A burst, or the copies of a photo, count as one distinct photo.")
+        group = "A burst" if audit.encoder.has_backbone else "A group"
+        sentences.append(f"{group}, or the copies of a {noun}, count as one distinct {noun}.")
     warnings = _misnamed(audit) + _inseparable(audit)
-    if small := [name for name in audit.classes if groups[name] < FEWEST_TO_JUDGE]:
+    if small := [name for name in classes if groups[name] < FEWEST_TO_JUDGE]:
         warnings.append(
-            f"Too small to judge, with under {FEWEST_TO_JUDGE} distinct photos: "
-            f"{some(small, MOST_NAMED)}. Add photos."
+            f"Too small to judge, with under {FEWEST_TO_JUDGE} distinct {noun}s: "
+            f"{some(small, MOST_NAMED)}. Add {noun}s."
         )
     return Summary(sentences, warnings, [*columns], [*zip(*columns.values(), strict=True)])
 
@@ -59,16 +61,17 @@ def _misnamed(audit: Audit) -> list[str]:
 def _inseparable(audit: Audit) -> list[str]:
     """A warning, with its evidence, for each pair of classes that seem to be one."""
     pairs, scores = {}, audit.scores or Scores(Counter())
+    noun, scored = audit.encoder.noun, scores.sizes
     for first, second in scores.inseparable:
         swapped = scores.counts[first, second] + scores.counts[second, first]
-        total = scores.sizes[first] + scores.sizes[second]
-        pairs[first, second] = f"{swapped:,} of their {total:,} photos were taken for the other"
+        total = scored[first] + scored[second]
+        pairs[first, second] = f"{swapped:,} of their {total:,} {noun}s were taken for the other"
     # Copies are scored under only one of their labels, so the scores miss a folder that was copied.
     sizes = Counter(example.label for example in audit.examples)
     twins = Counter((each.label, each.twin.label) for each in audit.examples if each.twin)
     for pair, count in twins.items():
         if 2 * count > sizes[pair[0]] >= FEWEST_TO_JUDGE:
-            pairs[min(pair), max(pair)] = f"{count:,} photos are in both"
+            pairs[min(pair), max(pair)] = f"{count:,} {noun}s are in both"
     warnings = [
         f"{first} and {second} can't be told apart ({evidence}): if they are one class, merge them."
         for (first, second), evidence in sorted(pairs.items())[:MOST_NAMED]

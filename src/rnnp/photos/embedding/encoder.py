@@ -147,6 +147,11 @@ class Encoder:
     def has_backbone(self) -> bool:
         return bool(self.config)
 
+    @property
+    def noun(self) -> str:
+        """What messages call one example."""
+        return "photo" if self.has_backbone else "row"
+
     @cached_property
     def network(self) -> Network:
         """The backbone and its adapter, on the CPU, in 32 bits."""

@@ -30,6 +30,11 @@ def export_model(model: PhotoModel | StrPath, output: StrPath, *, overwrite: boo
         from rnnp.photos.export.onnx_graph import as_onnx
 
         loaded = as_model(model)
+        if not loaded.encoder.has_backbone:
+            raise InputError(
+                "The model was fitted on a feature file, and an ONNX file takes photos: "
+                "use `rnnp predict`, or in Python the model's `classifier`."
+            )
         exported = as_onnx(loaded)
         require_same_answers(exported, loaded)
         write_bytes(Path(output), exported.SerializeToString())

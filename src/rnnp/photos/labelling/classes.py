@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from rnnp.defaults import require_size
 from rnnp.errors import InputError
 from rnnp.labels.cells import JSON_STARTS
 from rnnp.labels.names import NONE, require_distinct
 from rnnp.util.files import read_versioned_json, write_json
 
 FORMAT = 1
+MOST_LABELS, MOST_CLASSES = 10_000, 250
 LONGEST_NAME = 200
 
 
@@ -61,5 +61,15 @@ def as_class_name(typed: str, others: Iterable[str] = ()) -> str:
     if name.casefold() == NONE:
         raise InputError(f'{NONE} stands for "none of these": give the class another name.')
     require_distinct(classes := {*others, name})
-    require_size(0, len(classes))
+    require_room(0, len(classes))
     return name
+
+
+def require_room(labels: int, classes: int) -> None:
+    """The page fits again after every answer, so it takes less than `rnnp fit` does."""
+    for count, limit, what in (labels, MOST_LABELS, "labels"), (classes, MOST_CLASSES, "classes"):
+        if count > limit:
+            raise InputError(
+                f"That makes {count:,} {what}, over the live page's limit of {limit:,}: "
+                "use `rnnp audit` and its review page."
+            )

@@ -24,7 +24,6 @@ from rnnp.photos.review.static_page import Summary
 from rnnp.photos.sort import sort_photos
 from rnnp.photos.summary import summarise
 from rnnp.util.console import printable, say
-from rnnp.util.files import write_bytes
 
 HARD_PHOTOS = "The page asks about the hardest photos, so expect more on ordinary ones."
 
@@ -57,7 +56,7 @@ class Finisher:
         def work() -> Summary:
             with reserved([output], {}, overwrite=False):
                 audit = self._audit(self._session.records_on_disk())
-                write_bytes(output, PhotoModel.of(audit).content())
+                PhotoModel.of(audit).write(output)
             say(printable(f"Model: {output}"))
             summary = summarise(audit)
             if self._session.table.answered and summary.sentences:
@@ -110,7 +109,7 @@ class Finisher:
         write_table(labels, ("path", "label", "checked", "flagged"), rows)
         if not (audit and pile):
             return [labels]
-        device = self._session.method.options.device
+        device = self._session.options.device
         write_answers(guesses, predict_photos(PhotoModel.of(audit), pile, device=device), 1)
         return [guesses, labels]
 
@@ -122,7 +121,7 @@ class Finisher:
         method, known = self._session.method, self._classes_with_photos(records)
         if len(known) < 2:
             raise InputError("A model needs photos of two classes or more: label a few first.")
-        given = method.options
+        given = self._session.options
         words = {name: text for name, text in given.describe.items() if name in known}
         models = [model.path for model in method.models if model.path]
         collection = Collection({self._session.table.path: records}, models)

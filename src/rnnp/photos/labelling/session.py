@@ -10,10 +10,10 @@ from threading import Event, RLock, Thread
 
 from rnnp.errors import InputError, describe, some
 from rnnp.labels.names import require_distinct
-from rnnp.labels.sources import Records
-from rnnp.photos.collection import Collection
-from rnnp.photos.labelling.classes import as_class_name
-from rnnp.photos.labelling.inputs import Method, Options, gather
+from rnnp.labels.sources import Records, refuse_feature_files
+from rnnp.photos.collection import Collection, Method
+from rnnp.photos.labelling.classes import as_class_name, require_room
+from rnnp.photos.labelling.inputs import Options, choose_method, gather
 from rnnp.photos.labelling.outlook import Outlook
 from rnnp.photos.labelling.store import PhotoStore
 from rnnp.photos.labelling.table import AnswerTable, Line
@@ -27,11 +27,13 @@ GROWTH = 1.25  # While photos are read, the model is refitted each time that the
 class Session:
     """Hold `lock` to read or change it. Photos are named by their numbers in the store."""
 
-    def __init__(self, sources: Sequence[Path], table: AnswerTable, method: Method) -> None:
-        self.sources, self.table, self.method = sources, table, method
+    def __init__(
+        self, sources: Sequence[Path], table: AnswerTable, method: Method, options: Options
+    ) -> None:
+        self.sources, self.table, self.method, self.options = sources, table, method, options
         pile = [path for path in table.records if path not in table.lines]
         random.Random(0).shuffle(pile)  # So that those read first are a fair sample.
-        self.store = PhotoStore([*table.lines, *pile], method.encoder, method.options.device)
+        self.store = PhotoStore([*table.lines, *pile], method.encoder, options.device)
         self.lock = RLock()
         self.outlook: Outlook | None = None
         self.problems: dict[str, str] = {}  # Why reading or learning has failed, if it has.
@@ -199,6 +201,7 @@ def open_session(
 
     The photos in `unlabelled` have no label, whatever folders they lie in.
     """
+    refuse_feature_files([*sources, *unlabelled], "label")
     others = [source for source in sources if source.resolve() != output.resolve()]
     collection = Collection.of(others, options.layout) if others else Collection({}, [])
     with reserved([output], collection.inputs(options.backbone), overwrite=True):
@@ -207,9 +210,11 @@ def open_session(
             names.append(as_class_name(name, names))
         records = gather(collection, unlabelled)
         table = AnswerTable(output, records, names)
-        if not (photos := [*table.records]):
+        if not table.records:
             raise InputError("There are no photos to label: give a folder or a CSV file of them.")
-        method = Method.of(collection, options, photos)
+        labels = sum(bool(line.record.label) for line in table.lines.values())
+        require_room(labels, len(table.classes))
+        method = choose_method(Collection({output: table.records}, collection.model_files), options)
         known = {*names, *table.classes, *method.stored_classes}
         known |= {record.label for record in records.values()}
         if unknown := options.describe.keys() - known:
@@ -219,6 +224,6 @@ def open_session(
             )
         require_distinct({*table.classes, *method.stored_classes})
         table.save()
-        session = Session([*sources, *unlabelled], table, method)
+        session = Session([*sources, *unlabelled], table, method, options)
         with closing(session.store), session.running():
             yield session

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from rnnp.defaults import require_size
 from rnnp.errors import InputError, some
 from rnnp.labels.cells import plain_label
 from rnnp.labels.names import name_key, require_distinct
@@ -15,8 +14,8 @@ from rnnp.labels.record import Record, Vote, merge, record_of
 from rnnp.labels.renamed_folders import with_renamed_folders
 from rnnp.labels.sources import Records
 from rnnp.labels.table import Row, read_labels, write_table
-from rnnp.labels.table_paths import relative_to_table
-from rnnp.photos.labelling.classes import NamedClasses, as_class_name
+from rnnp.labels.table_paths import speller
+from rnnp.photos.labelling.classes import NamedClasses, as_class_name, require_room
 from rnnp.photos.labelling.estimate import Trial
 from rnnp.spreadsheet import MISSING
 from rnnp.util.fingerprint import stamp_files
@@ -43,7 +42,7 @@ class AnswerTable:
 
     def __init__(self, path: Path, sources: Records, classes: Sequence[str] = ()) -> None:
         self.path, self._sources = path, sources
-        self._spelled = cache(partial(relative_to_table, table=path))
+        self._spelled = cache(speller(path))
         self._named = NamedClasses.beside(path)
         self.lines: dict[Path, Line] = {}  # Replaced at each change, so a reader may keep it.
         self._own: list[Path] = []  # These keep a row even with no label.
@@ -91,7 +90,7 @@ class AnswerTable:
             record = Record(label or "", before.record.votes, label is not None, label is None)
             original = before.original or ("" if before.step else before.record.label)
             lines[path] = Line(record, original, step, trial)
-        require_size(sum(bool(line.record.label) for line in (self.lines | lines).values()), 0)
+        require_room(sum(bool(line.record.label) for line in (self.lines | lines).values()), 0)
         self._do(Change(lines, named))
 
     def add_classes(self, typed: Sequence[str]) -> None:

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rnnp.defaults import MAX_EXAMPLES
 from rnnp.photos.bursts import find_groups
 from rnnp.photos.model import PhotoModel
-from rnnp.photos.review.static_page import TYPICAL, Entry, Review, write_review
+from rnnp.photos.review.static_page import (
+    MOST_ON_A_PAGE,
+    Entry,
+    Review,
+    typical_per_class,
+    write_review,
+)
 from rnnp.util.console import say
-
-MOST_ON_A_PAGE = MAX_EXAMPLES
 
 
 class Pile:
@@ -31,7 +34,8 @@ class Pile:
     def write(self, page: Path) -> None:
         self._trim()
         if self._total > len(self._entries):
-            say(f"The page has room for {len(self._entries):,} photos: it shows the least sure.")
+            noun = self._model.encoder.noun
+            say(f"The page has room for {len(self._entries):,} {noun}s: it shows the least sure.")
         fitted = self._model.classifier
         review = Review(
             self._sources,
@@ -45,10 +49,11 @@ class Pile:
     def _trim(self) -> None:
         """Cut the entries down to a page's worth."""
         seen: Counter[str] = Counter()
+        most = typical_per_class(len(self._model.classes))
 
         def is_typical(entry: Entry) -> bool:
             seen[entry.suggested] += 1
-            return seen[entry.suggested] <= TYPICAL
+            return seen[entry.suggested] <= most
 
         # Unreadable files count as the surest, so that they crowd out no question.
         surest = sorted(
@@ -60,7 +65,7 @@ class Pile:
         """The entries, each with its group."""
         entries = [entry for entry in self._entries if entry.embedded]
         photos = [entry.embedded for entry in entries if entry.embedded]
-        if not photos:
+        if not (photos and self._model.encoder.has_backbone):
             return self._entries
         groups = find_groups(photos, [entry.suggested for entry in entries]).tolist()
         unreadable = [entry for entry in self._entries if not entry.embedded]

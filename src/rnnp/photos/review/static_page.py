@@ -1,7 +1,7 @@
 """The static review page: one file, with its previews, style and script inside."""
 
 from base64 import b64encode
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,18 +10,22 @@ from typing import Any
 import numpy as np
 
 from rnnp import spreadsheet
+from rnnp.labels.feature_file import is_feature_file
 from rnnp.nets.views import NETWORKS
 from rnnp.photos.embedding.embed import Embedded
+from rnnp.photos.embedding.feature_rows import FeatureRow
 from rnnp.photos.model_file import is_model
 from rnnp.photos.review.rendering import render
 from rnnp.photos.review.typical import central_first
 from rnnp.testers import TESTERS
-from rnnp.util.console import quoted
+from rnnp.util.console import quoted, say
 from rnnp.util.files import atomic_write
 from rnnp.util.fingerprint import fingerprint
 from rnnp.util.paths import common_start
 
 TYPICAL = 7  # Up to six are shown, and the photo under review may be one of them.
+MOST_ON_A_PAGE = 10_000  # Of those with a label, and again of those without.
+LONGEST_TEXT = 1000
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class Review:
     classes: Sequence[str]
     entries: Sequence[Entry]
     model: Path | None = None
+    table: Path | None = None  # An audit's list of every entry, for those that the page leaves out.
     summary: Summary = Summary()
     calibrated: bool = True  # If not, an entry's `chance` is only a score to sort by.
     # The command's options that `rnnp fit` must be given too. A list repeats its option.
@@ -65,8 +70,11 @@ class Review:
 
 
 def write_review(page: Path, review: Review) -> None:
-    entries = sorted(review.entries, key=_doubtful_first)
-    data = _data(review, entries)
+    ranked = sorted(review.entries, key=_doubtful_first)
+    entries, typical = _with_room(ranked, _typical_photos(review.classes, ranked))
+    data = _data(review, entries, typical)
+    if len(entries) < len(ranked):
+        say(f"The page has room for {len(entries):,} {data['noun']}s: it shows the most doubtful.")
     pieces = render(
         "static",
         review.sources,
@@ -76,6 +84,26 @@ def write_review(page: Path, review: Review) -> None:
     )
     with atomic_write(page) as file:
         file.writelines(pieces)
+
+
+def typical_per_class(classes: int) -> int:
+    """With very many classes, fewer photos stand for each, so that they leave room for the rest."""
+    return min(TYPICAL, MOST_ON_A_PAGE // (2 * classes) or 1)
+
+
+def _with_room(
+    ranked: list[Entry], typical: dict[str, list[int]]
+) -> tuple[list[Entry], dict[str, list[int]]]:
+    """The entries that a browser has room for, and the typical photos' positions among those."""
+    kept = {row for rows in typical.values() for row in rows}
+    counts = Counter(bool(ranked[row].label) for row in kept)
+    for row, entry in enumerate(ranked):
+        if row not in kept and counts[bool(entry.label)] < MOST_ON_A_PAGE:
+            counts[bool(entry.label)] += 1
+            kept.add(row)
+    places = {row: place for place, row in enumerate(sorted(kept))}
+    moved = {name: [places[row] for row in rows] for name, rows in typical.items()}
+    return [ranked[row] for row in places], moved
 
 
 def _doubtful_first(entry: Entry) -> tuple[bool, bool, bool, bool, float]:
@@ -97,7 +125,7 @@ def _as_typed(options: Mapping[str, object]) -> Iterator[str]:
             yield from (option, quoted(word))
 
 
-def _data(review: Review, entries: list[Entry]) -> dict[str, Any]:
+def _data(review: Review, entries: list[Entry], typical: dict[str, list[int]]) -> dict[str, Any]:
     """What the page's script works on."""
     root = common_start(entry.path.parent.parts for entry in entries)
     names = [Path(*entry.path.parts[len(root) :]).as_posix() for entry in entries]
@@ -106,24 +134,31 @@ def _data(review: Review, entries: list[Entry]) -> dict[str, Any]:
         entry.embedded.pixels.hex() if entry.embedded else fingerprint(name)
         for entry, name in zip(entries, names, strict=True)
     ]
-    grouped = {id_: e.group for id_, e in zip(ids, entries, strict=True) if e.group is not None}
-    groups = [str(grouped.get(id_, id_)) for id_ in ids]
-    models = [review.model] if review.model else filter(is_model, review.sources)
+    groups = _groups(entries)
+    feature_files = [*filter(is_feature_file, review.sources)]
+    # What `rnnp fit` needs beside the table that the page saves.
+    sources = [
+        *([review.model] if review.model else filter(is_model, review.sources)),
+        *feature_files,
+    ]
+    if review.table and len(entries) < len(review.entries):
+        sources.append(review.table)
     return {
+        "noun": "row" if feature_files else "photo",
         "predicted": bool(review.model),
         "calibrated": review.calibrated,
         "root": Path(*root).as_posix(),
-        "models": [quoted(str(model.resolve())) for model in models],
+        "sources": [quoted(str(source.resolve())) for source in sources],
         "options": [*_as_typed(review.options)],
         "spreadsheet": [
             pattern.pattern
             for pattern in (spreadsheet.FORMULA, spreadsheet.VALUE, spreadsheet.KEPT_AS_TYPED)
         ],
-        "classes": [*_typical_photos(review.classes, entries, groups).items()],
+        "classes": [*typical.items()],
         "photos": [
             {
                 "id": id_,
-                "group": group,
+                "group": str(id_ if group is None else group),
                 "name": name,
                 "path": entry.path.as_posix(),
                 "url": entry.path.as_uri(),
@@ -135,22 +170,36 @@ def _data(review: Review, entries: list[Entry]) -> dict[str, Any]:
                 "unfamiliar": bool(entry.unfamiliar),
                 "note": entry.note,
             }
+            | _as_a_row(entry.embedded)
             for entry, id_, group, name in zip(entries, ids, groups, names, strict=True)
         ],
     }
 
 
-def _typical_photos(
-    classes: Sequence[str], entries: list[Entry], groups: list[str]
-) -> dict[str, list[int]]:
+def _as_a_row(row: Embedded | None) -> dict[str, str]:
+    """A feature file's row goes by its id, and its text stands in for a picture."""
+    if not isinstance(row, FeatureRow):
+        return {}
+    return {"name": row.id, "path": row.id, "url": "", "text": (row.text or row.id)[:LONGEST_TEXT]}
+
+
+def _groups(entries: list[Entry]) -> list[int | str | None]:
+    """Each entry's group. A copy of a photo that has one shares it, whatever its own label."""
+    pixels = [entry.embedded.pixels if entry.embedded else b"" for entry in entries]
+    grouped = {key: e.group for key, e in zip(pixels, entries, strict=True) if e.group is not None}
+    return [grouped.get(key, key.hex()) if key else None for key in pixels]
+
+
+def _typical_photos(classes: Sequence[str], entries: list[Entry]) -> dict[str, list[int]]:
     """Per class, the positions of the trusted photos nearest its centre, one from each group.
 
     A class with no labelled photo here, as in a prediction, takes the surest of those suggested.
     """
     features = {row: entry.embedded.features for row, entry in enumerate(entries) if entry.embedded}
-    mean = np.mean([*features.values()], axis=0) if features else 0
-    labelled: dict[str, dict[str, int]] = defaultdict(dict)
-    guessed: dict[str, dict[str, int]] = defaultdict(dict)
+    groups, most = _groups(entries), typical_per_class(len(classes))
+    mean = sum(features.values(), np.zeros(1)) / max(len(features), 1)
+    labelled: dict[str, dict[object, int]] = defaultdict(dict)
+    guessed: dict[str, dict[object, int]] = defaultdict(dict)
     for row in reversed(features):  # The surest first.
         entry = entries[row]
         if entry.checked or not (entry.flagged or entry.unfamiliar):
@@ -165,6 +214,6 @@ def _typical_photos(
             by_centrality([*labelled[name].values()])
             if labelled[name]
             else [*guessed[name].values()]
-        )[:TYPICAL]
+        )[:most]
         for name in classes
     }

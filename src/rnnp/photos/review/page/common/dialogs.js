@@ -63,9 +63,12 @@ picker.onkeydown = (event) => {
 
 // The preview stands in if the original lies elsewhere, or the browser can't show its format.
 function zoom(photo) {
-  const image = Object.assign($("#zoom img"), { shown: photo, src: previewOf(photo) });
-  make("img", { src: photo.url, onload: () => image.shown === photo && (image.src = photo.url) });
-  $("#zoom bdi").textContent = photo.path;
+  const image = Object.assign($("#zoom img"), { shown: photo, hidden: Boolean(photo.text) });
+  if (!photo.text) {
+    image.src = previewOf(photo);
+    make("img", { src: photo.url, onload: () => image.shown === photo && (image.src = photo.url) });
+  }
+  $("#zoom bdi").textContent = photo.text ?? photo.path;
   $("#zoom").showModal();
 }
 

@@ -29,8 +29,10 @@ function groupBy(items, keyOf) {
 }
 
 // Each page defines `previewOf`. A click on the image enlarges its `photo`.
+// A row of a feature file shows its text instead.
 function thumbnail(photo) {
-  const { name } = photo;
+  const { name, text } = photo;
+  if (text) return make("q", { photo, dir: "auto", title: name }, text);
   return make("img", { photo, src: previewOf(photo), alt: name, title: name, draggable: false });
 }
 

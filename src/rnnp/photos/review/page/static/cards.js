@@ -8,7 +8,7 @@ class Card {
     this.labels = distinct(frames.map(({ label }) => label).filter(Boolean));
     const rivals = [...frames.map(({ suggested }) => suggested), ...this.labels];
     this.rival = rivals.find((name) => name && name !== this.label) ?? "";
-    this.readable = Boolean(this.lead.preview);
+    this.readable = Boolean(this.lead.preview || this.lead.text);
     const asked = this.readable ? frames.filter(({ checked }) => !checked) : [];
     this.checked = this.readable && !asked.length;
     this.unfamiliar = asked.some(({ unfamiliar }) => unfamiliar);

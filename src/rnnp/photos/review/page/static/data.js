@@ -1,7 +1,9 @@
 // What static_page.py wrote into the page.
 
 const data = JSON.parse($("#data").textContent);
-const { photos, predicted } = data; // The most doubtful first.
+// The photos come the most doubtful first. If `noun` is "row", they are the rows of a feature file,
+// each with a `text` in place of a preview.
+const { photos, predicted, noun } = data;
 const previews = $("#previews").textContent.split(" ");
 photos.forEach((photo, rank) => Object.assign(photo, { rank, preview: previews[rank] }));
 const previewOf = (photo) => `data:image/webp;base64,${photo.preview}`;

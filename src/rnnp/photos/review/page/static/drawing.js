@@ -48,15 +48,16 @@ function badge({ lead: { chance, label }, checked, unfamiliar, flagged, labels }
 }
 
 function drawFrames({ frames, copies }, element) {
-  const kind = copies.length > 1 ? "near-copies" : "copies of one photo";
+  const alike = noun === "row" ? "rows of one group" : "near-copies";
+  const kind = copies.length > 1 ? alike : `copies of one ${noun}`;
   const byLabel = groupBy(frames, ({ label }) => label);
   const mixed = byLabel.length > 1;
   const what = `${frames.length} ${kind}${mixed ? ", with different labels" : ""}`;
   $("p span", element).textContent = `${what}. One choice covers them all.`;
   $("button", element).hidden = copies.length === 1;
-  for (const alike of byLabel) {
-    const caption = make("figcaption", { hidden: !mixed }, named(alike[0].label || "no label"));
-    $("div", element).append(make("figure", {}, caption, make("div", {}, ...alike.map(thumbnail))));
+  for (const some of byLabel) {
+    const caption = make("figcaption", { hidden: !mixed }, named(some[0].label || "no label"));
+    $("div", element).append(make("figure", {}, caption, make("div", {}, ...some.map(thumbnail))));
   }
 }
 
@@ -103,7 +104,7 @@ function evidence(card) {
       "figure",
       { className },
       make("figcaption", {}, make("span", {}, `${caption} `), named(name)),
-      make("div", {}, ...(typical.length ? typical.map(thumbnail) : ["No typical photo to show."])),
+      make("div", {}, ...(typical.length ? typical.map(thumbnail) : [`No typical ${noun} to show.`])),
     );
   });
   const warning = [

@@ -39,7 +39,7 @@ const inView = (view) => VIEWS[view][1];
 function holding(text) {
   const folded = fold(text);
   return (card) =>
-    card.frames.some((photo) => (photo.folded ??= fold(photo.name)).includes(folded));
+    card.frames.some((photo) => (photo.folded ??= fold(`${photo.name} ${photo.text ?? ""}`)).includes(folded));
 }
 
 // The cards that pass the filters by class and by file name.
@@ -66,7 +66,7 @@ function refilter(changes = {}, { start, focus = true } = {}) {
   const behind = Math.max(0, position - CARDS_AT_ONCE);
   Object.assign($("#earlier"), {
     hidden: !behind,
-    textContent: `Show earlier photos (${number(photosIn(passing.slice(0, behind)))})`,
+    textContent: `Show earlier ${noun}s (${number(photosIn(passing.slice(0, behind)))})`,
     onclick: () => refilter({}, { start: passing[behind - 1] }),
   });
   if (!start) scrollTo(0, 0);
@@ -90,7 +90,7 @@ function recount() {
 
   const asked = cards.filter(predicted ? (card) => card.readable : inView(MAIN_VIEW));
   const [done, total] = [asked.filter((card) => !card.open), asked].map(photosIn);
-  const words = predicted ? "photos decided" : "doubtful photos reviewed";
+  const words = predicted ? `${noun}s decided` : `doubtful ${noun}s reviewed`;
   $("#status").textContent = total
     ? `${number(done)} of ${number(total)} ${words}`
     : "No label is flagged";
@@ -127,19 +127,19 @@ function hiddenMatches() {
 
 function whyEmpty() {
   const hidden = hiddenMatches();
-  if (hidden) return `The filters hide ${counted(hidden, "photo")} with that name.`;
-  if (filter.text) return "No file has that name.";
+  if (hidden) return `The filters hide ${counted(hidden, noun)} with that name.`;
+  if (filter.text) return noun === "row" ? "No row has that text." : "No file has that name.";
   if (filter.view === "doubtful") return "No label here is flagged.";
   if (filter.view === "open" && !cards.some(inView("open")))
-    return "You have decided on every photo. Save the table to keep your work.";
-  if (filter.name || filter.pair) return "This view has no photo of that class.";
-  return filter.view === "changed" ? "You have changed nothing yet." : "This view has no photos.";
+    return `You have decided on every ${noun}. Save the table to keep your work.`;
+  if (filter.name || filter.pair) return `This view has no ${noun} of that class.`;
+  return filter.view === "changed" ? "You have changed nothing yet." : `This view has no ${noun}s.`;
 }
 
 function undecided(open) {
   const count = photosIn(open.filter((card) => card.readable));
   return count
-    ? `Still to decide: ${counted(count, "photo")}. A guess is saved only once you accept it.`
+    ? `Still to decide: ${counted(count, noun)}. A guess is saved only once you accept it.`
     : "";
 }
 
@@ -148,7 +148,7 @@ function wrongLabelsLeft(open) {
     .filter(labelled)
     .flatMap(({ frames }) => frames.filter((photo) => photo.label && !photo.checked));
   if (!unchecked.length) return list.cards.length ? "No label here is left to check." : "";
-  const among = `among the ${counted(unchecked.length, "photo")} here that nobody has checked`;
+  const among = `among the ${counted(unchecked.length, noun)} here that nobody has checked`;
   if (!data.calibrated)
     return `Wrong labels may remain ${among}. This tester gives no chances to count them by.`;
   const wrong = Math.round(sum(unchecked, ({ chance }) => 1 - (chance ?? 1)));

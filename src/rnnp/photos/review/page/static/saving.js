@@ -23,7 +23,8 @@ function asCsv(rows) {
   const lines = rows.map(({ path, label, checked, flagged }) =>
     [quote(path), quote(label), word(checked), word(flagged)].join(),
   );
-  return ["\ufeffpath,label,checked,flagged", ...lines.sort(), ""].join("\r\n");
+  const header = `\ufeff${noun === "row" ? "id" : "path"},label,checked,flagged`;
+  return [header, ...lines.sort(), ""].join("\r\n");
 }
 
 // The time of the last save, by any page, if the browser keeps it.
@@ -46,7 +47,7 @@ function newStamp() {
 function save() {
   const rows = tableRows();
   if (!rows.some((row) => row.label))
-    return notify("There is nothing to save yet: give a photo a class first.");
+    return notify(`There is nothing to save yet: give a ${noun} a class first.`);
   const stamp = newStamp();
   const name = `${predicted ? "labelled" : "corrected"}-${stamp}.csv`;
   make("a", {
@@ -55,7 +56,7 @@ function save() {
   }).click();
   const size = `${counted(rows.length, "row")}, ${number(sum(rows, (row) => row.checked))} checked`;
   const model = `model-${stamp}.safetensors`;
-  const command = ["rnnp fit", ...data.models, ...data.options, name, "-o", model].join(" ");
+  const command = ["rnnp fit", ...data.sources, ...data.options, name, "-o", model].join(" ");
   const elsewhere = `If your photos lie elsewhere, add --root FOLDER, where FOLDER is your copy of ${data.root}`;
   notify(
     make(
@@ -66,6 +67,6 @@ function save() {
       ` to your downloads: ${size}. In that folder, run`,
     ),
     make("pre", {}, command),
-    make("small", {}, elsewhere),
+    make("small", { hidden: noun === "row" }, elsewhere),
   );
 }

@@ -1,0 +1,207 @@
+"""The commands on feature files, in place of photos."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from photo_support import TINY, read_rows
+from rnnp import FewShotClassifier, audit_photos, fit_photos, predict_photos, score_photos
+from rnnp.errors import InputError
+from rnnp.photos.judging import count_of
+from support import blobs, rnnp
+
+FEATURES, TRUTH = blobs(classes=3, per_class=12, noise=0.4)
+NAMES = np.array(["ant", "bee", "cat"])
+LABELS = NAMES[np.r_[1, TRUTH[1:]]]  # The first is wrong.
+IDS = [f"clip/{row}" for row in range(36)]
+NEW = FEATURES + np.random.default_rng(1).normal(0, 0.3, FEATURES.shape)
+QUICK = {"tester": "nnp"}
+
+
+@pytest.fixture(autouse=True)
+def _files(here):
+    save("known.npz")
+    np.savez("new.npz", features=NEW)
+
+
+def save(name, **arrays):
+    np.savez(name, **{"features": FEATURES, "labels": LABELS} | arrays)
+    return name
+
+
+def test_the_commands_answer_as_the_classifier_does(capsys):
+    texts = ['=1+1, "so"\nit goes', *map(str, range(35))]
+    save("known.npz", ids=IDS, texts=texts, unused=np.array([{}]))
+    assert rnnp("audit", "known.npz", "-o", "out") == 0
+    assert "36 rows in 3 classes: 1 flagged" in capsys.readouterr().err
+    first = read_rows(Path("out/labels.csv"))[0]
+    assert [*first.values()][:4] == ["clip/0", f"'{texts[0]}", "bee", "ant"]
+
+    assert rnnp("fit", "known.npz", "out/labels.csv", "-o", "m") == 0
+    assert rnnp("predict", "m", "new.npz", "-o", "new.csv", "--review", "new.html") == 0
+    rows, direct = read_rows(Path("new.csv")), FewShotClassifier().fit(FEATURES, LABELS)
+    assert [(int(row["id"]), row["label"]) for row in rows] == [*enumerate(NAMES[TRUTH])]
+    expected = direct.predict_proba(NEW).max(1) * direct.familiarity(NEW)
+    assert [float(row["confidence"]) for row in rows] == pytest.approx(expected, abs=1e-3)
+
+    capsys.readouterr()
+    assert rnnp("predict", "m", "known.npz") == 0
+    header, line, *_ = capsys.readouterr().out.splitlines()
+    assert (header.index("label"), header.split()[:2]) == (line.index("ant"), ["id", "text"])
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"labels": TRUTH},
+        {"labels": TRUTH[:, None].astype("u1"), "features": FEATURES.astype("f2")},
+        {"labels": TRUTH.astype(float), "features": np.asfortranarray(FEATURES, "f8")},
+        {"labels": TRUTH.astype("S1"), "files": IDS},
+        {"labels": np.zeros(36), "given_labels": TRUTH},
+    ],
+)
+def test_each_way_to_save_a_file_gives_the_same_model(arrays):
+    model = fit_photos(save("other.npz", **arrays), **QUICK)
+    assert [int(answer.labels[0]) for answer in predict_photos(model, "new.npz")] == [*TRUTH]
+
+
+def test_a_file_may_hold_a_pile_strangers_checks_groups_and_views():
+    labels, checked, groups = LABELS.astype("U9"), np.zeros(36, bool), np.arange(36)
+    labels[1:5], checked[[0, 4]], groups[[12, 13, 24]] = ["", "nan", "_none", ""], True, 12
+    save("known.npz", labels=labels, checked=checked, groups=groups, views=[10, 6])
+    audit = audit_photos("known.npz", "out")
+    assert (len(audit.unlabelled), len(audit.strangers), len(audit.skipped)) == (2, 1, 1)
+    assert audit.classifier.views == [10, 6]
+    assert [(each.id, each.flagged) for each in audit.examples if each.checked] == [("0", False)]
+    group = {example.id: example.group for example in audit.examples}
+    assert group["12"] == group["13"] != group["24"]
+    guessed = [row for row in read_rows(Path("out/labels.csv")) if row["note"] == "no label"]
+    assert [row["suggested_label"] for row in guessed] == ["ant", "ant"]
+
+
+def test_a_row_that_is_there_twice_under_two_labels_is_flagged():
+    save("known.npz", features=FEATURES[[*range(36), 5]], labels=[*NAMES[TRUTH], "cat"])
+    audit_photos("known.npz", "out", **QUICK)
+    notes = {row["id"]: row["note"] for row in read_rows(Path("out/labels.csv")) if row["note"]}
+    assert notes == {"5": "same row as 36 (cat)", "36": "same row as 5 (ant)"}
+
+
+def test_corrections_follow_the_ids_and_stay_in_the_model(capsys):
+    save("known.npz", features=FEATURES[::-1], labels=LABELS[::-1], ids=IDS[::-1])
+    Path("t.csv").write_text("id,label,checked\nclip/0,cat,x\nclip/1,,x\ngone,ant,x")
+    assert not audit_photos(["known.npz", "t.csv"], **QUICK).flagged
+    assert "Left out gone of t.csv" in capsys.readouterr().err
+    fit_photos(["known.npz", "t.csv"], "m", **QUICK)
+    again = fit_photos(["m", "known.npz", "new.npz"])
+    assert (len(again.classifier.given_), len(again.classifier.unlabelled_)) == (35, 36)
+    *_, dropped, corrected = predict_photos(again, "known.npz")
+    assert (corrected.id, corrected.labels, corrected.confidences) == ("clip/0", ("cat",), (1,))
+    assert (dropped.id, dropped.labels) == ("clip/1", ())
+
+
+def test_a_table_of_votes_may_give_all_the_labels():
+    votes = [(n, w, NAMES[(t + (w == n % 3)) % 3]) for n, t in enumerate(TRUTH) for w in range(3)]
+    Path("t.csv").write_text("id,worker,label\n" + "\n".join(f"{n},{w},{v}" for n, w, v in votes))
+    assert [*fit_photos(["new.npz", "t.csv"], **QUICK).examples.labels] == [*NAMES[TRUTH]]
+
+
+def test_score_leaves_out_the_rows_that_the_model_was_fitted_on():
+    save("test.npz", features=np.r_[FEATURES[:4], NEW[4:]], labels=NAMES[TRUTH])
+    scores = score_photos(fit_photos("known.npz", **QUICK), "test.npz")
+    assert (scores.total, scores.accuracy, len(scores.skipped)) == (32, 1, 4)
+
+
+def test_the_rows_of_several_files_are_named_after_them():
+    answers = [*predict_photos(fit_photos("known.npz", **QUICK), ["new.npz", "known.npz"])]
+    assert [answers[row].id for row in (0, 37)] == ["new.npz:0", "known.npz:1"]
+
+
+def test_review_flags_so_many_from_the_top_of_one_ranking():
+    save("known.npz", checked=np.arange(36) >= 30)
+    ranking = [example.id for example in audit_photos("known.npz").examples]
+    for review, count in (0, 0), (5, 5), ("20%", 6), (99, 30):
+        flagged = audit_photos("known.npz", review=review).flagged
+        assert [example.id for example in flagged] == ranking[:count]
+        assert all(example.suggested_label != example.label for example in flagged)
+    assert rnnp("audit", "known.npz", "-o", "out", "--review", "7") == 0
+    assert [row["flagged"] for row in read_rows(Path("out/labels.csv"))].index("False") == 7
+    assert Path("out/review.html").read_text().count('"flagged": true') == 7
+
+
+def test_how_many_to_review_may_be_a_number_or_a_share():
+    spellings = 70, "70", "1,000", 0.07, "7%", "0.07", "0.01%", "100%", 1, np.int64(3)
+    assert [count_of(each, 3000) for each in spellings] == [
+        70,
+        70,
+        1000,
+        210,
+        210,
+        210,
+        1,
+        3000,
+        1,
+        3,
+    ]
+    for wrong in -1, 1.5, "101%", "all", "", True, float("nan"), "1/0":
+        with pytest.raises(InputError, match="--review"):
+            count_of(wrong, 10)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"labels": LABELS.astype(object)}, r"numpy.array\(labels, dtype=str\)"),
+        ({"features": np.where(TRUTH[:, None] == 1, np.nan, FEATURES)}, "12 rows, first in row 12"),
+        ({"features": FEATURES[None]}, r"shape \(examples, dimensions\)"),
+        ({"labels": np.eye(3)[TRUTH]}, "one class for each of the 36 rows"),
+        ({"labels": ["ant"] * 36}, "only the class 'ant'"),
+        ({"labels": ["a\nb", *LABELS[1:]]}, "one-line labels"),
+        ({"ids": LABELS}, "an id of its own"),
+        ({"checked": LABELS}, "True or False"),
+        ({"views": [8, 9]}, "add up to 16"),
+        ({"format": 2}, "upgrade rnnp"),
+    ],
+)
+def test_a_bad_file_is_refused_with_a_remedy(arrays, message):
+    with pytest.raises(InputError, match=message):
+        fit_photos(save("bad.npz", **arrays))
+
+
+@pytest.mark.usefixtures("coloured_photos")
+def test_what_features_cannot_do_gets_one_line(capsys):
+    fit_photos("known.npz", "m", **QUICK)
+    fit_photos("photos", "p", backbone=TINY[1], **QUICK)
+    audit_photos("known.npz", "out", **QUICK)
+    save("narrow.npz", features=FEATURES[:, :8])
+    np.save("bare.npy", FEATURES)
+    Path("t.csv").write_text("id,label\nclip/0,cat")
+    capsys.readouterr()
+    for command, message in {
+        "fit bare.npy -o x": "numpy.savez",
+        "fit new.npz -o x": "has no labels",
+        "fit known.npz photos -o x": "not both",
+        "fit known.npz t.csv -o x": "ids in known.npz are such as 0",
+        "fit known.npz narrow.npz -o x": "same network",
+        "fit known.npz --backbone small -o x": "leave out --backbone",
+        "fit known.npz --describe ant=insect -o x": "leave out --describe",
+        "fit known.npz -o known.npz --overwrite": "would be lost",
+        "fit out/labels.csv -o x": "with that .npz file",
+        "fit m photos -o x": "can't read photos",
+        "fit p known.npz -o x": "fitted on photos",
+        "fit m p -o x": "don't compare",
+        "predict m narrow.npz -o x": "takes rows of 16 features",
+        "predict m new.npz photos": "not both",
+        "predict m photos": "can't read photos",
+        "predict p new.npz": "fitted on photos",
+        "score m photos": "can't read photos",
+        "sort out/labels.csv -o x": "rows of a feature file",
+        "sort known.npz -o x": "needs photos",
+        "label known.npz -o x.csv --no-browser": "needs photos",
+        "label m photos -o x.csv --no-browser": "can't read photos",
+        "export m -o x": "takes photos",
+    }.items():
+        assert rnnp(*command.split()) == 1, command
+        assert message in (said := capsys.readouterr().err)
+        assert said.count("\n") == 1, said
+        assert not [*Path().glob("x*")]
