@@ -22,7 +22,9 @@ from rnnp.photos.embedding import embed, inference, inputs
 from rnnp.photos.embedding.embed import embed_files
 from rnnp.photos.embedding.encoder import CPU, Encoder
 from rnnp.photos.embedding.framing import WholeFrame, whole_frame
-from rnnp.util.devices import quickest_dtype
+from rnnp.util.devices import has_onednn, quickest_dtype
+
+ON_X86 = pytest.mark.skipif(not has_onednn(CPU), reason="8 bits need an x86 CPU")
 
 
 @pytest.fixture(autouse=True)
@@ -241,9 +243,10 @@ def test_skipping_unread_tokens_changes_no_feature(vit, pool):
     assert tokens == [16, 1 if pool == "token" else 16]
 
 
-def test_models_and_caches_serve_machines_of_either_precision(vit, here, monkeypatch):
+@pytest.mark.parametrize("precision", ["bfloat16", pytest.param("int8", marks=ON_X86)])
+def test_models_and_caches_serve_machines_of_any_precision(precision, vit, here, monkeypatch):
     photos, backbone = make_photos(Path("photos")), f"local-dir:{publish(here / 'hub', depth=2)}"
-    monkeypatch.setenv("RNNP_PRECISION", "bfloat16")
+    monkeypatch.setenv("RNNP_PRECISION", precision)
     rounded = fit_photos(photos, "m.safetensors", backbone=backbone, image_size=64, tester="nnp")
     answers = [answer.labels for answer in predict_photos("m.safetensors", photos)]
     monkeypatch.setenv("RNNP_PRECISION", "float32")
@@ -267,6 +270,24 @@ def test_a_backbone_that_rounding_would_spoil_runs_in_32_bits(conv, monkeypatch,
     assert "runs in 32 bits" in capsys.readouterr().err
 
 
+@ON_X86
+def test_a_backbone_that_8_bits_would_spoil_runs_in_32(vit, monkeypatch, capsys):
+    mlp = vit.network.backbone.body.blocks[0].mlp
+    mlp.fc1.bias.data[0], mlp.fc2.weight.data[:, 0] = 1e4, 0  # Unread, but it sets the scale.
+    photo = noise(64, 64)
+    expected = embed_photos(photo, backbone=vit)
+    monkeypatch.setenv("RNNP_PRECISION", "int8")
+    np.testing.assert_array_equal(embed_photos(photo, backbone=vit), expected)
+    assert "runs in 32 bits" in capsys.readouterr().err
+
+
+@ON_X86
+def test_in_8_bits_a_photo_is_embedded_as_if_alone(vit):
+    crops = np.stack([noise(80, 48), noise(80, 48, 1) // 9, np.zeros((48, 80, 3), np.uint8)])
+    quick = vit.on(CPU, torch.int8)
+    np.testing.assert_allclose(quick(crops), np.vstack([*map(quick, crops[:, None])]), atol=1e-5)
+
+
 def test_a_photo_that_overflows_half_precision_is_embedded_again(conv):
     conv.network.backbone.body[1][0].weight.data *= 1e6
     crops = np.stack([noise(16, 16)])
@@ -275,20 +296,28 @@ def test_a_photo_that_overflows_half_precision_is_embedded_again(conv):
 
 
 @pytest.mark.parametrize(
-    ("device", "is_recent", "dtype"),
+    ("device", "has", "dtype"),
     [
-        ("cpu", False, torch.float32),
-        ("cpu", True, torch.bfloat16),
-        ("cuda", False, torch.float32),
-        ("cuda", True, torch.float16),
+        ("cpu", "NEON", torch.float32),
+        ("cpu", "AVX2", torch.int8),
+        ("cpu", "AVX512", torch.int8),
+        ("cpu", "AVX512 BF16", torch.bfloat16),
+        ("cuda", (6, 1), torch.float32),
+        ("cuda", (7, 0), torch.float16),
     ],
 )
-def test_16_bits_are_chosen_only_where_they_are_quicker(device, is_recent, dtype, monkeypatch):
+def test_fewer_bits_are_chosen_only_where_they_are_quicker(device, has, dtype, monkeypatch):
     monkeypatch.delenv("RNNP_PRECISION")
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: is_recent)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (6 + is_recent, 1))
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: has)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "BF16" in has)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: has)
     assert quickest_dtype(torch.device(device)) == dtype
-    monkeypatch.setenv("RNNP_PRECISION", "half")
+
+
+@pytest.mark.parametrize(("precision", "device"), [("half", "cpu"), ("int8", "cuda")])
+def test_a_precision_that_cannot_run_is_refused(precision, device, monkeypatch):
+    monkeypatch.setenv("RNNP_PRECISION", precision)
     with pytest.raises(InputError, match="RNNP_PRECISION"):
         quickest_dtype(torch.device(device))
 

@@ -12,7 +12,7 @@ from rnnp.errors import InputError, require_choice
 from rnnp.util.console import say_once
 
 REINSTALL = "install a PyTorch that was built for it (https://pytorch.org/get-started/locally)"
-PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
 
 
 def choose_device(name: str) -> torch.device:
@@ -31,15 +31,28 @@ def choose_device(name: str) -> torch.device:
 
 
 def quickest_dtype(device: torch.device) -> torch.dtype:
-    """A 16-bit type if the device has instructions for one, unless RNNP_PRECISION chooses."""
+    """A 16-bit or 8-bit type that the device is quick in, unless RNNP_PRECISION chooses."""
     asked = os.environ.get("RNNP_PRECISION") or "auto"
     require_choice("RNNP_PRECISION", asked, PRECISIONS)
+    if asked == "int8" and not has_onednn(device):
+        raise InputError(
+            f"RNNP_PRECISION=int8 needs an x86 CPU with AVX2, which the device {device} is not: "
+            "unset it, or choose another --device."
+        )
     if asked != "auto":
         return getattr(torch, asked)
     if device.type == "cpu":  # oneDNN's own test also passes where it only emulates, slowly.
-        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        if torch.cpu._is_avx512_bf16_supported():
+            return torch.bfloat16
+        return torch.int8 if has_onednn(device) else torch.float32
     is_old = device.type == "cuda" and torch.cuda.get_device_capability(device) < (7, 0)
     return torch.float32 if is_old else torch.float16
+
+
+def has_onednn(device: torch.device) -> bool:
+    """Whether it is an x86 CPU for which oneDNN has quick kernels, in 32 bits and in 8."""
+    is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return is_x86 and torch.backends.mkldnn.is_available()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A backbone made quick for one device: a copy that only embeds, in 16 bits if they suffice."""
+"""A backbone made quick for one device: a copy that only embeds, in as few bits as suffice."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -15,11 +15,13 @@ from rnnp.errors import InputError, describe
 from rnnp.nets.backbone import Backbone
 from rnnp.nets.timm_backbone import skip_unread_tokens
 from rnnp.photos.embedding.framing import Framing
-from rnnp.util.devices import true_float32
+from rnnp.photos.embedding.linear import quick_linear
+from rnnp.util.devices import has_onednn, true_float32
 
 # The mean of 1 - cosine that rounding may cause on `drawn_pictures`. The worst of many real photos
-# is off by a few times as much, and must keep a cosine of 0.999.
-MOST_DRIFT = 2.5e-4
+# is off by a few times as much, and must keep a cosine of 0.999 in 16 bits, or 0.99 in 8.
+MOST_DRIFT, MOST_DRIFT_IN_8_BITS = 2.5e-4, 2.5e-3
+HALVES = torch.bfloat16, torch.float16
 
 _gpu_turn = RLock()
 
@@ -30,24 +32,25 @@ class Inference:
     def __init__(self, backbone: Backbone, device: torch.device, dtype: torch.dtype) -> None:
         self._backbone, self._dtype = backbone, dtype
         self._device = torch.empty(0, device=device).device  # Each thread has its own current GPU.
-        self._quick = _quick_copy(backbone, dtype)
+        self._quick = _quick_copy(backbone, device, dtype)
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:
         """[photos, height, width, 3] uint8 to [photos, dim] float32."""
-        is_rounded = self._dtype != torch.float32
-        rounding = torch.autocast(self._device.type, self._dtype) if is_rounded else nullcontext()
+        is_halved = self._dtype in HALVES
+        rounding = torch.autocast(self._device.type, self._dtype) if is_halved else nullcontext()
         with nullcontext() if self._device.type == "cpu" else _using_the_gpu():
             with rounding:
                 features = embed(self._quick, crops, self._device)
-            if is_rounded and (overflowed := ~np.isfinite(features).all(1)).any():
+            if is_halved and (overflowed := ~np.isfinite(features).all(1)).any():
                 features[overflowed] = self._exact(crops[overflowed])
         return features
 
     def is_faithful(self, framing: Framing) -> bool:
-        """Whether every view of these features is as good as it is in 32 bits."""
+        """Whether every view of these features is about as good as it is in 32 bits."""
         alone = [np.stack([framing.crop(picture)]) for picture in drawn_pictures()]
+        plain = partial(embed, self._backbone, device=torch.device("cpu"))
         try:
-            own, exact = (torch.tensor(np.vstack([*map(f, alone)])) for f in (self, self._exact))
+            own, exact = (torch.tensor(np.vstack([*map(f, alone)])) for f in (self, plain))
         except InputError as error:
             if isinstance(error.__cause__, torch.OutOfMemoryError):
                 raise
@@ -55,7 +58,8 @@ class Inference:
         views = zip(
             *(each.split(list(self._backbone.views), 1) for each in (own, exact)), strict=True
         )
-        return all(1 - torch.cosine_similarity(*view).mean() <= MOST_DRIFT for view in views)
+        most = MOST_DRIFT_IN_8_BITS if self._dtype == torch.int8 else MOST_DRIFT
+        return all(1 - torch.cosine_similarity(*view).mean() <= most for view in views)
 
     @cached_property
     def _exact(self) -> "Inference":
@@ -96,23 +100,22 @@ def _using_the_gpu() -> Iterator[None]:
         yield
 
 
-def _quick_copy(backbone: Backbone, dtype: torch.dtype) -> Backbone:
-    """A copy with its weights rounded once, where autocast would round them at every call."""
-    layers = {
-        n: each for n, each in backbone.named_modules() if type(each) in (nn.Conv2d, nn.Linear)
-    }
-    first = next(iter(layers), None)
-    rounded = {id(w) for name, each in layers.items() if name != first for w in each.parameters()}
-    weights = {
-        id(w): nn.Parameter(w.detach().to(dtype if id(w) in rounded else w.dtype), False)
-        for w in backbone.parameters()
-    }
-    quick = copy.deepcopy(backbone, weights)
-    if first and dtype != torch.float32:
-        # Rounding the pixels causes up to half of the drift, and this layer is cheap.
-        layer = quick.get_submodule(first)
-        layer.forward = partial(_in_32_bits, layer.forward)  # type: ignore[method-assign]
+def _quick_copy(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> Backbone:
+    """A copy whose layers are made ready once. It shares the weights that stay as they are."""
+    shared = {id(w): nn.Parameter(w.detach(), False) for w in backbone.parameters()}
+    quick = copy.deepcopy(backbone, shared)
     skip_unread_tokens(quick.body)
+    layers = [each for each in quick.modules() if type(each) in (nn.Conv2d, nn.Linear)]
+    if dtype in HALVES:
+        # Rounding the pixels causes up to half of the drift, and the first layer is cheap.
+        for layer in layers[:1]:
+            layer.forward = partial(_in_32_bits, layer.forward)  # type: ignore[method-assign]
+        for layer in layers[1:]:
+            layer.to(dtype)  # Autocast would round its weights at every call.
+    elif has_onednn(device):
+        for layer in layers:
+            if type(layer) is nn.Linear:
+                layer.forward = quick_linear(layer, dtype)  # type: ignore[assignment, method-assign]
     return quick
 
 
