@@ -1,10 +1,12 @@
 """How fast photos become features, beside a plain 32-bit timm loop and the floors under both.
 
     python benchmarks/embedding.py [--onnx] [--built-in] [--backbone NAME] [--device cpu] [--tiny]
+    python benchmarks/embedding.py --precisions float32 int8
 
 The photos are generated, at 4:3. Every rate is the better of two passes, with the network loaded
 and no photo in the cache. `--onnx` also times the network under ONNX Runtime, and
-`--built-in` the backbones `small`, `siglip2` and `best`.
+`--built-in` the backbones `small`, `siglip2` and `best`. `--precisions` times only the small
+JPEG files, in each of those types.
 """
 
 import argparse
@@ -34,8 +36,9 @@ from rnnp.photos.embedding.inference import drawn_pictures
 from rnnp.util.devices import choose_device, quickest_dtype
 
 BATCH = 16  # Of the plain loop.
+SMALL_FILES = "500 x 375 JPEG"
 FILES = {
-    "500 x 375 JPEG": ((500, 375), "JPEG", 48),
+    SMALL_FILES: ((500, 375), "JPEG", 48),
     "12-megapixel JPEG": ((4032, 3024), "JPEG", 16),
     "12-megapixel HEIC": ((4032, 3024), "HEIF", 8),
 }
@@ -154,12 +157,12 @@ def network_rates(plain: Plain, encoder: Encoder, share: float, onnx: bool) -> d
     batches = [np.stack(batch)] * max(round(8 * share), 1)
     pixels = np.concatenate(batches)
     images = torch.randn(len(pixels[:BATCH]), 3, size, size, device=device)
-    with torch.inference_mode(), Products(dtype) as products:
-        plain.network(images[: len(batch)])
-    works: dict[str, Callable[[np.ndarray], object]] = {
-        f"rnnp's network, in {named}": encoder.on(device, dtype),
-        f"the plain one's matrix products alone, in {named}": products.repeat,
-    }
+    works: dict[str, Callable[[np.ndarray], object]] = {}
+    works[f"rnnp's network, in {named}"] = encoder.on(device, dtype)
+    if dtype.is_floating_point:
+        with torch.inference_mode(), Products(dtype) as products:
+            plain.network(images[: len(batch)])
+        works[f"the plain one's matrix products alone, in {named}"] = products.repeat
     rates = {"the plain loop's network": rate(len(images), partial(plain.network, images), device)}
     for name, work in works.items():
         rates[name] = rate(len(pixels), partial(in_workers, work, batches), device)
@@ -178,6 +181,18 @@ def print_built_in(paths: list[Path], device: torch.device) -> None:
         print(f"| {name} | {rates[name]:.1f} | {rates['small'] / rates[name]:.1f} |")
 
 
+def print_precisions(paths: list[Path], plain: Plain, encoder: Encoder, names: list[str]) -> None:
+    base = rate(len(paths), partial(plain, paths), plain.device)
+    print(
+        f"| type | photos/s | ratio |\n| --- | ---: | ---: |\n| the plain loop | {base:.1f} | 1 |"
+    )
+    for name in names:
+        with mock.patch.dict(os.environ, RNNP_PRECISION=name):
+            work = partial(ours, paths, encoder, plain.device, previews=False)
+            own = rate(len(paths), work, plain.device)
+        print(f"| {name} | {own:.1f} | {own / base:.2f} |", flush=True)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -187,6 +202,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--onnx", action="store_true")
     parser.add_argument("--share", type=float, default=1, help="of the usual number of photos")
     parser.add_argument("--built-in", action="store_true")
+    parser.add_argument("--precisions", nargs="+", metavar="TYPE")
     parser.add_argument("--tiny", action="store_true", help="one small photo of each kind")
     options = parser.parse_args(arguments)
     share, shrink = (0, 25) if options.tiny else (options.share, 1)
@@ -194,12 +210,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, RNNP_CACHE=scratch):
         device, encoder = choose_device(options.device), Encoder.named(options.backbone)
         plain = Plain(options.backbone, encoder.framing.size, device)
+
+        def files_like(name: str) -> list[Path]:
+            (width, height), kind, count = FILES[name]
+            size, count = (width // shrink, height // shrink), max(round(count * share), 1)
+            return make_files(Path(scratch), size, kind, count)
+
+        if options.precisions:
+            print_precisions(files_like(SMALL_FILES), plain, encoder, options.precisions)
+            return
         print("| files | MB each | plain, photos/s | rnnp | ratio | with previews | ratio |")
         print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
-        files = {}
-        for name, ((width, height), kind, count) in FILES.items():
-            size, count = (width // shrink, height // shrink), max(round(count * share), 1)
-            paths = files[name] = make_files(Path(scratch), size, kind, count)
+        for name in FILES:
+            paths = files_like(name)
             base = rate(len(paths), partial(plain, paths), device)
             cells = [name, f"{paths[0].stat().st_size / 1e6:.2f}", f"{base:.1f}"]
             for previews in False, True:
@@ -211,7 +234,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for name, speed in rates.items():
             print(f"| {name} | {speed:.1f} | {speed / next(iter(rates.values())):.2f} |")
         if options.built_in:
-            print_built_in(files["500 x 375 JPEG"], device)
+            print_built_in(files_like(SMALL_FILES), device)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""What the whole frame, and rounding to 16 bits, do to accuracy on real photos.
+"""What the whole frame, and rounding to 16 or 8 bits, do to accuracy on real photos.
 
     python benchmarks/photo_accuracy.py frames PHOTOS [--per-class 10]
-    python benchmarks/photo_accuracy.py precision PHOTOS [--dtype bfloat16]
+    python benchmarks/photo_accuracy.py precision PHOTOS [--dtype bfloat16 int8]
 
 PHOTOS is a folder per class, or a table of labels. Accuracy is the default tester's, over all the
-classes, from 3 photos of each; every row has the same random splits.
+classes, from 3 photos of each; every row has the same random splits. A change in accuracy is given
+in points, with its standard error over the photos and the splits.
 """
 
 import argparse
@@ -15,8 +16,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import torch
 from PIL import Image, ImageOps
+from scipy.stats import sem
+from sklearn.metrics.pairwise import paired_cosine_distances
 
 from rnnp import FewShotClassifier, embed_photos
 from rnnp.images.decoding import read_photo
@@ -34,20 +36,30 @@ PLACES = {  # Each one's side, in pixels, and whether it is centred.
 }
 
 
-def accuracy(
-    features: np.ndarray, labels: np.ndarray, splits: int, queries: np.ndarray | None = None
-) -> float:
-    """The accuracy in percent. If given, `queries` replace the features of the held-out photos."""
-    rng, right = np.random.default_rng(0), []
-    for _ in range(splits):
+def scores(
+    encoder: Encoder, labels: np.ndarray, splits: int, examples: np.ndarray, *asked: np.ndarray
+) -> np.ndarray:
+    """[1 + asked, splits, photos]: 100 if right, 0 if wrong, and NaN if the photo was an example.
+
+    The held-out photos are asked in the features of `examples`, and then in each of `asked`.
+    """
+    rng = np.random.default_rng(0)
+    found = np.full((1 + len(asked), splits, len(labels)), np.nan)
+    for split in range(splits):
         shown = np.zeros(len(labels), bool)
         for name in np.unique(labels):
             shown[rng.choice(np.flatnonzero(labels == name), SHOTS, replace=False)] = True
-        fitted = FewShotClassifier().fit(features[shown], labels[shown])
-        right.append(
-            fitted.score((features if queries is None else queries)[~shown], labels[~shown])
-        )
-    return 100 * float(np.mean(right))
+        fitted = FewShotClassifier(views=encoder.views).fit(examples[shown], labels[shown])
+        for row, queries in zip(found, (examples, *asked), strict=True):
+            row[split, ~shown] = 100 * (fitted.predict(queries[~shown]) == labels[~shown])
+    return found
+
+
+def change(own: np.ndarray, exact: np.ndarray) -> str:
+    """The mean difference between two of `scores`, with its standard error."""
+    gains = np.ma.masked_invalid(own - exact)
+    error = np.hypot(*(sem(gains.mean(axis).compressed()) for axis in (0, 1)))
+    return f"{gains.mean():+.2f} ± {error:.2f}"
 
 
 def in_wide_frames(paths: list[Path], side: int, centred: bool) -> list[Image.Image]:
@@ -65,25 +77,28 @@ def compare_frames(paths: list[Path], labels: np.ndarray, encoder: Encoder, spli
     print("| subject | central square | whole frame |\n| --- | ---: | ---: |")
     for place, (side, centred) in PLACES.items():
         frames = in_wide_frames(paths, side, centred)
-        scores = [
-            accuracy(embed_photos(frames, backbone=e), labels, splits) for e in (cropping, encoder)
-        ]
-        print(f"| {place} | {scores[0]:.1f} | {scores[1]:.1f} |", flush=True)
+        both = (embed_photos(frames, backbone=each) for each in (cropping, encoder))
+        square, whole = (np.nanmean(scores(encoder, labels, splits, each)) for each in both)
+        print(f"| {place} | {square:.1f} | {whole:.1f} |", flush=True)
 
 
 def compare_precision(
-    paths: list[Path], labels: np.ndarray, encoder: Encoder, splits: int, dtype: str
+    paths: list[Path], labels: np.ndarray, encoder: Encoder, splits: int, dtypes: list[str]
 ) -> None:
-    features = []
-    for precision in "float32", dtype:
-        with patch.dict(os.environ, RNNP_PRECISION=precision):
-            features.append(embed_photos(paths, backbone=encoder))
-    exact, rounded = features
-    cosines = torch.cosine_similarity(torch.tensor(exact).double(), torch.tensor(rounded).double())
-    print(f"Cosine to float32: mean {cosines.mean():.5f}, least {cosines.min():.5f}")
-    print(f"Accuracy in float32: {accuracy(exact, labels, splits):.2f}")
-    print(f"In {dtype}: {accuracy(rounded, labels, splits):.2f}")
-    print(f"Fitted in float32, asked in {dtype}: {accuracy(exact, labels, splits, rounded):.2f}")
+    def features_in(dtype: str) -> np.ndarray:
+        with patch.dict(os.environ, RNNP_PRECISION=dtype):
+            return embed_photos(paths, backbone=encoder)
+
+    exact, *rounded = map(features_in, ["float32", *dtypes])
+    base, *asked_rounded = scores(encoder, labels, splits, exact, *rounded)
+    print(f"Accuracy in float32: {np.nanmean(base):.2f}\n")
+    print("| type | cosine to float32: mean, least | change | only asked so | only fitted so |")
+    print("| --- | --- | ---: | ---: | ---: |")
+    for dtype, features, asked in zip(dtypes, rounded, asked_rounded, strict=True):
+        cosines = 1 - paired_cosine_distances(exact.astype(float), features.astype(float))
+        both, fitted = scores(encoder, labels, splits, features, exact)
+        changes = " | ".join(change(each, base) for each in (both, asked, fitted))
+        print(f"| {dtype} | {cosines.mean():.5f}, {cosines.min():.5f} | {changes} |")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -96,7 +111,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--per-class", type=int, default=10)
     parser.add_argument("--splits", type=int, default=50)
     parser.add_argument("--backbone", default=DINOV2)
-    parser.add_argument("--dtype", default="bfloat16")
+    parser.add_argument("--dtype", nargs="+", default=["bfloat16", "int8"])
     options = parser.parse_args(arguments)
 
     found = find_labelled(options.photos, TableLayout(options.root))
