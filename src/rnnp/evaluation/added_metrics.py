@@ -26,7 +26,8 @@ class AddedMetric:
     """A metric whose `update` takes `EpisodeAnswers`, as torchmetrics' multiclass ones do.
 
     Args:
-        make: The metric, or what builds it. That gets the ways as `num_classes`, if it names it.
+        make: The metric, or a class or function that builds it. If that has a parameter called
+            `num_classes`, it is given the number of ways.
         pooled: Whether to compute it once, over all queries. By default it is computed for each
             episode and averaged, because class 0 of one episode is not class 0 of the next.
     """
@@ -35,12 +36,12 @@ class AddedMetric:
     pooled: bool = False
 
     def check(self, name: str, spec: EpisodeSpec) -> None:
-        """Try it on made-up answers, so that a metric that cannot work is refused before a test."""
+        """Try the metric on made-up answers, so that one that cannot work is refused early."""
         require_flag(f"metrics.{name}.pooled", self.pooled)
         self.figures(name, [_made_up(spec.fewest_ways, 2), _made_up(spec.most_ways, 3)])
 
     def figures(self, name: str, episodes: Sequence[EpisodeAnswers]) -> dict[str, Any]:
-        """Return its value as a number or a list. Each part of a tuple or dict gets its own key."""
+        """Compute the metric as a number or a list. Each part of a tuple or dict gets a key."""
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # A warning would come again for every episode.
@@ -54,7 +55,7 @@ class AddedMetric:
             ) from error
         if len({tuple((key, part.shape) for key, part in each.items()) for each in parts}) > 1:
             raise InputError(
-                f"The metric {name} has another shape in each episode, so it has no average: "
+                f"The metric {name} changes its shape between episodes, so it has no average: "
                 "give it `pooled: true`, or settings that make it a single number."
             )
         means = {key: torch.stack([each[key] for each in parts]).nanmean(0) for key in parts[0]}
@@ -98,7 +99,7 @@ MetricLike = Metric | Callable[..., Metric] | AddedMetric
 class AddedMetrics(Rows):
     """Keeps every query's probabilities during a test, and runs the `added` metrics at its end.
 
-    So a step never waits for a GPU, as the checks inside torchmetrics' own updates would make it.
+    Updating them in each step would make it wait for a GPU, since torchmetrics checks its inputs.
     """
 
     def __init__(
@@ -111,7 +112,7 @@ class AddedMetrics(Rows):
 
     @classmethod
     def checked(cls, metrics: Mapping[str, MetricLike], spec: EpisodeSpec, episodes: int) -> Self:
-        """Make them for a single process, and refuse any that can't work on such episodes."""
+        """Prepare the metrics for a single process, and refuse any that fails on such episodes."""
         added = {k: m if isinstance(m, AddedMetric) else AddedMetric(m) for k, m in metrics.items()}
         for name, metric in added.items():
             metric.check(name, spec)

@@ -51,11 +51,11 @@ def evaluate(
     """Score a tester, on the CPU, on the episodes that `test.py data=features` draws.
 
     Args:
-        tester: A built-in's name, a `Tester`, or its class.
+        tester: A built-in tester's name, a `Tester`, or its class.
         features: [images, dim].
         labels: [images]: the true classes.
         shots: A number, or a range such as `"1-10"`. `ways` and `queries` can be ranges too.
-        corruption: A built-in's name, or a `Corruption` class.
+        corruption: A built-in noise model's name, or a `Corruption` class.
         given_labels: [images]: real noisy labels, for `corruption="given"`.
         tester_params: Arguments for the constructor of a named tester or a class.
         backbone_fingerprint: Names the backbone that made the features, for a tester that was
@@ -85,7 +85,7 @@ def evaluate(
     }
     added = None
     if metrics:
-        from rnnp.evaluation.added_metrics import AddedMetrics  # Only now: it takes seconds.
+        from rnnp.evaluation.added_metrics import AddedMetrics  # It is slow to import.
 
         added = AddedMetrics.checked(metrics, spec, episodes)
     return score_here(Scorer(built, setup, spec, episodes, normalize, record), added)
@@ -95,7 +95,7 @@ def evaluate(
 def score_here(scorer: Scorer, added: "AddedMetrics | None" = None) -> Result:
     """Score every batch in this process, on the CPU.
 
-    With no ranks to sync, plain tables do, and the caller is spared the import of torchmetrics.
+    It keeps the scores in plain tensors, which spares the caller the slow import of torchmetrics.
     """
     batches, started = scorer.eval().batches, time.perf_counter()
     tables = {

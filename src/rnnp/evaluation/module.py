@@ -21,7 +21,7 @@ ROUNDING = 0.02  # In points. On another device, a few near ties may go the othe
 
 
 class Evaluation(LightningModule):
-    """Runs a test and writes its result, which has the `added` metrics beside the built-in ones.
+    """Runs a test and writes its result, with any `added` metrics beside the built-in ones.
 
     With a `features_file`, it also saves the episodes.
     """
@@ -71,10 +71,10 @@ class Evaluation(LightningModule):
         write_result(self.folder, result, each)
 
     def _require_as_before(self, result: Result) -> None:
-        """Refuse to change the result of a finished job that runs again to save its episodes."""
+        """Stop if a finished job, which runs again to save its episodes, now scores otherwise."""
         try:
             before = read_result(self.folder).accuracy
-        except InputError:  # It has no result to lose.
+        except InputError:  # The job has no earlier result.
             return
         if abs(result.accuracy - before) > ROUNDING:
             raise InputError(

@@ -41,7 +41,7 @@ def save_features(folder: Path, setup: LoadedSetup, source: DataSource, split: s
 
 
 class AnswerSheet(Rows):
-    """Collects a tester's answers from all ranks. The episodes themselves are drawn again."""
+    """Collects a tester's answers from all ranks, and writes them beside their episodes."""
 
     def __init__(self, scorer: Scorer, features_file: Path, ranks: int) -> None:
         spec = scorer.spec
@@ -87,7 +87,7 @@ class AnswerSheet(Rows):
         write_answers(folder, answers)
 
     def _episodes(self) -> Sequence[np.ndarray]:
-        """Draw all the job's episodes again, as the fields of `Episodes` after `number`."""
+        """Draw all the episodes again, and return their support, given, truth, query and target."""
         batches = self.batches
         widths = *[self.supports] * 3, *[self.queries] * 2
         arrays = [np.full((batches.episodes, width), -1, np.int32) for width in widths]

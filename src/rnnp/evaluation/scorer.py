@@ -36,12 +36,12 @@ PROBED_EPISODES = 8
 class Scorer(nn.Module):
     """Asks a tester about its episodes, and describes the test in a `Result`.
 
-    Call it on each of its `batches`, and pass the scores of the answers to `result`, which keeps
-    `record` as its config.
+    Call it on each of its `batches`, score the answers, and pass the figures to `result`.
+    `record` holds the job's settings, which the result stores as its config.
 
-    Where the classes have descriptions, `evidence=True` mixes them into the tester's answers, and
-    `False` withholds them. By default they are mixed into Sieve's, and any other tester gets them
-    in its task, so that a published method stays what its paper describes.
+    Descriptions are the features of the classes' names. `evidence=True` mixes them into the
+    tester's answers, and `False` withholds them. By default they are mixed only into Sieve's
+    answers, so that a published method stays as in its paper. It still finds them in its task.
     """
 
     def __init__(
@@ -84,7 +84,7 @@ class Scorer(nn.Module):
         if self.tester.uses_truth:
             prediction = Prediction(prediction.logits)
         baseline = prediction.logits if baseline is None else baseline
-        if batch.first == 0:  # The rest are checked at the end, so that no step waits for a GPU.
+        if batch.first == 0:  # Later batches are checked at the end, so no step waits for a GPU.
             require_numbers(prediction.logits.cpu())
         return Answered(batch.episodes, raw.labels, prediction, baseline)
 
@@ -117,7 +117,7 @@ class Scorer(nn.Module):
         )
 
     def example(self, number: int, device: torch.device) -> dict[str, np.ndarray] | None:
-        """Trace how RNNP's prototypes move in that episode, for Figure 1. Others give None."""
+        """Trace how RNNP's prototypes move in that episode. Return None for any other tester."""
         if not isinstance(self.tester, RNNP) or self._mixes_evidence:
             return None
         seed_generators(self.spec.seed)
@@ -133,7 +133,10 @@ class Scorer(nn.Module):
         return {name: values[0].cpu().numpy() for name, values in arrays.items()}
 
     def _is_transductive(self, device: torch.device) -> bool:
-        """Probe the tester. This follows the scoring, so that it can't change any answer."""
+        """Test whether the tester's answer to a query depends on the other queries.
+
+        This runs after the scoring, so it changes no score even if the tester keeps some state.
+        """
         batch = self._drawn(self.batches.numbers[0][:PROBED_EPISODES], device)
 
         @with_gradients_if_needed
@@ -148,7 +151,7 @@ class Scorer(nn.Module):
         return batch._replace(episodes=Episodes(*(part.to(device) for part in batch.episodes)))
 
     def _ask(self, task: Task, first: int) -> Prediction:
-        # Batches are the same on any number of devices, so a tester's own draws are too.
+        # Seeding by the batch gives a tester the same random numbers on any number of devices.
         seed_generators(int(fingerprint(self.spec.seed, first), 16))
         if self._mixes_evidence:
             prediction = predict_with_evidence(self.tester, task)

@@ -113,7 +113,10 @@ def auroc(quality: Tensor, right: Tensor, wrong: Tensor) -> Tensor:
 
 
 def calibration_gaps(confidence: Tensor, correct: Tensor, present: Tensor) -> Tensor:
-    """Split each episode's mean of confidence - correctness by confidence, as [episodes, BINS]."""
+    """Sort the answers into bins by their confidence, and sum how far it exceeds their correctness.
+
+    The sums, [episodes, BINS], are divided by the number of answers in the episode.
+    """
     bins = (confidence * BINS).long().clamp(0, BINS - 1)
     gaps = (confidence - correct.to(confidence)).where(present, 0) / present.sum(-1, keepdim=True)
     return gaps.new_zeros(len(gaps), BINS).scatter_add_(1, bins, gaps)
@@ -149,7 +152,7 @@ SCORES = {
 
 
 def per_episode(tables: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
-    """Pick the scores that are one number for each episode, from tables of all the `SCORES`."""
+    """Keep those tables of `SCORES` that hold one number for each episode, as NumPy arrays."""
     return {name: rows[:, 0].cpu().numpy() for name, rows in tables.items() if rows.shape[1] == 1}
 
 

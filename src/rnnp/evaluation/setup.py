@@ -32,7 +32,7 @@ NAMES_NOTE = (
 )
 UNRECORDED_NOTE = (
     "The checkpoint, or one that it started from, doesn't list its training classes. If its data "
-    "or its run has changed or moved since, some of these may be among them."
+    "or its run has changed or moved since, it may have been trained on some of the tested classes."
 )
 
 
@@ -166,7 +166,7 @@ def bundled_features(checkpoint: Checkpoint, split: str) -> Features:
 def _left_out(
     trained: TrainedClasses, split: ImageStore | Features, spec: EpisodeSpec, skip: bool
 ) -> list[str]:
-    """Return the classes that the weights were trained on, if the test can do without them."""
+    """List the classes that the weights were trained on. Refuse if they cannot be left out."""
     seen, classes = trained.among(split), split.classes
     others = len(classes) - len(seen)
     if seen and not (skip and others >= spec.most_ways):
@@ -186,11 +186,12 @@ def _left_out(
 
 
 def _require_ids(seen: Set[str], images: ImageStore) -> None:
+    """Refuse a copy of a benchmark in which the `seen` classes cannot be found by their ids."""
     if not seen <= set(images.classes):
         raise InputError(
             f"The weights were trained on {len(seen)} of these {len(images.classes)} classes, and "
-            "this copy has no class ids to leave them out by: use one that has, such as "
-            "data.download=true fetches."
+            "this copy has no class ids to leave them out by: use a copy with ids, such as the "
+            "one that data.download=true fetches."
         )
 
 

@@ -1,6 +1,6 @@
 """Shortcuts that speed RNNP up in a test, where all the episodes are known beforehand.
 
-Only the built-in class gets them, because a subclass may change the task before it clusters.
+Only the class `RNNP` itself gets them, because a subclass may change the task before it clusters.
 """
 
 import copy
@@ -16,14 +16,13 @@ from rnnp.nets.adapter import SetAttention
 from rnnp.testers import RNNP
 from rnnp.testers.rnnp.feat import Projections, Projector, suits_products
 
-LARGEST_PROJECTED = (
-    2**26
-)  # The most numbers in a split's features; projections take three times that.
+# A split with more numbers is not projected whole, since that takes three times its memory.
+LARGEST_PROJECTED = 2**26
 IMAGES_AT_ONCE = 256
 
 
 def with_counted_classmates(tester: Tester, spec: EpisodeSpec) -> Tester:
-    """Replace RNNP's `beta=null` by its number, so that no step waits for a GPU to count it."""
+    """Replace RNNP's `beta=null` by the number of classmates, so no step has to ask a GPU."""
     if type(tester) is RNNP and tester.beta is None and not spec.noise_model().uneven:
         tester = copy.copy(tester)
         tester.beta = spec.most_shots - 1
@@ -38,7 +37,7 @@ class ProjectedOnce:
         self._draws = episodes * spec.most_ways * (spec.most_shots + spec.most_queries)
 
     def __call__(self, task: Task, episodes: Episodes, features: Tensor) -> Task:
-        """Give the task an adapter that knows its projections. `features` are the whole split's."""
+        """Give the task its images' projections, if that pays. `features` is the whole split."""
         pays = len(features) < self._draws and features.numel() <= LARGEST_PROJECTED
         is_used = self._is_wanted and suits_products(self._supports, features.shape[1])
         if not (is_used and pays and type(task.adapt) is SetAttention):

@@ -30,7 +30,7 @@ class TaskMaker(nn.Module):
         self.register_buffer("classes", torch.tensor(setup.features.labels), persistent=False)
 
     def raw(self, batch: DrawnBatch, other_queries: Tensor | None = None) -> Task:
-        """Make the task that the baseline gets. `other_queries` replace the batch's own rows."""
+        """Make the task that the baseline gets, with `other_queries` if those rows are given."""
         episodes = batch.episodes
         if other_queries is not None:
             episodes = episodes._replace(query=other_queries)
@@ -53,7 +53,7 @@ class TaskMaker(nn.Module):
         return task
 
     def _descriptions(self, batch: DrawnBatch) -> Tensor | None:
-        """Look up the description of each way, whose class is that of any of its queries."""
+        """Look up the description of each class in an episode, by way of one of its queries."""
         if self.descriptions is None:
             return None
         a_query = as_labels(batch.episodes.target, batch.ways).int().argmax(1)

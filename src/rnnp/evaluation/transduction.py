@@ -1,8 +1,8 @@
 """Finding out whether a tester's answer to a query depends on the other queries.
 
-A result reports this, so a false alarm would wrong a tester, and the probe keeps every shape the
-same. `estimator.queries` must instead miss nothing, so it asks queries alone, which also catches a
-tester that is merely random or that counts its queries.
+A result reports the finding, so this probe must raise no false alarm, and it only swaps queries.
+The probe in `estimator.queries` must instead miss nothing, so it asks about queries one at a time.
+That one also flags a tester that is merely random, or that counts its queries.
 """
 
 from collections.abc import Callable
@@ -19,9 +19,9 @@ BEYOND_CHANCE = 1.5  # The swap must matter this many times as much as asking ag
 def is_transductive(logits_of: Callable[[Tensor], Tensor], query: Tensor) -> bool:
     """Swap every second query for a copy of another, and see whether the rest's logits move.
 
-    `logits_of` takes queries like these, [episodes, queries]. It should seed the generators:
-    the shapes stay the same, so a seeded tester then draws the same numbers. For one that
-    can't be seeded, the swap must matter more than asking again does.
+    `query` holds row numbers, [episodes, queries], and `logits_of` answers such an array. It should
+    seed the generators first: the swap changes no shape, so a random tester then draws the same
+    numbers. For a tester that can't be seeded, the swap must matter more than asking again does.
     """
     swapped = query.clone()
     swapped[:, ::2] = query[:, 1:2]

@@ -19,8 +19,8 @@ DIM = 64
 def check_tester(tester: Tester, dim: int | None = None) -> None:
     """Raise `AssertionError`, naming each promise that the tester breaks.
 
-    A copy of it runs on small 3-way episodes with uneven classes, in float64. `dim` is their
-    features' width: by default that of its trained weights, or else 64.
+    The checks run a copy of the tester on small 3-way episodes with uneven classes, in float64.
+    `dim` is the features' width. By default it is what the tester was trained on, or else 64.
     """
     if not isinstance(tester, Tester):
         raise InputError("Give check_tester a built tester, as in check_tester(MyTester()).")
@@ -38,7 +38,7 @@ def check_tester(tester: Tester, dim: int | None = None) -> None:
 
 
 class _FirstChannel(nn.Module):
-    """A backbone whose features are the first channel, so that any features have images."""
+    """A backbone that reads the features off an image's first channel. See `with_pixels`."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -49,6 +49,8 @@ class _FirstChannel(nn.Module):
 
 
 class _Trial:
+    """Makes the tasks for the checks, and runs a fresh copy of the tester on each."""
+
     def __init__(self, tester: Tester, dim: int) -> None:
         self.tester, self.dim = tester, dim
 
@@ -56,7 +58,7 @@ class _Trial:
         return copy.deepcopy(self.tester).to("cpu", torch.float64).eval()
 
     def task(self, sizes: Sequence[int] = (4, 2, 5), episodes: int = 2, seed: int = 0) -> Task:
-        """`sizes` counts each label's supports. They are shuffled, and some are wrong."""
+        """Make a task with `sizes` supports for each label, shuffled, and some of them wrong."""
         rng, ways = torch.Generator().manual_seed(seed), len(sizes)
         given = torch.arange(ways).repeat_interleave(torch.tensor(sizes))
         given = given[torch.rand(episodes, len(given), generator=rng).argsort()]
@@ -70,6 +72,7 @@ class _Trial:
         return Task(support, one_hot(given, ways).double(), query)
 
     def with_pixels(self, task: Task) -> Task:
+        """Add images that hold the task's features, for a tester that needs images."""
         side = math.ceil(math.sqrt(self.dim))
         support, query = (
             pad(part, (0, side**2 - self.dim)).unflatten(-1, (1, side, side)).repeat(1, 1, 3, 1, 1)
@@ -147,7 +150,7 @@ def _finite(trial: _Trial) -> None:
         trial.task((1, 1, 1)),
         replace(task, support=task.labels @ task.query[:, :3]),
         replace(task, support=0 * task.support, query=0 * task.query),
-        Task(along * task.support[:, :1], in_order, task.query),  # A cluster that empties.
+        Task(along * task.support[:, :1], in_order, task.query),  # The middle cluster empties.
     ):
         prediction = trial.predict(case)
         answers = prediction.logits, prediction.support_logits

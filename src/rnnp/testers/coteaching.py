@@ -1,4 +1,4 @@
-"""Table 6: noisy-label training of two copies of the backbone on each episode's supports."""
+"""Testers that train two copies of the backbone on an episode (the RNNP paper's Table 6)."""
 
 import math
 from copy import deepcopy
@@ -14,11 +14,11 @@ from rnnp.errors import require_count, require_positive, require_share
 from rnnp.nets.prototypes import squared_distances, weighted_means
 from rnnp.testers.scale import spread
 
-HEAD_TEMPERATURE = 0.25  # Times the supports' spread.
+HEAD_TEMPERATURE = 0.25  # A multiple of the supports' spread.
 
 
 class Peer(nn.Module):
-    """A copy of the backbone under a head of learnable class centres."""
+    """Classifies images with its own copy of the backbone, and class centres that it learns."""
 
     def __init__(self, backbone: nn.Module, centres: Tensor, temperature: Tensor) -> None:
         super().__init__()
@@ -32,11 +32,12 @@ class Peer(nn.Module):
 
 
 class PeerTraining(Tester):
-    """Fine-tune two peers with Adam, then average their logits. Nothing outlives the episode.
+    """Fine-tunes two new peers on each episode with Adam, and then averages their logits.
 
     Args:
-        assumed_noise: The share of supports to drop as too lossy, reached halfway through.
-        steps: Full-batch updates.
+        assumed_noise: The share of supports, those with the highest loss, that a step ignores.
+            It starts lower, and reaches this value halfway through.
+        steps: How many updates Adam makes, each on all the supports.
         rate: Adam's learning rate.
     """
 
@@ -52,7 +53,7 @@ class PeerTraining(Tester):
         return True
 
     def loss(self, first: Tensor, second: Tensor, labels: Tensor, kept_share: float) -> Tensor:
-        """From the two peers' logits, [supports, ways], and the given labels, [supports]."""
+        """Compute the loss from the peers' logits, [supports, ways], and the labels, [supports]."""
         raise NotImplementedError
 
     def forward(self, task: Task) -> Prediction:
@@ -61,7 +62,7 @@ class PeerTraining(Tester):
         for episode, scale in enumerate(spread(task)):
             real = task.present[episode, :, 0] > 0
             images, labels = task.pixels.support[episode], task.labels[episode, real]
-            # The peers must differ to teach each other: each weighs the supports at random.
+            # Equal peers could teach each other nothing, so they start from different means.
             weights = torch.from_numpy(np.random.default_rng(0).gamma(4, size=(2, len(labels), 1)))
             centres = weighted_means(task.support[episode, real], labels * weights.to(labels))
             peers = [Peer(task.pixels.backbone, own, HEAD_TEMPERATURE * scale) for own in centres]
@@ -82,7 +83,10 @@ class PeerTraining(Tester):
 
 
 class CoTeachingPlus(PeerTraining):
-    """Yu et al., ICML 2019: where the peers disagree, each learns from the other's easy cases."""
+    """Trains on the supports that the peers disagree about (Yu et al., ICML 2019).
+
+    Each peer learns from those on which the other has the smallest loss.
+    """
 
     def loss(self, first: Tensor, second: Tensor, labels: Tensor, kept_share: float) -> Tensor:
         disputed = first.argmax(-1) != second.argmax(-1)
@@ -99,7 +103,7 @@ class CoTeachingPlus(PeerTraining):
 
 
 class JoCoR(PeerTraining):
-    """Wei et al., CVPR 2020: both peers learn from the supports with a small joint loss.
+    """Trains both peers on the supports with the smallest joint loss (Wei et al., CVPR 2020).
 
     That loss is `(1 - agreement) * (both cross-entropies) + agreement * (both KL divergences)`.
     """
@@ -120,4 +124,5 @@ class JoCoR(PeerTraining):
 
 
 def _smallest(losses: Tensor, share: float) -> Tensor:
+    """Return the positions of the smallest `share` of the losses."""
     return losses.argsort(stable=True)[: math.ceil(round(share * len(losses), 6))]

@@ -19,12 +19,14 @@ IMAGES_AT_ONCE = 32
 
 
 class DETA(Tester):
-    """Denoised task adaptation (Zhang, Gao, Luo, Shen and Song, ICCV 2023).
+    """Fine-tunes the backbone on the parts of the supports that fit their labels.
+
+    This is denoised task adaptation (Zhang, Gao, Luo, Shen and Song, ICCV 2023).
 
     Each episode tunes its own copy of the backbone. A step crops random regions from the
     supports, weighs them by `relevance`, and lowers `LOCAL_WEIGHT * local_loss + global_loss`.
-    An image's weight is a running mean of its regions'. A query then takes the weighted class
-    mean with the highest cosine.
+    An image's weight is a running mean of its regions' weights. A query then takes the weighted
+    class mean with the highest cosine.
 
     Args:
         steps: How many updates Adam makes, each on all the supports.
@@ -97,7 +99,9 @@ class DETA(Tester):
 
 
 def relevance(regions: Tensor, labels: Tensor) -> Tensor:
-    """Weigh each region by contrastive relevance aggregation, as [regions], at most 1.
+    """Weigh each region by how well it fits its label, as [regions], with at most 1.
+
+    The paper calls this contrastive relevance aggregation.
 
     A region has a mean cosine to the regions of its label's other images, and one to those of the
     other labels. Each passes through a softmax over its label's regions, and the weight is their
@@ -133,5 +137,5 @@ def global_loss(regions: Tensor, prototypes: Tensor, labels: Tensor, weights: Te
 
 
 def _head(dim: int) -> nn.Module:
-    """Make the projection that only `local_loss` looks through."""
+    """Make the small network that projects the regions for `local_loss`, and for nothing else."""
     return nn.Sequential(nn.Linear(dim, HEAD_HIDDEN), nn.ReLU(), nn.Linear(HEAD_HIDDEN, HEAD_WIDTH))

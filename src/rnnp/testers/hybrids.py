@@ -1,4 +1,7 @@
-"""Parts for RNNP that make the unlabelled points which it clusters along with the supports."""
+"""Parts for RNNP that make the unlabelled points which it clusters along with the supports.
+
+The equations and tables that are named here are those of the RNNP paper.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -14,7 +17,7 @@ from rnnp.testers.mixture import Mixture
 
 
 class Pairs(NamedTuple):
-    """Pairs of supports, each field [episodes, pairs]. Those not `valid` are padding."""
+    """Pairs of supports, by position. Fields are [episodes, pairs], and padding is not `valid`."""
 
     first: Tensor
     second: Tensor
@@ -23,11 +26,12 @@ class Pairs(NamedTuple):
 
 @dataclass(frozen=True)
 class Hybrids:
-    """Eq. 3: `alpha * z_i + (1 - alpha) * z_j`, for `beta` classmates j of each support i."""
+    """Mixes each support z_i with `beta` classmates: `alpha * z_i + (1 - alpha) * z_j` (Eq. 3)."""
 
     needs_pixels: ClassVar[bool] = False
 
     def __call__(self, task: Task, alpha: float, beta: int | None) -> Mixture:
+        """Return all the points to cluster: the supports themselves, and then their hybrids."""
         pairs = self.pairs(task, beta)
         own = torch.arange(task.support.shape[1], device=task.support.device)
         own = own.expand(len(task.support), -1)
@@ -37,13 +41,13 @@ class Hybrids:
         return Mixture(task.support, torch.stack([first, second], -1), shares)
 
     def pairs(self, task: Task, beta: int | None) -> Pairs:
-        """Each support gets `beta` partners, or as many as it has classmates if that is fewer."""
+        """Give each support `beta` partners, or as many as it has classmates if that is fewer."""
         labels = task.labels.long()
         sizes = labels.sum(1, keepdim=True)
         size = (labels * sizes).sum(-1, keepdim=True)
         start = (labels * (sizes.cumsum(-1) - sizes)).sum(-1, keepdim=True)
         place = (labels * (labels.cumsum(1) - 1)).sum(-1, keepdim=True)
-        # The arrays' shape needs this one number on the host. It is read before any heavy work.
+        # Reading this number makes the CPU wait for a GPU, so it comes before any heavy work.
         turns = int(sizes.max()) - 1 if beta is None else min(beta, labels.shape[1])
         count, turn = (size - 1).clamp(0, turns), torch.arange(turns, device=labels.device)
         line = Line(start, size.clamp_min(1), place, sizes.sum(-1, keepdim=True))
@@ -54,12 +58,16 @@ class Hybrids:
         return Pairs(first.expand_as(second), second, (turn < count).flatten(1))
 
     def partner(self, line: "Line", turn: Tensor, count: Tensor) -> Tensor:
-        """[episodes, supports, turns]: each partner's place in the line, here a later classmate."""
+        """Choose a partner at each `turn`: the next classmate in the line, wrapping around.
+
+        Return the partners' places in the line, [episodes, supports, turns]. A support uses only
+        its first `count` turns.
+        """
         return line.start + (line.place + 1 + turn) % line.size
 
 
 class Line(NamedTuple):
-    """Where each support stands when all line up by class; fields are [episodes, supports, 1]."""
+    """Where each support stands once they are sorted by class, as [episodes, supports, 1]."""
 
     start: Tensor  # Where its class starts in the line.
     size: Tensor  # How many supports its class has.
@@ -69,7 +77,7 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class AcrossClasses(Hybrids):
-    """Table 4: mix each support with partners that are spaced evenly over the other classes."""
+    """Mixes each support with partners that are spaced evenly over the other classes (Table 4)."""
 
     def partner(self, line: Line, turn: Tensor, count: Tensor) -> Tensor:
         others = (line.length - line.size).clamp_min(1)
@@ -82,7 +90,7 @@ class NewFeatures(Hybrids):
     """A base for parts whose points are not mixes of the supports' features."""
 
     def features(self, task: Task, pairs: Pairs, alpha: float) -> Tensor:
-        """[episodes, pairs, dim]."""
+        """Make a point for each pair, as [episodes, pairs, dim]."""
         raise NotImplementedError
 
     def __call__(self, task: Task, alpha: float, beta: int | None) -> Mixture:
@@ -95,7 +103,7 @@ class NewFeatures(Hybrids):
 
 @dataclass(frozen=True)
 class Gaussian(NewFeatures):
-    """Table 5: noise around the supports' mean, at `scale` times their deviation per feature."""
+    """Draws points around the supports' mean, with `scale` times their deviation (Table 5)."""
 
     scale: float = 0.5
 
@@ -110,5 +118,5 @@ class Gaussian(NewFeatures):
 
 
 def per_pair(draws: np.ndarray, pairs: Pairs, like: Tensor) -> Tensor:
-    """Deal the rows of `draws` to each episode's valid pairs, whatever the batch and padding."""
+    """Give an episode's nth valid pair the nth row of `draws`, so that padding changes nothing."""
     return torch.from_numpy(draws).to(like)[pairs.valid.cumsum(1) - 1]

@@ -1,4 +1,4 @@
-"""Table 5: parts for RNNP that mix the supports' images instead of their features."""
+"""Parts for RNNP that mix the supports' images instead of their features (its paper's Table 5)."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -15,7 +15,7 @@ IMAGES_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Mixup(NewFeatures):
-    """Features of `alpha * x_i + (1 - alpha) * x_j` (Zhang et al., ICLR 2018)."""
+    """Embeds the blended images `alpha * x_i + (1 - alpha) * x_j` (Zhang et al., ICLR 2018)."""
 
     needs_pixels: ClassVar[bool] = True
 
@@ -33,13 +33,16 @@ class Mixup(NewFeatures):
         return features
 
     def second_share(self, share: float, places: Tensor, size: int) -> Tensor:
-        """How much each pixel takes from the second image. `places` is random, [images, 2]."""
+        """Return how much each pixel takes from the second image, which is `share` on average.
+
+        `places`, [images, 2], holds random numbers from 0 to 1, for a subclass that needs a place.
+        """
         return places.new_tensor(share)
 
 
 @dataclass(frozen=True)
 class CutMix(Mixup):
-    """Features of x_i with a square of x_j over 1 - alpha of it (Yun et al., ICCV 2019)."""
+    """Embeds x_i with 1 - alpha of its area covered by a square of x_j (Yun et al., ICCV 2019)."""
 
     def second_share(self, share: float, places: Tensor, size: int) -> Tensor:
         side = round(size * share**0.5)

@@ -23,7 +23,7 @@ TesterChoice = str | Path | type[Tester]
 
 
 def choose_tester(choice: TesterChoice) -> tuple[str, str | Callable[..., Tester]]:
-    """The name that a fitted model stores, and what `FewShotClassifier` takes as its tester."""
+    """Return the name that a fitted model stores, and the `tester` for `FewShotClassifier`."""
     if isinstance(choice, str | Path):
         if choice in TESTERS:
             return str(choice), str(choice)
@@ -41,7 +41,10 @@ def choose_tester(choice: TesterChoice) -> tuple[str, str | Callable[..., Tester
 
 
 def import_tester(name: str) -> type[Tester]:
-    """Import `module.Class`, also from the current folder. Only call it on what a user typed."""
+    """Import `module.Class`, looking in the current folder too.
+
+    This runs the module's code, so `name` must be what the user typed, and never come from a file.
+    """
     module, _, attribute = name.rpartition(".")
     sys.path.append(folder := str(Path.cwd()))
     try:
@@ -56,9 +59,9 @@ def import_tester(name: str) -> type[Tester]:
 
 
 def stored_tester(name: str, weights: Mapping[str, Tensor]) -> Tester:
-    """The tester that a model's file names, ready to take its `weights`.
+    """Build the tester that a model's file names, in the shape that its `weights` need.
 
-    A file never causes an import. A class of the user's own must be there already.
+    Opening a file never imports anything, so a user's own class must have been imported already.
     """
     if name in TESTERS:
         return TESTERS[name]()

@@ -16,6 +16,8 @@ WIDTH = 128
 
 
 class TranfsNetwork(nn.Module):
+    """Encodes the supports together with a token for each class, which becomes its prototype."""
+
     def __init__(self, dim: int, ways: int) -> None:
         super().__init__()
         self.project = nn.Linear(dim, WIDTH)
@@ -32,7 +34,7 @@ class TranfsNetwork(nn.Module):
             self.project_back.bias.zero_()
 
     def forward(self, task: Task) -> tuple[Tensor, Tensor]:
-        """Prototypes, [episodes, ways, dim], and logits that each support's label is wrong."""
+        """Return the prototypes, [episodes, ways, dim], and the logit that each label is wrong."""
         episodes, _, ways = task.labels.shape
         embeddings = self.label_embeddings[:ways]
         tokens = (self.class_tokens[:ways] + embeddings).expand(episodes, -1, -1)
@@ -43,7 +45,10 @@ class TranfsNetwork(nn.Module):
 
     @property
     def sharpness(self) -> Tensor:
-        """Logits per squared distance, which a backbone trained on episodes would set itself."""
+        """The factor that turns squared distances into logits.
+
+        It is learned here because the backbone, whose scale would otherwise set it, is frozen.
+        """
         return self.log_sharpness.exp() / self.project.in_features
 
     def logits(self, points: Tensor, prototypes: Tensor) -> Tensor:
@@ -58,15 +63,15 @@ def standardised(task: Task, dtype: torch.dtype) -> Task:
 
 
 class TraNFS(Tester):
-    """A trained transformer makes the prototypes, and says which labels are wrong.
+    """Makes the prototypes with a trained transformer, which also says which labels are wrong.
 
     Its weights fit the one backbone that they were trained on. It doesn't use `task.adapt`.
 
     Args:
         weights: "bundled", which fits the bundled ProtoNet; a run of `train.py model=tester
             tester=tranfs`; or None, to be trained.
-        dim: The features' width, when there are no weights to say it.
-        ways: The most classes, likewise.
+        dim: The features' width, which is needed only if `weights` is None.
+        ways: The most classes that an episode may have, also needed only then.
     """
 
     def __init__(
@@ -101,10 +106,11 @@ class TraNFS(Tester):
         wrongness_weight: float = 0.5,
         clean_mean_weight: float = 1.0,
     ) -> tuple[Tensor, Tensor]:
-        """The queries' cross-entropy, plus two weighted terms.
+        """Return the loss for training, and the queries' logits.
 
-        They are the binary cross-entropy of "this support is wrong", and the prototypes' mean
-        squared distance from the means of the right supports, in the logits' units.
+        The loss is the queries' cross-entropy, plus two weighted terms. They are the binary
+        cross-entropy of "this support is wrong", and the prototypes' mean squared distance from
+        the means of the right supports, in the logits' units.
         """
         task = standardised(task, self.network.class_tokens.dtype)
         prototypes, wrongness = self.network(task)

@@ -1,12 +1,13 @@
-"""RNNP's centres through FEAT's adapter, on inner products.
+"""Passes RNNP's centres through FEAT's adapter, using only inner products of the images.
 
 For centres c, the adapter gives `gain * h / sqrt(|h|^2 / dim + eps) + bias`, where
 
     h_n = residual(c_n) + sum over m of attention[n, m] * value(c_m),
     attention[n] = softmax over m of c_n . key(c_m).
 
-`key`, `residual` and `value` are affine, so a mix of images has the same mix of theirs. Each image
-is therefore projected once, and all that RNNP asks of a centre is a form in two sets of weights.
+A centre is a mix of images. Since `key`, `residual` and `value` are affine, a centre's key is the
+same mix of those images' keys, and so on. So each image is projected only once. Each h is then a
+mix of the images' residuals and values, and distances to it follow from their inner products.
 """
 
 import copy
@@ -34,7 +35,7 @@ from rnnp.testers.rnnp.spaces import (
 
 
 class Projections(NamedTuple):
-    """All that depends on one image alone. Each field starts with the images' own axes."""
+    """What is computed once for each image. The shapes below follow the images' own axes."""
 
     key: Tensor  # [dim]
     parts: Tensor  # [2, dim]: its residual and its value, each less its mean.
@@ -45,7 +46,7 @@ class Projections(NamedTuple):
 
 
 class Projector:
-    """FEAT's adapter in evaluation, with its four matrices folded into two."""
+    """Makes `Projections` for FEAT's adapter, whose four matrices it multiplies into two."""
 
     def __init__(self, adapter: SetAttention) -> None:
         self.adapter, self.gain, self.bias = adapter, adapter.norm.weight, adapter.norm.bias
@@ -55,7 +56,7 @@ class Projector:
 
     @classmethod
     def of(cls, adapt: Adapter) -> "Projector | None":
-        """Fold FEAT's adapter. Any other adapter, or one with dropout on, gives None."""
+        """Make a projector for FEAT's adapter. Return None for another, or if dropout is on."""
         if type(adapt) is SetAttention and not adapt.training:
             return cls(adapt)
         return adapt if isinstance(adapt, Projector) else None
@@ -64,12 +65,13 @@ class Projector:
         return self.adapter(prototypes)
 
     def knowing(self, *known: tuple[Tensor, Projections]) -> Self:
-        """A copy that has the projections of these very tensors already."""
+        """Return a copy that reuses these projections when it is given the same tensor objects."""
         other = copy.copy(self)
         other._known = known
         return other
 
     def project(self, images: Tensor) -> Projections:
+        """Project images, [..., dim], unless their projections are known already."""
         for tensor, projections in self._known:
             if tensor is images:
                 return projections
@@ -88,12 +90,18 @@ class Projector:
 
 
 def suits_products(vectors: int, dim: int) -> bool:
-    """Whether inner products are quicker than explicit centres. Each vector has two parts."""
+    """Tell whether `AdaptedProducts` is quicker than forming the centres.
+
+    It works with two parts for each of the `vectors`, where a centre has `dim` numbers.
+    """
     return 2 * vectors <= dim
 
 
 class AdaptedProducts(Space):
-    """Points are measured from the layer norm's bias, where a centre is a multiple of gain * h."""
+    """Measures points against adapted centres, without forming those centres.
+
+    It takes the layer norm's bias as the origin, so that a centre is a multiple of gain * h.
+    """
 
     def __init__(self, basis: Tensor, query: Tensor, frame: Frame, projector: Projector) -> None:
         of_basis, of_query = projector.project(basis), projector.project(query)
@@ -107,6 +115,7 @@ class AdaptedProducts(Space):
         gained = basis_parts * gain
 
         def with_parts(vectors: Tensor) -> tuple[Tensor, Tensor]:
+            """Return the products of `vectors` with the basis's parts, and with the queries'."""
             by_query = (vectors @ query_parts.mT).unflatten(2, (query.shape[1], 2))
             return vectors @ basis_parts.mT, in_columns(by_query.transpose(1, 2))
 
@@ -133,7 +142,7 @@ class AdaptedProducts(Space):
         return Closeness(*(torch.addcmul(-norms, dots, scale) for dots in self.reach.dots(h)))
 
     def _attend(self, means: Means) -> Means:
-        """Each h, as weights with a row for every residual and every value."""
+        """Apply the attention, and return each h as weights on the images' residuals and values."""
         on_basis, on_query = means
         basis_dots, query_dots = self.keys.dots(means)
         scores = torch.einsum("ebnq,ebmq->enmq", on_basis, basis_dots)
@@ -149,7 +158,10 @@ class AdaptedProducts(Space):
 
 
 class Square:
-    """The squared length of a mix, from a symmetric `Gram`'s three distinct blocks."""
+    """Computes the squared length of a mix, from the inner products of the vectors in it.
+
+    The arguments are a `Gram`'s. Its `query_basis` is not needed, since it mirrors `basis_query`.
+    """
 
     def __init__(self, basis_basis: Tensor, basis_query: Tensor, query_query: Tensor) -> None:
         self.basis_basis, self.twice_cross = basis_basis, 2 * basis_query

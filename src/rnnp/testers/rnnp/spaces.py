@@ -1,8 +1,11 @@
-"""Ways to measure points against the centres of every query's own clustering.
+"""Measures how close points are to the centres, for all of an episode's clusterings at once.
 
-Arrays here are [episodes, rows, ways, columns]. Each query has a column, and the last column has
-no query. With the columns last, each step is one matrix product or one contiguous pass; an axis of
-length 1 there is shared by all columns.
+Each query has a clustering of its own, and one more clustering has no query. Every centre is a mix
+of the query and the *basis*: the supports, and any unlabelled points that are not mixes of them.
+
+Arrays here are [episodes, rows, ways, columns]. A column is one clustering, and the last is the one
+without a query. An array with a single column holds for all of them. The columns come last so that
+each step is one matrix product or one pass over contiguous memory.
 """
 
 from typing import NamedTuple
@@ -19,21 +22,27 @@ LANES = 16  # A softmax over whole SIMD vectors is twice as fast, so the columns
 
 
 class Means(NamedTuple):
-    """Each cluster's mean, as weights that sum to 1."""
+    """Each cluster's mean, as weights on the basis and on the query, which together sum to 1."""
 
-    on_basis: Tensor  # A row per basis vector.
-    on_query: Tensor | None = None  # One row; None if the query takes no part.
+    on_basis: Tensor  # It has a row for each basis vector.
+    on_query: Tensor | None = None  # It has one row, or is None if the query takes no part.
 
 
 class Closeness(NamedTuple):
-    """`2 x.c - |c|^2`, which is `|x|^2 - |x - c|^2`, and is affine in the point x."""
+    """How close each point x is to each centre c: `2 x.c - |c|^2`, or `|x|^2 - |x - c|^2`.
+
+    This is affine in x, so a hybrid's closeness is the same mix of its parents' as the hybrid is.
+    """
 
     of_basis: Tensor
     of_query: Tensor
 
 
 class Frame(NamedTuple):
-    """Vectors are held from `origin`, for precision, and in `unit`s of sqrt(temperature)."""
+    """Subtracts an `origin` among the supports from points, and divides them by a `unit`.
+
+    The first keeps float32 precise. The unit is sqrt(temperature), so squared distances are logits.
+    """
 
     origin: Tensor  # [episodes, 1, dim]
     unit: Tensor  # [episodes or 1, 1, 1]
@@ -43,7 +52,10 @@ class Frame(NamedTuple):
 
 
 class Space:
-    """Built from a basis, [episodes, vectors, dim], and queries, [episodes, queries, dim]."""
+    """Gives the closeness of the basis and of the queries to the centres of any `Means`.
+
+    Each kind takes a basis, [episodes, vectors, dim], and queries, [episodes, queries, dim].
+    """
 
     basis_norms: Tensor  # [episodes, vectors]: the `|x|^2` that `Closeness` leaves out.
     query_norms: Tensor  # [episodes, queries]
@@ -53,9 +65,10 @@ class Space:
 
 
 class Gram(NamedTuple):
-    """Inner products of left vectors with right ones, from which those with any mix follow.
+    """Holds the inner products between two sets of vectors, the left and the right.
 
-    Both sides have a basis and a query. On the right, a query may have several vectors, its parts.
+    Each set has a basis and the queries, and a field's name gives the left side first. On the
+    right, each query may have several vectors, which are called its parts.
     """
 
     basis_basis: Tensor  # [episodes, left, right]
@@ -64,7 +77,7 @@ class Gram(NamedTuple):
     query_query: Tensor  # [episodes, parts, 1, columns]
 
     def dots(self, means: Means) -> tuple[Tensor, Tensor]:
-        """The products of the left basis and of the left query with mixes of the right vectors."""
+        """Return the left basis's and the left query's products with mixes of the right vectors."""
         of_query = weighted_sum(means.on_basis, self.query_basis)
         if means.on_query is not None:
             of_query = of_query + weighted_sum(means.on_query, self.query_query)
@@ -72,15 +85,14 @@ class Gram(NamedTuple):
 
 
 class InnerProducts(Space):
-    """A centre that is a mix of the basis and the query never has to be formed."""
+    """Measures by the inner products of the basis and the queries, and never forms a centre."""
 
     def __init__(self, basis: Tensor, query: Tensor, frame: Frame) -> None:
         sizes, products, norms = [basis.shape[1], query.shape[1]], [], []
         few = episodes_in_cache(basis, sum(sizes) * basis.shape[2])
-        for origin, *both in zip(
-            *(x.split(few) for x in (frame.origin, basis, query)), strict=True
-        ):
-            points = torch.cat(both, 1).sub_(origin)
+        groups = (whole.split(few) for whole in (frame.origin, basis, query))
+        for origin, *basis_and_query in zip(*groups, strict=True):
+            points = torch.cat(basis_and_query, 1).sub_(origin)
             products.append(points[:, : sizes[0]] @ points.mT)
             norms.append(squared_norms(points))
         temperature = frame.unit.square()
@@ -98,7 +110,7 @@ class InnerProducts(Space):
 
 
 class ExplicitCentres(Space):
-    """Forms each centre. It suits any adapter, and is quickest with many vectors of few columns."""
+    """Forms each centre. It suits any adapter, and is quickest if vectors outnumber features."""
 
     def __init__(self, basis: Tensor, query: Tensor, frame: Frame, adapt: Adapter) -> None:
         basis, query = frame(basis), frame(query)
@@ -125,7 +137,7 @@ def query_columns(products: Tensor) -> Tensor:
 
 
 def in_columns(values: Tensor) -> Tensor:
-    """[episodes, queries, ...] to [episodes, ..., columns], with zeros where there is no query."""
+    """Lay [episodes, queries, ...] out as [episodes, ..., columns], with 0 in spare columns."""
     columns = values.shape[1] + 1
     spare = -columns % LANES if columns > LANES else 0
     return pad(values.movedim(1, -1), (0, 1 + spare)).contiguous()
@@ -142,7 +154,7 @@ def mixed(of_basis: Tensor, of_query: Tensor, means: Means) -> Tensor:
 
 
 def weighted_sum(weights: Tensor, rows: Tensor) -> Tensor:
-    """Sum `rows` by `weights`, and keep their axis."""
-    if weights.shape[-1] == 1 and rows.shape[2] == 1:  # An outer product: one matmul is quicker.
+    """Sum the `rows`, each times its weight, into [episodes, 1, ways, columns]."""
+    if weights.shape[-1] == 1 and rows.shape[2] == 1:  # Then one matrix product is quicker.
         return (weights.squeeze(3).mT @ rows.squeeze(2)).unsqueeze(1)
     return (weights * rows).sum(1, keepdim=True)

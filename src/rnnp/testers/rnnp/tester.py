@@ -19,9 +19,9 @@ from rnnp.testers.rnnp.feat import AdaptedProducts, Projector, suits_products
 from rnnp.testers.rnnp.spaces import ExplicitCentres, Frame, InnerProducts, Means, Space
 from rnnp.testers.scale import spread
 
-AUTO_TEMPERATURE = 0.15  # Times the supports' spread. Chosen on validation classes.
+AUTO_TEMPERATURE = 0.15  # A multiple of the supports' spread, chosen on validation classes.
 EMPTY = 1e-20  # A cluster with less weight than this keeps its last mean.
-LARGEST_ARRAY = 2**24  # Per episode. More queries than fit are clustered in turns.
+LARGEST_ARRAY = 2**24  # In numbers per episode. Queries are clustered in turns to stay below it.
 
 SpaceOf = Callable[[Tensor], Space]  # Builds the space for some queries.
 
@@ -84,12 +84,16 @@ class RNNP(Tester):
         return Head(partial(self._logits, *prepared), support_logits)
 
     def trajectory(self, task: Task) -> Tensor:
-        """[episodes, iterations + 1, ways, dim]: the unadapted means, with no query (Figure 1)."""
+        """Trace the means of the clustering that has no query, for the paper's Figure 1.
+
+        They are [episodes, iterations + 1, ways, dim], and have not passed through the adapter.
+        """
         labels, mixture, space_of = self._prepare(task)
         steps = self._cluster(labels, mixture, space_of(task.query[:, :0]))
         return torch.stack([means.on_basis[..., -1].mT @ mixture.basis for means in steps], 1)
 
     def _prepare(self, task: Task) -> tuple[Tensor, Mixture, SpaceOf]:
+        """Do the work that needs no query: make the hybrids, and choose the temperature."""
         mixture = self.hybrids(task, self.alpha, self.beta)
         origin = weighted_means(task.support, task.present)
         if self.temperature == "auto":
@@ -104,6 +108,7 @@ class RNNP(Tester):
     def _answer(
         self, labels: Tensor, mixture: Mixture, space_of: SpaceOf, query: Tensor
     ) -> Prediction:
+        """Cluster, and return minus the squared distances to the last centres as logits."""
         _, supports, ways = labels.shape
         at_once = max(1, LARGEST_ARRAY // (ways * max(mixture.points, query.shape[-1])))
         logits = []
@@ -134,6 +139,7 @@ class RNNP(Tester):
 
 
 def _quickest_space(basis: Tensor, frame: Frame, adapt: Adapter) -> SpaceOf:
+    """Choose how to measure distances. All three ways give the same answers, up to rounding."""
     _, vectors, dim = basis.shape
     if adapt is identity and vectors <= dim:
         return partial(InnerProducts, basis, frame=frame)
@@ -143,7 +149,7 @@ def _quickest_space(basis: Tensor, frame: Frame, adapt: Adapter) -> SpaceOf:
 
 
 def _normalise(weights: Means, last: Means) -> Means:
-    """Make each cluster's weights sum to 1. One that has none keeps its `last` mean."""
+    """Make each cluster's weights sum to 1. A cluster with no weight keeps its `last` mean."""
     on_basis, on_query = weights
     total = on_basis.sum(1, keepdim=True)
     if on_query is not None:
