@@ -3,7 +3,8 @@
     python benchmarks/tester_speed.py [--device cuda]
 
 Each of our testers runs as `test.py` runs it, through Lightning, with scoring and the paired
-baseline. The contestants take turns, and the median counts. Needs the `benchmarks` extra.
+baseline. The contestants take turns, and the median counts. A further run times each kind of
+operation, to show where an episode's microseconds go. Needs the `benchmarks` extra.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from torch.utils.data import DataLoader, Sampler
 from measuring import CLASSES, print_table, write_generated_features
 from rnnp import cli
 from rnnp.episode import Prediction, Task, Tester
+from rnnp.evaluation.module import Evaluation
 from rnnp.nets.checkpoint import FORMAT, METADATA, Role
 from rnnp.nets.conv4 import conv4
 from rnnp.nets.network import Network
@@ -43,6 +45,13 @@ from rnnp.testers.scale import spread
 ROUNDS, EASYFSL_EPISODES, COMPARED_EPISODES = 3, 1000, 130
 GPU_EPISODES = 10  # A GPU gets this many times the episodes, so that it also takes about a second.
 EXPLICIT = "RNNP, every centre and hybrid a vector"
+KINDS = {
+    "gathering": ("index_select",),
+    "products": ("mm", "bmm", "addmm", "baddbmm", "mv"),
+    "hybrids": ("_embedding_bag", "_embedding_bag_forward_only"),
+    "softmax": ("_softmax", "_log_softmax"),
+}
+OTHER = "other passes"
 
 
 class Contestant(NamedTuple):
@@ -89,23 +98,21 @@ class ExplicitRNNP(Tester):
         return of_query(centres).squeeze(-1)
 
 
-class Floor(TorchDispatchMode):
-    """Times the matrix products and the gathering of rows, and nothing else."""
-
-    OPERATIONS = ("mm", "bmm", "addmm", "baddbmm", "mv", "index_select")
+class Profile(TorchDispatchMode):
+    """Adds up the seconds that PyTorch spends in each of the `KINDS` of operation."""
 
     def __init__(self, device: str) -> None:
         super().__init__()
-        self.device, self.seconds = device, 0.0
+        self.device, self.seconds = device, dict.fromkeys([*KINDS, OTHER], 0.0)
 
     def __torch_dispatch__(
         self, operation: Any, types: Any, arguments: Any = (), options: Any = None
     ) -> Any:
-        if operation.__name__.partition(".")[0] not in self.OPERATIONS:
-            return operation(*arguments, **(options or {}))
         started = now(self.device)
         answer = operation(*arguments, **(options or {}))
-        self.seconds += now(self.device) - started
+        seconds, name = now(self.device) - started, operation.__name__.partition(".")[0]
+        if not operation.is_view:
+            self.seconds[next((kind for kind in KINDS if name in KINDS[kind]), OTHER)] += seconds
         return answer
 
 
@@ -157,9 +164,17 @@ class Race:
         result = self.result(name)
         return result.episodes / result.seconds
 
-    def floor_rate(self, name: str) -> float:
-        with Floor(self.device) as floor:
-            return self.result(name).episodes / floor.seconds
+    def microseconds(self, name: str) -> list[float]:
+        """Run a contestant once more, and return an episode's time in each kind of operation."""
+        profile, plain_step = Profile(self.device), Evaluation.test_step
+
+        def step(module: Evaluation, batch: Any) -> None:
+            with profile:
+                plain_step(module, batch)
+
+        with mock.patch.object(Evaluation, "test_step", step):
+            episodes = self.result(name).episodes
+        return [1e6 * seconds / episodes for seconds in profile.seconds.values()]
 
     def easyfsl_rate(self) -> float:
         file, episodes = (
@@ -188,12 +203,12 @@ class Race:
             for _ in range(1 if self.tiny else ROUNDS)
         ]
         easyfsl, *rates = map(statistics.median, zip(*rounds, strict=True))
-        rows = [["easyfsl's ProtoNet", f"{easyfsl:,.0f}", "1", "", ""]]
+        rows = [["easyfsl's ProtoNet", f"{easyfsl:,.0f}", "1", f"{1e6 / easyfsl:,.0f}"]]
+        rows[0] += [""] * (len(KINDS) + 1)
         for name, rate in zip(CONTESTANTS, rates, strict=True):
-            floor = self.floor_rate(name)
-            cells = f"{rate:,.0f}", f"{rate / easyfsl:.2f}", f"{floor:,.0f}", f"{rate / floor:.0%}"
-            rows.append([name, *cells])
-        print_table(["", "episodes/s", "x easyfsl", "floor, episodes/s", "floor's share"], rows)
+            times = (f"{each:,.0f}" for each in (1e6 / rate, *self.microseconds(name)))
+            rows.append([name, f"{rate:,.0f}", f"{rate / easyfsl:.2f}", *times])
+        print_table(["", "episodes/s", "x easyfsl", "microseconds", *KINDS, OTHER], rows)
 
 
 def main(words: Sequence[str] | None = None) -> None:

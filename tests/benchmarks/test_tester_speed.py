@@ -13,3 +13,4 @@ def test_it_prints_a_rate_for_every_contestant(here, monkeypatch, capsys):
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:] if line]
     assert [row[0][2:] for row in rows] == ["easyfsl's ProtoNet", *tester_speed.CONTESTANTS]
     assert all(row[1].replace(",", "").isdigit() for row in rows)
+    assert all(float(cell.strip(" |").replace(",", "")) > 0 for cell in rows[1][3:])  # RNNP's.
