@@ -21,9 +21,6 @@ from rnnp.util.process import import_unscanned
 
 def run(command: str, words: Sequence[str]) -> None:
     arguments = parse_arguments(command, words)
-    keys.require_own_names(arguments.config_path, arguments.config_dir)
-    folders = filter(None, (arguments.config_path, arguments.config_dir, Path()))
-    sys.path += [str(folder.absolute()) for folder in folders]  # Last, so they shadow nothing.
     composer = Composer(command, arguments)
     if (batch := composer.shared.hydra.sweeper.get("max_batch_size")) is not None:
         require_count("hydra.sweeper.max_batch_size", batch)

@@ -1,8 +1,10 @@
 """Reading the command line of `train` and `test` into overrides that Hydra accepts."""
 
 import argparse
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import resources
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,15 +14,12 @@ from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 
 from rnnp.errors import InputError
-from rnnp.jobs.grid import bare, split_paths
+from rnnp.jobs.grid import PATHS, bare, split_paths
+from rnnp.util.arguments import map_values
 from rnnp.util.paths import path_exists
 
 CONF = "rnnp.conf"
-INPUT_PATHS = (
-    *("checkpoint", "init", "resume", "data.path", "data.val_path"),
-    *("tester.weights", "backbone.weights", "model.crowd"),
-    *("paths.cifar_fs", "paths.fc100", "paths.cub"),
-)
+INPUT_PATHS = (*PATHS, "checkpoint", "init", "resume", "paths.cifar_fs", "paths.fc100", "paths.cub")
 OUTPUT_PATHS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
@@ -45,7 +44,16 @@ class UserFolders(SearchPathPlugin):
 
     @classmethod
     def use(cls, arguments: Arguments) -> None:
-        cls.given = arguments.config_path, arguments.config_dir
+        """Check the user's folders, and from now on search them for configs and modules."""
+        cls.given = first, last = arguments.config_path, arguments.config_dir
+        for option, folder in ("--config-path", first), ("--config-dir", last):
+            if folder and not folder.is_dir():
+                raise InputError(f"There is no folder at {folder}: check {option}.")
+        for path in sorted(last.glob("*/*.yaml")) if last else []:
+            if (resources.files(CONF) / path.parent.name / path.name).is_file():
+                raise InputError(f"{path} has the name of a built-in config: rename it.")
+        # They come last, so that they shadow no installed module.
+        sys.path += [str(folder.absolute()) for folder in (first, last, Path()) if folder]
         Plugins.instance().register(cls)
 
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
@@ -108,13 +116,9 @@ def quote(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def escape(value: Any) -> Any:
+def escape(settings: Any) -> Any:
     """Keep OmegaConf from reading `${` as an interpolation."""
-    if isinstance(value, dict):
-        return {key: escape(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return list(map(escape, value))
-    return value.replace("${", r"\${") if isinstance(value, str) else value
+    return map_values(lambda v: v.replace("${", r"\${") if isinstance(v, str) else v, settings)
 
 
 def _quoted_if_path(key: str, value: str) -> str:

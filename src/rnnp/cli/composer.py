@@ -24,7 +24,7 @@ from yaml import YAMLError
 from rnnp.cli.command_line import CONF, OUTPUT_PATHS, Arguments, UserFolders, escape
 from rnnp.errors import InputError, require_choice
 from rnnp.jobs import keys
-from rnnp.jobs.grid import MOST_JOBS, Axes, Overrides, bare, spelled
+from rnnp.jobs.grid import MOST_JOBS, Axes, Overrides, bare, name_key, spelled
 from rnnp.jobs.plan import SINGLE, Draft
 from rnnp.util.console import silenced
 
@@ -59,9 +59,9 @@ class ConfigFiles:
             return self._loader.get_group_options(group, kind, self.name, self._searched)
 
     def file(self, group: str, choice: str) -> dict[str, Any]:
-        """Return the settings in one file, such as `data/glyphs.yaml`."""
+        """Return the settings in one file, such as `data/glyphs.yaml`, and the part's name."""
         require_choice(group, choice, self.options(group))
-        return self.values(name=f"{group}/{choice}").get(group, {})
+        return self.values(name=f"{group}/{choice}").get(group, {}) | {name_key(group): choice}
 
     @lru_cache(256)  # noqa: B019
     def parse(self, key: str, value: str) -> Any:
@@ -160,9 +160,9 @@ class Composer:
             key = SINGLE if number is None else str(node.sweep.subdir)
             HydraConfig.get().runtime.output_dir = escape(str(folder / key))
             values = plain(config, resolve=True)
-        against = plain(config), self.files.values(name=self.command), self.files.options("")
-        keys.check_config(*against, overrides)
-        return Draft(key, overrides, values, dict(node.runtime.choices), keys.changed(*against))
+        built_in = self.files.values(name=self.command)
+        preset = keys.check_config(plain(config), built_in, self.files.options(""), overrides)
+        return Draft(key, overrides, values, dict(node.runtime.choices), preset)
 
     @contextmanager
     def resolving(self, config: DictConfig) -> Iterator[None]:

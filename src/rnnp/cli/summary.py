@@ -47,9 +47,8 @@ def conclude(plan: Plan) -> None:
     else:
         _conclude_test(plan)
     if any(config["wandb"]["mode"] == "offline" for config in plan.jobs.values()):
-        places = ("wandb", "*/wandb") if plan.is_sweep else ("wandb",)
-        found = [place for place in places if any(plan.folder.glob(f"{place}/offline-run-*"))]
-        runs = " ".join(_typed(plan.folder, f"/{place}/offline-run-*") for place in found)
+        patterns = "wandb/offline-run-*", "*/wandb/offline-run-*"
+        runs = " ".join(_typed(plan.folder, f"/{p}") for p in patterns if any(plan.folder.glob(p)))
         say(f"W&B logged offline. To upload: wandb sync {runs}")
     if failures:
         say(

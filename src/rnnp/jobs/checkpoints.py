@@ -1,21 +1,31 @@
 """Finding the checkpoint that a setting such as `checkpoint=auto` stands for, and reading it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from rnnp import pretrained
 from rnnp.data.migration import recorded_classes
 from rnnp.data.trained_classes import TrainedClasses
 from rnnp.errors import InputError
+from rnnp.jobs import Config, parts
+from rnnp.jobs.grid import Groups
 from rnnp.jobs.migration import has_diverged, unlisted_start
-from rnnp.jobs.plan import planned_config
-from rnnp.nets.checkpoint import BEST, FINISHED, Role, read_checkpoint, read_run, require_network
+from rnnp.jobs.plan import planned_config, weights_path
+from rnnp.nets.checkpoint import (
+    BEST,
+    FINISHED,
+    Checkpoint,
+    Role,
+    read_checkpoint,
+    read_run,
+    require_network,
+)
 from rnnp.util.console import say
 from rnnp.util.paths import with_paths
 
@@ -23,46 +33,20 @@ Metadata = Mapping[str, Any]
 NO_CHECKPOINT: Metadata = {"model": None, "backbone": {}, "data": None, "adapts": False}
 
 
-@dataclass(frozen=True)
-class Named:
-    """What the user said of the model, the backbone and the data. A checkpoint decides the rest."""
-
-    model: str | None
-    backbone: dict[str, Any]
-    data: dict[str, Any]
-
-    @classmethod
-    def of(cls, metadata: Metadata) -> Self:
-        return cls(metadata["model"]["name"], metadata["backbone"], metadata["data"] or {})
-
-    def identity(self) -> dict[str, Any]:
-        """Return the settings that tell one run from another, as a user would type them."""
-        return {
-            "model": self.model,
-            "backbone": self.backbone.get("family"),
-            "backbone.name": self.backbone.get("name"),
-            "data": self.data.get("name"),
-            "data.path": self.data.get("path") and str(Path(self.data["path"]).absolute()),
-        }
-
-
 class Checkpoints:
-    """Looks each file and folder up once, so that all the jobs of a sweep see the same ones."""
+    """Looks each file and folder up once, so that all the jobs of a sweep see the same ones.
 
-    def __init__(self, is_benchmark: Callable[[str], bool]) -> None:
-        self._is_benchmark = is_benchmark
+    `named` holds what the user said of the `model`, the `backbone` and the `data`, laid out as a
+    checkpoint's metadata is. The checkpoint decides the rest.
+    """
 
-    @lru_cache(64)  # noqa: B019
-    def metadata(self, path: Path) -> Metadata:
-        return local_metadata(path)
+    def __init__(self, groups: Groups) -> None:
+        self.groups = groups
+        self.metadata, self._is_usable = cache(local_metadata), cache(_is_usable)
+        # What `checkpoint=auto` gave the jobs that named the same data, or the same backbone.
+        self._given: dict[str, dict[str, str]] = defaultdict(dict)
 
-    @lru_cache(64)  # noqa: B019
-    def _is_usable(self, folder: Path) -> bool:
-        if diverged := has_diverged(read_checkpoint(folder)):
-            say(f"checkpoint=auto passes over {folder}. Its training diverged.")
-        return not diverged
-
-    def resolve(self, setting: str, named: Named) -> tuple[str, Metadata]:
+    def resolve(self, setting: str, named: Metadata) -> tuple[str, Metadata]:
         """Return `bundled` or a checkpoint's path, and its metadata, which agrees with `named`."""
         if setting == "auto":
             setting = self._automatic(named)
@@ -73,8 +57,8 @@ class Checkpoints:
             setting = str(path / BEST if path.is_dir() else path)
             metadata = self.metadata(Path(setting))
         require_network(setting, metadata)
-        wanted = named.identity() | {"backbone.weights": named.backbone.get("weights")}
-        held = Named.of(metadata).identity() | {"backbone.weights": "its own weights"}
+        wanted = _identity(named) | {"backbone.weights": named["backbone"].get("weights")}
+        held = _identity(metadata) | {"backbone.weights": "its own weights"}
         for key, value in wanted.items():
             if not key.startswith("data") and value not in (None, held[key]):
                 raise InputError(
@@ -83,33 +67,52 @@ class Checkpoints:
                 )
         return setting, metadata
 
-    def _automatic(self, named: Named) -> str:
+    def require_comparable(self, config: Config, named: Metadata) -> None:
+        """Refuse to let `checkpoint=auto` vary the data or the backbone, unless they are swept."""
+        for part in "data", "backbone":
+            kind = config[part].get("name") or config[part]["family"]
+            if config[part].get("path") and not self._is_benchmark(kind):
+                kind += f" at {config[part]['path']}"
+            found = self._given[f"{part} {named[part]}"]
+            found[kind] = f"{config['model']['name']} on {kind} ({config['checkpoint']})"
+            if len(found) > 1:
+                raise InputError(
+                    f"checkpoint=auto would compare {' with '.join(sorted(found.values()))}: "
+                    f"name the {part}, or the checkpoints."
+                )
+
+    def _automatic(self, named: Metadata) -> str:
         """Return the folder of the newest run that matches, or else `bundled`."""
         for folder, metadata in self._finished_runs:
             if self._matches(named, metadata) and self._is_usable(folder):
                 return str(folder)
-        if named.model in (None, *pretrained.MODELS) and self._matches(named, self._bundled(named)):
+        may_be_bundled = named["model"]["name"] in (None, *pretrained.MODELS)
+        if may_be_bundled and self._matches(named, self._bundled(named)):
             return pretrained.BUNDLED
-        wanted = " ".join(f"{key}={value}" for key, value in named.identity().items() if value)
+        wanted = " ".join(f"{key}={value}" for key, value in _identity(named).items() if value)
         raise InputError(
             f"No finished run under outputs/, and no bundled model, has {wanted}: "
             f"train one with `python train.py {wanted}`, or name a checkpoint."
         )
 
-    def _matches(self, named: Named, metadata: Metadata) -> bool:
-        wanted, held = named.identity(), Named.of(metadata).identity()
+    def _matches(self, named: Metadata, metadata: Metadata) -> bool:
+        wanted, held = _identity(named), _identity(metadata)
         if self._is_benchmark(held["data"]):
             del wanted["data.path"]
-        elif named.data.get("download"):  # Only a benchmark can be downloaded.
+        elif named["data"].get("download"):  # Only a benchmark can be downloaded.
             return False
         return all(value in (None, held[key]) for key, value in wanted.items())
 
-    def _bundled(self, named: Named) -> Metadata:
+    def _is_benchmark(self, data: str) -> bool:
+        """Whether the data set of this name is the same wherever a copy of it lies."""
+        is_known = data in self.groups.options("data")
+        return is_known and parts.source_class(self.groups.file("data", data)).same_anywhere
+
+    def _bundled(self, named: Metadata) -> Metadata:
         """Return the metadata of the named bundled model. What isn't named is the default."""
-        model, family = named.model or pretrained.MODELS[0], named.backbone.get("family", "")
-        if model not in pretrained.MODELS:
+        if (model := named["model"]["name"] or pretrained.MODELS[0]) not in pretrained.MODELS:
             raise InputError(f"No {model} model is bundled: use model=protonet or model=feat.")
-        path = pretrained.checkpoint_path(model, family)
+        path = pretrained.checkpoint_path(model, named["backbone"].get("family", ""))
         return self.metadata(path if path.exists() else pretrained.checkpoint_path(model))
 
     @cached_property
@@ -122,6 +125,24 @@ class Checkpoints:
             if metadata and metadata["role"] == Role.MODEL:
                 runs.append((Path(parent), metadata))
         return sorted(runs, key=lambda run: run[1]["finished"], reverse=True)
+
+
+def _identity(metadata: Metadata) -> dict[str, Any]:
+    """Return the settings that tell one run from another, as a user would type them."""
+    backbone, data = metadata["backbone"], metadata["data"] or {}
+    return {
+        "model": metadata["model"]["name"],
+        "backbone": backbone.get("family"),
+        "backbone.name": backbone.get("name"),
+        "data": data.get("name"),
+        "data.path": data.get("path") and str(Path(data["path"]).absolute()),
+    }
+
+
+def _is_usable(folder: Path) -> bool:
+    if diverged := has_diverged(folder):
+        say(f"checkpoint=auto passes over {folder}. Its training diverged.")
+    return not diverged
 
 
 def _finished(folder: Path) -> Metadata | None:
@@ -144,28 +165,33 @@ def local_metadata(path: Path) -> dict[str, Any]:
 
 def _with_local_paths(metadata: Metadata, folder: Path) -> dict[str, Any]:
     """Put back the absolute paths, which a checkpoint leaves out and its run's plan still has."""
-    parts = {key: metadata[key] for key in ("data", "backbone", "tester") if metadata.get(key)}
-    return {**metadata, **with_paths(parts, planned_config(folder))}
+    stored = {key: metadata[key] for key in ("data", "backbone", "tester") if metadata.get(key)}
+    return {**metadata, **with_paths(stored, planned_config(folder))}
 
 
-def trained_classes(paths: Iterable[Path], data: Mapping[str, Any]) -> TrainedClasses:
-    """Gather the training classes of these checkpoints, for a job with these `data` settings."""
-    trained, lineage = TrainedClasses(), [path.resolve() for path in paths]
+def trained_classes(config: Config, resumed: Path | None = None) -> TrainedClasses:
+    """Gather the training classes of a job's network and tester, and of the file it resumes."""
+    tester = tester_checkpoint(config)
+    starts = weights_path(config), tester and tester.path, resumed
+    trained, lineage = TrainedClasses(), [path.resolve() for path in starts if path]
     for path in lineage:  # The list grows, by the checkpoints that these started from.
-        trained |= recorded_classes(local_metadata(path), data)
+        trained |= recorded_classes(local_metadata(path), config["data"])
         try:
-            start = unlisted_start(read_checkpoint(path))
-            if start and (start := read_checkpoint(start).path.resolve()) not in lineage:
+            if (start := unlisted_start(path)) and start not in lineage:
                 lineage.append(start)
         except (InputError, OSError):
             trained |= TrainedClasses(may_lack_some=True)
     return trained
 
 
-def tester_checkpoints(config: Mapping[str, Any]) -> list[Path]:
-    """Return the checkpoint that the job's tester loads, unless it loads none or a bundled one."""
+def tester_checkpoint(config: Config) -> Checkpoint | None:
+    """Read the checkpoint that the job's tester loads, unless it loads none or a bundled one."""
     weights = (config.get("tester") or {}).get("weights")
-    if weights not in (None, pretrained.BUNDLED):
-        with suppress(InputError):
-            return [read_checkpoint(str(weights)).path]
-    return []
+    return None if weights in (None, pretrained.BUNDLED) else if_sound(Path(str(weights)))
+
+
+def if_sound(path: Path) -> Checkpoint | None:
+    """Read a checkpoint, unless it is missing or damaged."""
+    with suppress(InputError):
+        return read_checkpoint(path)
+    return None

@@ -9,6 +9,7 @@ from rnnp.pretrained import BUNDLED
 from rnnp.util.paths import path_exists
 
 MOST_JOBS = 10_000
+PATHS = ("data.path", "data.val_path", "backbone.weights", "tester.weights", "model.crowd")
 
 Axes = dict[str, list[str]]
 """Each key's values, as they are typed. More than one value is a sweep."""
@@ -25,12 +26,18 @@ class Groups(Protocol):
     def file(self, group: str, choice: str) -> dict[str, Any]: ...
 
 
+def name_key(group: str) -> str:
+    """Return the key that holds a part's name. A backbone's `name` is that of a timm model."""
+    return "family" if group == "backbone" else "name"
+
+
 def bare(key: str) -> str:
     """Return the key without Hydra's prefixes."""
     return key.lstrip("+~")
 
 
 def spelled(overrides: Overrides) -> list[str]:
+    """Return the overrides as words of a command line."""
     return [f"{key}={value}" if value else key for key, value in overrides.items()]
 
 

@@ -1,12 +1,12 @@
-"""Refusing a mistyped key, a value of the wrong kind, or a config file that would be ignored."""
+"""Refusing a mistyped key or a value of the wrong kind, on the command line or in a YAML file."""
 
 import difflib
-from collections.abc import Collection, Iterator, Mapping
-from importlib import resources
-from pathlib import Path
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from rnnp.errors import InputError, is_number, require_flag
+from rnnp.jobs import Config
+from rnnp.jobs.grid import bare, name_key
 from rnnp.results import SIZES, size_range
 
 ABSENT = object()
@@ -22,9 +22,9 @@ def lookup(config: Any, key: str) -> Any:
     return config
 
 
-def check_override(typed_key: str, value: Any, defaults: dict[str, Any]) -> None:
+def check_override(typed_key: str, value: Any, defaults: Config) -> None:
     """Refuse an unknown key, unless it is typed as `++key`, and a value of the wrong kind."""
-    key = typed_key.lstrip("+~")
+    key = bare(typed_key)
     default = lookup(defaults, key)
     if key in CHOSEN_BY_FILE:
         raise InputError(f"{key} follows from the choice of file: write {key.split('.')[0]}=...")
@@ -37,8 +37,8 @@ def check_override(typed_key: str, value: Any, defaults: dict[str, Any]) -> None
             check_override(f"{key}.{inner}", value[inner], defaults)
 
 
-def _unknown_key_message(key: str, defaults: dict[str, Any]) -> str:
-    keys = [known for known in _dotted(defaults) if not known.endswith("_target_")]
+def _unknown_key_message(key: str, defaults: Config) -> str:
+    keys = list(_dotted(defaults))
     if key.startswith("tester.") and "tester.name" in keys:
         settings = [k for k in keys if k.startswith("tester.") and k != "tester.name"]
         offer = f"its settings are {', '.join(settings)}" if settings else "it has none"
@@ -47,18 +47,15 @@ def _unknown_key_message(key: str, defaults: dict[str, Any]) -> str:
             "choose a tester that has it, or sweep the testers in separate commands."
         )
     group = key.partition(".")[0]
-    if any(
-        known.startswith(f"{group}.") and lookup(defaults, known) is None
-        for known in CHOSEN_BY_FILE
-    ):
+    if lookup(defaults, f"{group}.{name_key(group)}") is None:
         return f"Unknown key '{key}': add {group}=NAME, for the {group} that has this setting."
     if alike := _similar_key(key, defaults):
         return f"Unknown key '{key}': did you mean {alike}?"
     return f"Unknown key '{key}': add --cfg to list the keys, or write ++{key} to make a new one."
 
 
-def _similar_key(key: str, config: dict[str, Any]) -> str | None:
-    keys = [other for other in _dotted(config) if other != key and not other.endswith("_target_")]
+def _similar_key(key: str, config: Config) -> str | None:
+    keys = [other for other in _dotted(config) if other != key]
     within = [other for other in keys if other.endswith(f".{key}")]
     return next(iter(within or difflib.get_close_matches(key, keys, 1, cutoff=0.7)), None)
 
@@ -78,19 +75,20 @@ def _require_same_kind(key: str, value: Any, default: Any) -> None:
 
 
 def check_config(
-    config: dict[str, Any],
-    built_in: dict[str, Any],
-    groups: Collection[str],
-    typed: Collection[str],
-) -> None:
-    """Refuse what a user's YAML files lack or misspell. Parts and the Trainer check their own."""
+    config: Config, built_in: Config, groups: Collection[str], typed: Collection[str]
+) -> list[str]:
+    """Refuse what a user's YAML files lack or misspell. Parts and the Trainer check their own.
+
+    Return the keys outside the groups whose values are not the built-in ones.
+    """
     for group in config.keys() & set(groups) - {"callbacks", "logger", "metrics", "corruption"}:
         if not isinstance(config[group], dict):
             raise InputError(
                 f"{group} must hold a file's settings: to choose one in a YAML file, write "
                 f"`defaults: [override /{group}: NAME]`."
             )
-    known = [key for key in _dotted(built_in) if key.partition(".")[0] not in (*groups, "trainer")]
+    own = [key for key in _dotted(built_in) if key.partition(".")[0] not in groups]
+    known = [key for key in own if not key.startswith("trainer.")]
     if missing := [key for key in known if lookup(config, key) is ABSENT]:
         raise InputError(
             f"The config has no {missing[0]}, which every job needs: don't delete it, and start a "
@@ -102,15 +100,10 @@ def check_config(
         is_wanted = f"++{key}" in typed or f"${{{key}" in str(config)
         if not (is_read or is_wanted) and (alike := _similar_key(key, meant)):
             raise InputError(f"Unknown key '{key}' in a YAML file: did you mean {alike}?")
-
-
-def changed(config: dict[str, Any], built_in: dict[str, Any], groups: Collection[str]) -> list[str]:
-    """List the keys outside the groups whose values are not the built-in ones."""
-    own = (key for key in _dotted(built_in) if key.partition(".")[0] not in groups)
     return [key for key in own if lookup(config, key) != lookup(built_in, key)]
 
 
-def grids_of(config: dict[str, Any]) -> list[dict[str, Any]]:
+def grids_of(config: Config) -> list[Config]:
     """Return an experiment's sweeps."""
     if "experiment" in config:
         raise InputError(
@@ -123,19 +116,10 @@ def grids_of(config: dict[str, Any]) -> list[dict[str, Any]]:
     return grids
 
 
-def require_own_names(config_path: Path | None, config_dir: Path | None) -> None:
-    """Refuse a missing folder, and a user's config that a built-in one of its name would hide."""
-    for option, folder in ("--config-path", config_path), ("--config-dir", config_dir):
-        if folder and not folder.is_dir():
-            raise InputError(f"There is no folder at {folder}: check {option}.")
-    for path in sorted(config_dir.glob("*/*.yaml")) if config_dir else []:
-        if (resources.files("rnnp.conf") / path.parent.name / path.name).is_file():
-            raise InputError(f"{path} has the name of a built-in config: rename it.")
-
-
-def _dotted(config: Mapping[str, Any]) -> Iterator[str]:
+def _dotted(config: Config) -> Iterator[str]:
+    """Yield the dotted key of each setting."""
     for key, value in config.items():
         if isinstance(value, dict):
             yield from (f"{key}.{inner}" for inner in _dotted(value))
-        else:
+        elif key != "_target_":
             yield str(key)

@@ -10,7 +10,11 @@ def added_metrics(config: Config) -> dict[str, AddedMetric]:
     """Return the job's further metrics by name. A file holds one, or several under names."""
     node = config.get("metrics") or {}
     named = {node["name"]: node} if parts.TARGET in node else node
-    return {name: _added(f"metrics.{name}", one) for name, one in named.items() if one}
+    metrics = {}
+    for name in filter(named.get, named):
+        make = parts.bind(f"metrics.{name}", named[name], ours=("name", "pooled"))
+        metrics[name] = AddedMetric(make, named[name].get("pooled", False))
+    return metrics
 
 
 def check_metrics(job: Draft) -> None:
@@ -25,10 +29,3 @@ def check_metrics(job: Draft) -> None:
         node.setdefault("name", choice)
     for name, metric in added_metrics(job.config).items():
         metric.check(name, parts.build_spec(job.config))
-
-
-def _added(key: str, node: Config) -> AddedMetric:
-    if not isinstance(node, dict):
-        raise InputError(f"{key}={node} is invalid: a metric needs `_target_: module.Class`.")
-    settings = {name: value for name, value in node.items() if name not in ("name", "pooled")}
-    return AddedMetric(parts.build_partly(key, settings), node.get("pooled", False))

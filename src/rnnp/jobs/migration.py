@@ -7,12 +7,12 @@ import torch
 from rnnp.data.trained_classes import TRAINED_CLASSES
 from rnnp.jobs.plan import planned_config, weights_path
 from rnnp.labels.feature_file import LARGEST_VALUE
-from rnnp.nets.checkpoint import Checkpoint
+from rnnp.nets.checkpoint import read_checkpoint
 
 
-def has_diverged(checkpoint: Checkpoint) -> bool:
-    """Whether the weights are useless. Since format 2, such a training fails and saves nothing."""
-    if checkpoint.training:
+def has_diverged(folder: Path) -> bool:
+    """Whether a run's weights are useless. Since format 2, such a run fails and saves nothing."""
+    if (checkpoint := read_checkpoint(folder)).training:
         return False
     if not all(weights.isfinite().all() for weights in checkpoint.weights.values()):
         return True
@@ -21,7 +21,10 @@ def has_diverged(checkpoint: Checkpoint) -> bool:
     return not (backbone(white).abs() < LARGEST_VALUE).all()
 
 
-def unlisted_start(checkpoint: Checkpoint) -> Path | None:
-    """Return the run's `init`, unless the checkpoint already lists the classes of its ancestors."""
-    is_listed = TRAINED_CLASSES in checkpoint.metadata
-    return None if is_listed else weights_path(planned_config(checkpoint.path.resolve().parent))
+def unlisted_start(path: Path) -> Path | None:
+    """Return the checkpoint of a run's `init`, unless the one at `path` lists its classes too."""
+    checkpoint = read_checkpoint(path)
+    if TRAINED_CLASSES in checkpoint.metadata:
+        return None
+    init = weights_path(planned_config(checkpoint.path.parent))
+    return init and read_checkpoint(init).path.resolve()

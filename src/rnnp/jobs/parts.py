@@ -5,7 +5,7 @@ a fault in a YAML file into a one-line error. Only configs name targets: a check
 """
 
 import pkgutil
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -47,6 +47,15 @@ def import_target(group: str, node: Config, base: type | None = None) -> Any:
     return target
 
 
+def bind(
+    group: str, node: Config, base: type | None = None, ours: Collection[str] = ()
+) -> partial[Any]:
+    """Return the target with the node's settings. It gets those in `ours` only if it names them."""
+    target = import_target(group, node, base)
+    keys = [key for key in node if key != TARGET and (key not in ours or takes(target, key))]
+    return partial(target, **{key: _nested(f"{group}.{key}", node[key]) for key in keys})
+
+
 def build(
     group: str,
     node: Config,
@@ -54,16 +63,15 @@ def build(
     ours: Collection[str] = ("name",),
     **offered: Any,
 ) -> Part:
-    """Call the target. It gets `offered`, and the keys in `ours`, only if it names them."""
-    target = import_target(group, node, base)
-    arguments = accepted(target, offered) | _arguments(group, node, target, ours)
-    return _call(group, node[TARGET], target, **arguments)
-
-
-def build_partly(key: str, node: Config) -> Callable[..., Any]:
-    """Return the node's target with its settings, for the caller to give the other arguments."""
-    target = import_target(key, node)
-    return partial(target, **_arguments(key, node, target, ()))
+    """Call the target with the node's settings, and with those of `offered` that it names."""
+    bound = bind(group, node, base, ours)
+    try:
+        return bound(**accepted(bound.func, offered) | bound.keywords)
+    except InputError:
+        raise
+    except Exception as error:
+        cause = describe(error)
+        raise InputError(f"{node[TARGET]} refuses the settings of {group}: {cause}") from error
 
 
 def build_source(node: Config) -> DataSource:
@@ -89,12 +97,9 @@ def has_own_weights(backbone: Config) -> bool:
 
 
 def build_spec(config: Config) -> EpisodeSpec:
-    node = config["corruption"]
-    kind = import_target("corruption", node, Corruption)
-    settings = _arguments("corruption", node, kind, ("name",))
     return EpisodeSpec(
         **{key: config[key] for key in ("ways", "shots", "queries", "noise", "seed")},
-        corruption=partial(_call, "corruption", node[TARGET], kind, **settings),
+        corruption=partial(build, "corruption", config["corruption"], Corruption),
     )
 
 
@@ -135,29 +140,9 @@ def build_backbone(node: Config, *, weights: bool = True) -> Backbone:
     return backbone
 
 
-def _arguments(
-    group: str, node: Config, target: Callable[..., Any], ours: Collection[str]
-) -> dict[str, Any]:
-    return {
-        key: _nested(f"{group}.{key}", value)
-        for key, value in node.items()
-        if key != TARGET and (key not in ours or takes(target, key))
-    }
-
-
 def _nested(key: str, value: Any) -> Any:
+    """Build the targets within a setting. One with `_partial_` is left for the part to call."""
     if isinstance(value, Mapping) and TARGET in value:
         node = dict(value)
-        return (
-            build_partly(key, node) if node.pop("_partial_", False) else build(key, node, ours=())
-        )
+        return bind(key, node) if node.pop("_partial_", False) else build(key, node, ours=())
     return [_nested(key, each) for each in value] if isinstance(value, list) else value
-
-
-def _call(group: str, name: str, target: Callable[..., Any], /, **arguments: Any) -> Any:
-    try:
-        return target(**arguments)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{name} refuses the settings of {group}: {describe(error)}") from error

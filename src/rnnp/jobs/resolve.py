@@ -11,7 +11,7 @@ from typing import Any
 from rnnp.errors import InputError
 from rnnp.jobs import Config, parts
 from rnnp.jobs.checkpoints import Checkpoints, Metadata
-from rnnp.jobs.grid import Axes, Groups, spelled
+from rnnp.jobs.grid import PATHS, Axes, Groups, name_key, spelled
 from rnnp.jobs.plan import Draft, Plan, is_inside
 from rnnp.jobs.settings import check_settings
 from rnnp.pretrained import BUNDLED
@@ -21,7 +21,6 @@ from rnnp.util.fingerprint import fingerprint
 from rnnp.util.paths import ELIDED
 
 PARTS = ("model", "backbone", "data", "corruption", "tester")
-PATHS = ("data.path", "data.val_path", "backbone.weights", "tester.weights", "model.crowd")
 
 
 class Resolver:
@@ -31,7 +30,7 @@ class Resolver:
 
     def __init__(self, groups: Groups, typed: Axes) -> None:
         self.groups, self.typed = groups, typed
-        self.checkpoints = Checkpoints(self.is_benchmark)
+        self.checkpoints = Checkpoints(groups)
         self._checked_backbones: set[str] = set()
 
     def resolve(self, job: Draft) -> bool:
@@ -79,27 +78,18 @@ class Resolver:
         node, choice, key = job.config.get(group, {}), job.choices.get(group), name_key(group)
         if not isinstance(node, dict):
             # An experiment says `corruption: paired`. The command line overrides that.
-            job.config[group] = self.file(group, choice if group in job.given else str(node))
+            job.config[group] = self.groups.file(group, str(choice if group in job.given else node))
         elif choice and group == "tester":  # A tester's name only labels its results.
             node[key] = node.get(key) or choice
-        elif choice and node.get(key) != choice:
-            known = node.get(key) in self.groups.options(group) and self.file(group, node[key])
+        elif choice and (name := node.get(key)) != choice:
+            known = name in self.groups.options(group) and self.groups.file(group, name)
             if not known or known.get(parts.TARGET) != node.get(parts.TARGET):
                 node[key] = choice
-
-    def file(self, group: str, choice: Any) -> Config:
-        """Return the settings in a part's YAML file, with the part's name."""
-        return self.groups.file(group, choice) | {name_key(group): choice}
-
-    def is_benchmark(self, data: str) -> bool:
-        """Whether the data set of this name is the same wherever a copy of it lies."""
-        is_known = data in self.groups.options("data")
-        return is_known and parts.source_class(self.file("data", data)).same_anywhere
 
     def named(self, job: Draft, group: str) -> Config:
         """Return those of a part's settings that the user gave, or that an experiment changed."""
         choice = job.config[group].get(name_key(group))
-        defaults = self.file(group, choice) if choice else {}
+        defaults = self.groups.file(group, choice) if choice else {}
         given = {f"{group}.{name_key(group)}", *job.given}
         return {
             key: value
@@ -107,7 +97,7 @@ class Resolver:
             if value != defaults.get(key) or (value is not None and f"{group}.{key}" in given)
         }
 
-    def filled(self, group: str, stored: Mapping[str, Any], named: Config) -> Config:
+    def filled(self, group: str, stored: Metadata, named: Config) -> Config:
         """Return a part's settings: the `named` ones, else the checkpoint's, else its file's."""
         choice = named.get(name_key(group)) or stored.get(name_key(group))
         if choice is None:
@@ -117,7 +107,7 @@ class Resolver:
                 f"The checkpoint was trained with {group}={choice}, which is not built in: "
                 f"add --config-dir with the folder that holds {group}/{choice}.yaml."
             )
-        node = self.file(group, choice)
+        node = self.groups.file(group, choice)
         if stored.get(name_key(group)) == choice:
             node = merged(node, stored)
         target = parts.import_target(group, node | named)
@@ -140,7 +130,8 @@ class Resolver:
                     "or `image_size: null` for the data's own."
                 )
             if not keep_size and "image_size" not in named:
-                backbone["image_size"] = self.file("backbone", backbone["family"]).get("image_size")
+                file = self.groups.file("backbone", backbone["family"])
+                backbone["image_size"] = file.get("image_size")
             if backbone["image_size"] is None:
                 backbone["image_size"] = source.image_size
         if backbone.get("channels", "rgb") is None:
@@ -175,8 +166,3 @@ def merged(file: Any, stored: Any) -> Any:
         return stored
     known = {key: value for key, value in stored.items() if not str(value).startswith(ELIDED)}
     return file | {key: merged(file.get(key), value) for key, value in known.items()}
-
-
-def name_key(group: str) -> str:
-    """Return the key that holds a part's name. A backbone's `name` is that of a timm model."""
-    return "family" if group == "backbone" else "name"

@@ -1,6 +1,5 @@
 """Completing and checking the config of a test job, before Lightning is imported."""
 
-from collections import defaultdict
 from pathlib import Path
 
 from rnnp import pretrained
@@ -8,8 +7,7 @@ from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.episode import Tester
 from rnnp.errors import InputError, require_choice, require_flag
 from rnnp.jobs import Config, parts
-from rnnp.jobs.checkpoints import NO_CHECKPOINT, Metadata, Named
-from rnnp.jobs.grid import Axes, Groups
+from rnnp.jobs.checkpoints import NO_CHECKPOINT, Metadata
 from rnnp.jobs.plan import Draft, weights_path
 from rnnp.jobs.resolve import Resolver, make_paths_absolute, merged
 from rnnp.nets.checkpoint import Role, read_checkpoint
@@ -24,11 +22,6 @@ class TestingResolver(Resolver):
     """Finds a test's checkpoint, and takes from it the model, backbone and data left unnamed."""
 
     command = "test"
-
-    def __init__(self, groups: Groups, typed: Axes) -> None:
-        super().__init__(groups, typed)
-        # What `checkpoint=auto` gave the jobs that named the same data, or the same backbone.
-        self._automatic: dict[str, dict[str, str]] = defaultdict(dict)
 
     def resolve(self, job: Draft) -> bool:
         config = job.config
@@ -55,42 +48,29 @@ class TestingResolver(Resolver):
         kind = None if is_plain else parts.import_target("model", config["model"])
         if getattr(kind, "role", None) is Role.TESTER:
             raise InputError(f"model={model} trains a tester: test that with tester=NAME.")
-        named = Named(model, self.named(job, "backbone"), self.named(job, "data"))
+        backbone, data = self.named(job, "backbone"), self.named(job, "data")
+        named = {"model": {"name": model}, "backbone": backbone, "data": data}
         setting = str(config["checkpoint"] or "auto")
-        is_file = "name" in named.data and parts.is_feature_file(config["data"])
+        is_file = "name" in data and parts.is_feature_file(config["data"])
         is_whole = parts.has_own_weights(config["backbone"]) or "backbone.pretrained" in job.given
 
         config["checkpoint"], metadata = None, NO_CHECKPOINT
         if setting != "auto" or not (is_file or (is_whole and not model)):
             config["checkpoint"], metadata = self.checkpoints.resolve(setting, named)
-        elif is_file and (model or named.backbone):
+        elif is_file and (model or backbone):
             raise InputError(
                 "data=features has no model or backbone: leave them out, or name the checkpoint "
                 "that made the features."
             )
         config["model"] = metadata["model"] and {"name": metadata["model"]["name"]}
         stored = {k: v for k, v in (metadata["data"] or DEFAULT_DATA).items() if k != "download"}
-        config["data"], config["backbone"] = self.filled("data", stored, named.data), None
+        config["data"], config["backbone"] = self.filled("data", stored, data), None
         make_paths_absolute(config)
-        if metadata["backbone"] or named.backbone:
-            config["backbone"] = self.backbone(config["data"], metadata, named.backbone)
+        if metadata["backbone"] or backbone:
+            config["backbone"] = self.backbone(config["data"], metadata, backbone)
         if setting == "auto" and config["checkpoint"]:
-            self._require_comparable(config, named)
+            self.checkpoints.require_comparable(config, named)
         return metadata
-
-    def _require_comparable(self, config: Config, named: Named) -> None:
-        """Refuse to let `checkpoint=auto` vary the data or the backbone, unless they are swept."""
-        for part, settings in ("data", named.data), ("backbone", named.backbone):
-            kind = config[part].get("name") or config[part]["family"]
-            if config[part].get("path") and not self.is_benchmark(kind):
-                kind += f" at {config[part]['path']}"
-            found = self._automatic[f"{part} {settings}"]
-            found[kind] = f"{config['model']['name']} on {kind} ({config['checkpoint']})"
-            if len(found) > 1:
-                raise InputError(
-                    f"checkpoint=auto would compare {' with '.join(sorted(found.values()))}: "
-                    f"name the {part}, or the checkpoints."
-                )
 
     def _inherit_tester_settings(self, job: Draft) -> None:
         """Give a tester the settings that its weights were trained with, except those given."""

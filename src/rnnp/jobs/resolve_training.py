@@ -5,7 +5,7 @@ from pathlib import Path
 from rnnp.data.migration import recorded_classes
 from rnnp.errors import InputError
 from rnnp.jobs import parts
-from rnnp.jobs.checkpoints import NO_CHECKPOINT, Metadata, Named
+from rnnp.jobs.checkpoints import NO_CHECKPOINT, Metadata
 from rnnp.jobs.plan import Draft
 from rnnp.jobs.resolve import Resolver
 from rnnp.jobs.training import build_data, build_learner
@@ -57,7 +57,8 @@ class TrainingResolver(Resolver):
         if config["init"] is not None:
             if "backbone" not in job.given and config["experiment"] is None:
                 del named["family"]  # It is only the default, so the checkpoint decides.
-            wanted = Named("protonet" if config["init"] == BUNDLED else None, named, {})
+            model = "protonet" if config["init"] == BUNDLED else None
+            wanted = {"model": {"name": model}, "backbone": named, "data": {}}
             config["init"], metadata = self.checkpoints.resolve(str(config["init"]), wanted)
         elif is_frozen and not parts.has_own_weights(config["backbone"]):
             raise InputError(

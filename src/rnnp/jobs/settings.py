@@ -1,9 +1,9 @@
 """Refusing a job's plain values. Nothing here imports PyTorch, so the answer comes at once."""
 
 from pathlib import Path
-from typing import Any
 
 from rnnp.errors import InputError, missing_checkpoint, require_choice, require_count, require_flag
+from rnnp.jobs import Config
 from rnnp.pretrained import BUNDLED
 from rnnp.results import require_episode_settings
 from rnnp.util.paths import path_exists
@@ -34,7 +34,7 @@ RESERVED_TRAINER_KEYS = {
 }
 
 
-def check_settings(command: str, config: dict[str, Any]) -> None:
+def check_settings(command: str, config: Config) -> None:
     require_episode_settings(*map(config.get, ("ways", "shots", "queries", "noise", "seed")))
     require_count("episodes", config["episodes"], maximum=MOST_EPISODES)
     for key, limits in ("workers", (0, MOST_PROCESSES)), ("embedding_batch", ()):
@@ -47,11 +47,10 @@ def check_settings(command: str, config: dict[str, Any]) -> None:
         require_choice("split", config["split"], ("test", "val"))
         for key in "normalize", "skip_trained_classes", "save_episodes":
             require_flag(key, config[key])
-    _check_devices(config["trainer"])
     _check_trainer(config["trainer"])
 
 
-def require_checkpoints(config: dict[str, Any]) -> None:
+def require_checkpoints(config: Config) -> None:
     """Refuse a missing `checkpoint` or `init`. A job that resumes may no longer need them."""
     for setting in filter(None, map(config.get, ("checkpoint", "init"))):
         path = Path(str(setting)).expanduser().absolute()
@@ -59,7 +58,7 @@ def require_checkpoints(config: dict[str, Any]) -> None:
             raise missing_checkpoint(path)
 
 
-def _check_devices(settings: dict[str, Any]) -> None:
+def _check_trainer(settings: Config) -> None:
     """Check only names and counts, since a job may run on a machine with other devices."""
     require_choice("trainer.accelerator", settings.get("accelerator", "auto"), ACCELERATORS)
     require_choice("trainer.precision", str(settings.get("precision")), PRECISIONS)
@@ -72,9 +71,6 @@ def _check_devices(settings: dict[str, Any]) -> None:
                 f"{launched.total} processes were launched, for {devices * nodes} devices: set "
                 "trainer.devices to the processes per node, and trainer.num_nodes."
             )
-
-
-def _check_trainer(settings: dict[str, Any]) -> None:
     for key, value in settings.items():
         if key in RESERVED_TRAINER_KEYS:
             raise InputError(f"trainer.{key} {RESERVED_TRAINER_KEYS[key]}.")

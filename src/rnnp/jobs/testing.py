@@ -1,23 +1,20 @@
 """One test job, from its config to `result.json` and a W&B run."""
 
-import json
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from rnnp.engine.embedding import Embedder
 from rnnp.engine.loaders import AUTO, BatchData
 from rnnp.engine.tracking import tracked
-from rnnp.engine.trainer import build_trainer, prepare_process, uses_cuda
+from rnnp.engine.trainer import prepare_process, uses_cuda
 from rnnp.evaluation.module import Evaluation
 from rnnp.evaluation.saving import save_features
 from rnnp.evaluation.scorer import Scorer
 from rnnp.evaluation.setup import LoadedSetup, load_setup
 from rnnp.jobs import Config, parts
-from rnnp.jobs.checkpoints import tester_checkpoints, trained_classes
+from rnnp.jobs.checkpoints import tester_checkpoint, trained_classes
 from rnnp.jobs.metrics import added_metrics
-from rnnp.jobs.plan import weights_path
-from rnnp.jobs.trainer import build_each
-from rnnp.nets.checkpoint import read_checkpoint
+from rnnp.jobs.trainer import job_trainer
 from rnnp.results import read_result
 from rnnp.util.reproducibility import seed_generators
 
@@ -41,14 +38,9 @@ def run_test(config: Config, folder: Path, shared: Path, command_id: str, name: 
         source = parts.build_source(config["data"])
         features_file = save_features(shared, setup, source, config["split"])
     with tracked(config["wandb"], folder, "test", name, config) as run:
-        trainer = build_trainer(
-            config["trainer"] | {"precision": "32-true", "fast_dev_run": False},
-            "Testing",
-            build_each("callbacks", config, folder),
-            logger=build_each("logger", config, folder) or False,
-            default_root_dir=folder,
-            inference_mode=False,  # Some testers fine-tune.
-        )
+        fixed = {"trainer": config["trainer"] | {"precision": "32-true", "fast_dev_run": False}}
+        # Inference mode would stop the testers that fine-tune.
+        trainer = job_trainer(config | fixed, folder, "Testing", inference_mode=False)
         # Drawing row numbers takes less time than starting a worker does.
         workers = 0 if config["workers"] == AUTO else config["workers"]
         data = BatchData(test=scorer.batches, workers=workers)
@@ -62,15 +54,13 @@ def run_test(config: Config, folder: Path, shared: Path, command_id: str, name: 
 
 def _shared_setup(config: Config, command_id: str) -> LoadedSetup:
     """Load the job's network and features, unless a recent job of this command has done so."""
-    testers, precision = tester_checkpoints(config), str(config["trainer"]["precision"])
-    key = json.dumps([command_id, precision, *map(str, testers), *map(config.get, SETUP_KEYS)])
+    tester, precision = tester_checkpoint(config), str(config["trainer"]["precision"])
+    key = repr([command_id, precision, tester and tester.path, *map(config.get, SETUP_KEYS)])
     if key not in _setups:
         while len(_setups) >= SETUPS_KEPT:
             del _setups[next(iter(_setups))]
         checkpoint, backbone = config["checkpoint"], config["backbone"]
-        model = config["model"] and config["model"]["name"]
-        networks = [path] if (path := weights_path(config)) else []
-        trained = trained_classes([*networks, *testers], config["data"])
+        trained = trained_classes(config)
         seed_generators(0)  # A backbone with no trained weights is the same in every job.
         setup = load_setup(
             parts.build_source(config["data"]),
@@ -79,13 +69,13 @@ def _shared_setup(config: Config, command_id: str) -> LoadedSetup:
             parts.build_spec(config),
             backbone and parts.build_backbone(backbone, weights=not checkpoint),
             checkpoint,
-            model,
+            config["model"] and config["model"]["name"],
             Embedder(config["embedding_batch"], config["workers"], config["trainer"]),
             precision,
             trained,
             skip_trained=config["skip_trained_classes"],
         )
-        training = read_checkpoint(testers[0]).training if testers else None
+        training = tester.training if tester else None
         description = replace(setup.description, tester_training=training or None)
         _setups[key] = replace(setup, description=description)
     return _setups[key]

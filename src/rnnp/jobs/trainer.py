@@ -1,6 +1,7 @@
-"""Building Lightning's callbacks and loggers from a job's config, and trying out its Trainer."""
+"""Building a job's Trainer, with the callbacks and the loggers of its config."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,24 @@ from pytorch_lightning.strategies import StrategyRegistry
 
 from rnnp.engine.trainer import HARDWARE, build_trainer, prepare_process
 from rnnp.errors import InputError, require_choice
-from rnnp.jobs import Config, parts
+from rnnp.jobs import Config
+from rnnp.jobs.parts import TARGET, build
 from rnnp.util.arguments import takes
 
 
-def build_each(group: str, config: Config, folder: Path) -> list[Any]:
-    """Build the `callbacks` or `logger` group. Its file holds one, or several under names."""
-    node, base = config.get(group) or {}, Callback if group == "callbacks" else Logger
-    named = {group: node} if parts.TARGET in node else {f"{group}.{k}": v for k, v in node.items()}
-    return [parts.build(key, one, base, (), save_dir=folder) for key, one in named.items() if one]
+def job_trainer(
+    config: Config, folder: Path, title: str, ours: Sequence[Callback | Logger] = (), **options: Any
+) -> Trainer:
+    """Build the Trainer of the job in `folder`. Those in `ours` join its callbacks and loggers."""
+
+    def each(group: str, base: type) -> list[Any]:
+        node = config.get(group) or {}  # It holds one, or several under names.
+        named = {group: node} if TARGET in node else {f"{group}.{k}": v for k, v in node.items()}
+        own: list[Any] = [one for one in ours if isinstance(one, base)]
+        return [build(k, one, base, (), save_dir=folder) for k, one in named.items() if one] + own
+
+    options |= {"logger": each("logger", Logger) or False, "default_root_dir": folder}
+    return build_trainer(config["trainer"], title, each("callbacks", Callback), **options)
 
 
 def try_trainer(config: Config) -> None:
@@ -29,8 +39,7 @@ def try_trainer(config: Config) -> None:
     strategies = "auto", *StrategyRegistry.available_strategies()
     require_choice("trainer.strategy", settings.get("strategy", "auto"), strategies)
     prepare_process()
+    on_cpu = {key: value for key, value in settings.items() if key not in HARDWARE}
+    on_cpu |= {"accelerator": "cpu", "devices": 1}
     with tempfile.TemporaryDirectory() as folder:
-        build_each("logger", config, Path(folder))
-        callbacks = build_each("callbacks", config, Path(folder))
-        portable = {key: value for key, value in settings.items() if key not in HARDWARE}
-        build_trainer(portable, "", callbacks, alone=True, accelerator="cpu", devices=1)
+        job_trainer(config | {"trainer": on_cpu}, Path(folder), "", alone=True)

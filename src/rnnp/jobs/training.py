@@ -1,7 +1,6 @@
 """One training job, from its config to `best.ckpt`."""
 
 import hashlib
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,17 @@ from rnnp.engine.checkpointing import KeepBestAndLast
 from rnnp.engine.datamodule import FewShotData, Validation
 from rnnp.engine.embedding import Embedder
 from rnnp.engine.tracking import tracked
-from rnnp.engine.trainer import build_trainer, prepare_process
+from rnnp.engine.trainer import prepare_process
 from rnnp.errors import InputError
 from rnnp.jobs import Config, parts
-from rnnp.jobs.checkpoints import tester_checkpoints, trained_classes
+from rnnp.jobs.checkpoints import if_sound, trained_classes
 from rnnp.jobs.plan import weights_path
-from rnnp.jobs.trainer import build_each
+from rnnp.jobs.trainer import job_trainer
 from rnnp.models.learner import Learner
-from rnnp.nets.checkpoint import BEST, FINISHED, LAST, Checkpoint, Role, read_checkpoint
+from rnnp.nets.checkpoint import BEST, FINISHED, LAST, Role, read_checkpoint
 from rnnp.nets.network import Network
 from rnnp.nets.resnet12 import restart_drop_ramp
-from rnnp.util.arguments import storable, takes
+from rnnp.util.arguments import map_values, storable, takes
 from rnnp.util.files import write_json
 from rnnp.util.fingerprint import fingerprint
 from rnnp.util.paths import absolute_path, without_paths
@@ -42,24 +41,15 @@ def train(config: Config, folder: Path, name: str) -> None:
     _require_resumable(config, folder)
     data = build_data(config)
     learner = build_learner(config, data)
-    starts = weights_path(config), *tester_checkpoints(config), last if last.exists() else None
-    learner.inherited_classes |= trained_classes(filter(None, starts), config["data"])
+    learner.inherited_classes |= trained_classes(config, last if last.exists() else None)
     recipe = {key: value for key, value in config.items() if key not in ("seed", *INCIDENTAL)}
-    learner.recipe = fingerprint(_with_files_identified(recipe))
+    learner.recipe = fingerprint(map_values(_identified, recipe))
     data.prepare_for(learner)
-    callbacks = build_each("callbacks", config, folder)
-    loggers = build_each("logger", config, folder)
     with tracked(config["wandb"], folder, "train", name, config) as run:
         # A spawned rank can't attach to a disabled run, and would start one of its own.
-        if not run.disabled:
-            loggers.append(WandbLogger(experiment=run))
-        trainer = build_trainer(
-            config["trainer"],
-            "Epoch",
-            [*callbacks, KeepBestAndLast(folder, config["save_every"])],
-            logger=loggers or False,
-            default_root_dir=folder,
-        )
+        loggers = [] if run.disabled else [WandbLogger(experiment=run)]
+        keeper = KeepBestAndLast(folder, config["save_every"])
+        trainer = job_trainer(config, folder, "Epoch", [keeper, *loggers])
         trainer.fit(learner, data, ckpt_path=last if last.exists() else None, weights_only=True)
     if trainer.is_global_zero:
         best = without_paths(storable(learner.metadata))  # A trial keeps no checkpoint.
@@ -69,13 +59,9 @@ def train(config: Config, folder: Path, name: str) -> None:
         write_json(folder / FINISHED, {"val_accuracy": None} | best | {"finished": finished})
 
 
-def _with_files_identified(setting: Any) -> Any:
-    """Replace each path by what it holds, since two different files may have the same name."""
-    if isinstance(setting, dict):
-        return {key: _with_files_identified(value) for key, value in setting.items()}
-    if isinstance(setting, list):
-        return list(map(_with_files_identified, setting))
-    if absolute_path(setting) and (start := _if_sound(Path(setting))):
+def _identified(setting: Any) -> Any:
+    """Replace a path by what it holds, since two different files may have the same name."""
+    if absolute_path(setting) and (start := if_sound(Path(setting))):
         if recipe := start.training.get("recipe"):  # Runs from its other seeds are pooled too.
             return recipe, start.path.name == LAST
         return fingerprint(*(values.float().numpy() for _, values in sorted(start.weights.items())))
@@ -87,7 +73,7 @@ def _with_files_identified(setting: Any) -> Any:
 
 def _require_resumable(config: Config, folder: Path) -> None:
     """Refuse a run with a damaged or missing checkpoint. Starting again would lose the other."""
-    best, last = (_if_sound(folder / name) for name in (BEST, LAST))
+    best, last = (if_sound(folder / name) for name in (BEST, LAST))
     if (best and last) or not any((folder / name).exists() for name in (BEST, LAST)):
         return
     is_first = best and best.training.get("epochs", 1) == 1
@@ -104,12 +90,6 @@ def _require_resumable(config: Config, folder: Path) -> None:
     raise InputError(
         f"{lost} is {'damaged' if lost.exists() else 'missing'}: copy it again, or {remedy}."
     )
-
-
-def _if_sound(path: Path) -> Checkpoint | None:
-    with suppress(InputError):
-        return read_checkpoint(path)
-    return None
 
 
 def build_data(config: Config) -> FewShotData:

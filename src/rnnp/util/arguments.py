@@ -33,6 +33,15 @@ def accepted(constructor: Callable[..., Any], offered: Mapping[str, Any]) -> dic
     return {name: value for name, value in offered.items() if takes(constructor, name)}
 
 
+def map_values(function: Callable[[Any], Any], settings: Any) -> Any:
+    """Apply `function` to each value within `settings`, however deep in mappings and lists."""
+    if isinstance(settings, Mapping):
+        return {key: map_values(function, value) for key, value in settings.items()}
+    if isinstance(settings, list | tuple):
+        return type(settings)(map_values(function, value) for value in settings)
+    return function(settings)
+
+
 def storable(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Keep only the plain values among `settings`: no objects, and no `_target_` to import."""
     kept = {}

@@ -7,6 +7,8 @@ from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 
+from rnnp.util.arguments import map_values
+
 ELIDED = ".../"  # Stands for the folders that were left out.
 LOCAL_DIR = "local-dir:"  # A timm model's name starts with this if it is a folder's path.
 # Matches the folders of a path within a sentence, as long as their names have no spaces.
@@ -17,13 +19,13 @@ FOLDERS = re.compile(
 
 def without_paths(settings: Any) -> Any:
     """Make each absolute path relative to the working folder, or else shorten it to `.../NAME`."""
-    if isinstance(settings, Mapping):
-        return {key: without_paths(value) for key, value in settings.items()}
-    if isinstance(settings, list | tuple):
-        return type(settings)(map(without_paths, settings))
-    if isinstance(settings, str) and settings.startswith(LOCAL_DIR):
-        return LOCAL_DIR + without_paths(settings.removeprefix(LOCAL_DIR))
-    return _shortened(path) if (path := absolute_path(settings)) else settings
+    return map_values(_without_path, settings)
+
+
+def _without_path(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(LOCAL_DIR):
+        return LOCAL_DIR + _without_path(value.removeprefix(LOCAL_DIR))
+    return _shortened(path) if (path := absolute_path(value)) else value
 
 
 def with_paths(stored: Any, whole: Any) -> Any:
