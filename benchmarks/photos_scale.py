@@ -25,6 +25,7 @@ from PIL import Image
 
 from rnnp.defaults import DEFAULT_BACKBONE
 from rnnp.util.console import progress
+from rnnp.util.process import collect_garbage_rarely
 
 
 def make_photos(root: Path, classes: int, per_class: int, new: int, width: int) -> None:
@@ -46,6 +47,7 @@ def make_photos(root: Path, classes: int, per_class: int, new: int, width: int) 
 def measure(arguments: list[str]) -> tuple[float, float]:
     """Run a command in this process. Return its seconds and its peak gigabytes."""
     start = time.perf_counter()
+    collect_garbage_rarely()  # As the command `rnnp` does.
     from rnnp.cli.app import app
 
     with redirect_stdout(io.StringIO()):
@@ -53,6 +55,14 @@ def measure(arguments: list[str]) -> tuple[float, float]:
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
     return time.perf_counter() - start, peak
+
+
+def load_seconds(model: Path) -> float:
+    from rnnp import PhotoModel
+
+    start = time.perf_counter()
+    PhotoModel.load(model)
+    return time.perf_counter() - start
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -91,6 +101,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             rows.append(f"{name:12} {seconds:8.1f} {peak:8.2f}")
         print(vars(options), *rows, sep="\n")
         print(f"review.html: {(root / 'review/review.html').stat().st_size / 1e6:.1f} MB")
+        print(f"model: {model.stat().st_size / 1e6:.1f} MB, loaded in {load_seconds(model):.2f} s")
 
 
 if __name__ == "__main__":

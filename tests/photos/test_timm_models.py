@@ -63,7 +63,9 @@ def test_a_model_opens_on_another_cpu_but_not_on_other_weights(name, hub, round_
     fitted = fit(name)
     assert not any("network" in key for key in safetensors.torch.load_file("m.safetensors"))
     assert str(hub).encode() not in Path("m.safetensors").read_bytes()
+    assert "network" not in vars(PhotoModel.load("m.safetensors").encoder)  # The cache knows it.
     round_otherwise()
+    shutil.rmtree("cache")
     loaded = PhotoModel.load("m.safetensors")
     assert loaded.encoder.fingerprint != fitted.encoder.fingerprint
     np.testing.assert_allclose(chances(loaded), chances(fitted), atol=1e-4)

@@ -31,7 +31,7 @@ from rnnp.nets.migration import upgraded_sieve
 from rnnp.nets.network import Network, backbone_fingerprint, build_backbone
 from rnnp.nets.timm_backbone import self_contained
 from rnnp.nets.views import NETWORKS, bytes_to_download
-from rnnp.photos.embedding.encoder import Encoder
+from rnnp.photos.embedding.encoder import Encoder, checkpoint_named
 from rnnp.photos.embedding.framing import WholeFrame
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.judging import fit_to
@@ -172,6 +172,8 @@ def _encoder(metadata: Metadata, tensors: Tensors) -> Encoder:
     is_fetched = family in NETWORKS and metadata["backbone"]["pretrained"]
     if is_fetched and (size := bytes_to_download(family)):
         say(f"This model's backbone, {family}, needs a download of {decimal(size)}, once.")
+    elif encoder := _encoder_by_name(metadata):
+        return encoder
     backbone = build_backbone(metadata["backbone"])
     network = Network(backbone, adapts=metadata["adapts"]).eval()
     if not metadata["backbone"]["pretrained"]:
@@ -179,6 +181,21 @@ def _encoder(metadata: Metadata, tensors: Tensors) -> Encoder:
     frame = metadata.get("whole_frame")
     framing = WholeFrame(**frame) if frame else backbone.geometry
     return Encoder.of(metadata["backbone_name"], network, framing)
+
+
+def _encoder_by_name(metadata: Metadata) -> Encoder | None:
+    """The model's encoder, if it is just what `--backbone` gives for its name.
+
+    The cache knows the probe of such a one, so its network is not loaded until a photo needs it.
+    """
+    config, frame = metadata["backbone"], metadata.get("whole_frame")
+    name = config["family"] if config["family"] in NETWORKS else config.get("name")
+    if not (config["pretrained"] and frame and name) or checkpoint_named(name):
+        return None
+    encoder = Encoder.named(name, frame["size"])
+    ours = encoder.name, encoder.config, asdict(encoder.framing), encoder.adapts
+    theirs = metadata["backbone_name"], config, frame, metadata["adapts"]
+    return encoder if fingerprint(ours) == fingerprint(theirs) else None
 
 
 def _restored_tester(name: str, weights: Tensors) -> Tester:
