@@ -77,7 +77,7 @@ def by_crowdlab(features: np.ndarray, votes: np.ndarray, majority: np.ndarray) -
     )
     looks = {
         "logistic regression": min(fits, key=lambda chances: log_loss(majority, chances)),
-        "Sieve": held_out_chances(FewShotClassifier().fit(features, majority)),
+        "Sieve": held_out_chances(FewShotClassifier().fit(features, majority)).toarray(),
     }
     for name, chances in looks.items():
         for calibrate in False, True:

@@ -3,16 +3,26 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.stats import binom, binomtest
 from sklearn.base import clone
+from sklearn.utils import gen_batches
 
 from rnnp.estimator.classifier import FewShotClassifier
+from rnnp.estimator.queries import QUERIES_PER_CALL
 from rnnp.util.console import progress
 
 FOLDS = 10
-MOST_HELD_OUT = 2000  # The interval is then 2 points or less either way, and more only cost time.
+# More groups than this are cut into quarters, and only enough of those to hold out so many are
+# answered. The interval is then about 3 points or less either way, and more only cost time.
+ENOUGH_HELD_OUT = 1000
+MOST_IN_QUARTERS = (
+    10_000  # Where all of a larger set must be answered, each half answers the other.
+)
+LIKELIEST = 32  # The classes of each example whose held-out chances are kept.
 FEWEST_TO_JUDGE = 5
 # Between two classes alone, guessing gives a mean recall of 0.5. They can't be told apart if theirs
 # is below the first of these, and if there are photos enough to rule out the second.
@@ -31,7 +41,7 @@ class Scores:
     def total(self) -> int:
         return self.counts.total()
 
-    @property
+    @cached_property
     def sizes(self) -> Counter[str]:
         return Counter(label for label, _ in self.counts.elements())
 
@@ -45,7 +55,7 @@ class Scores:
         low, high = binomtest(self._right, self.total).proportion_ci(method="wilson")
         return float(low), float(high)
 
-    @property
+    @cached_property
     def recall(self) -> dict[str, float]:
         return {name: self.counts[name, name] / size for name, size in sorted(self.sizes.items())}
 
@@ -85,47 +95,68 @@ def cross_validate(fitted: FewShotClassifier) -> Scores | None:
     """Fit again without each fold of groups, and answer one example of each of those.
 
     A class's only group is never held out. If that leaves none, there are no scores.
+    From 4,000 groups on, one fold is enough, so this takes less time than the fit did.
     """
-    labels = fitted.classes_[fitted.given_]
+    labels, rows = fitted.classes_[fitted.given_], _one_of_each_group(fitted)
+    folds = _folds(rows)
+    needed = np.searchsorted(np.cumsum([len(fold) for fold in folds]), ENOUGH_HELD_OUT) + 1
     counts: Counter[tuple[str, str]] = Counter()
-    for held_out, model in _folds(fitted, "Cross-validating"):
-        counts.update(zip(labels[held_out], model.predict(fitted.support_[held_out]), strict=True))
-        if counts.total() >= MOST_HELD_OUT:
-            break
+    for fold in progress("Cross-validating", folds[:needed], unit="fold"):
+        for turn, classes, chances in _answers_without(fitted, fold):
+            counts.update(
+                zip(labels[turn], fitted.classes_[classes[chances.argmax(1)]], strict=True)
+            )
     return Scores(counts) if counts else None
 
 
-def held_out_chances(fitted: FewShotClassifier) -> np.ndarray:
-    """[examples, classes]: each example's chances, from a fit that saw nothing of its group.
+def held_out_chances(fitted: FewShotClassifier) -> csr_array:
+    """[examples, classes]: each one's likeliest classes, by a fit that saw nothing of its group.
 
-    A class's only group is never held out, and gets even chances.
+    A class's only group is never held out, and its rows stay empty.
     """
-    classes = fitted.classes_
-    chances = np.full((len(fitted.given_), len(classes)), 1 / len(classes))
-    for held_out, model in _folds(fitted, "Weighing the votes"):
-        rows = np.flatnonzero(np.isin(fitted.groups_, fitted.groups_[held_out]))
-        columns = np.searchsorted(classes, model.classes_)
-        chances[np.ix_(rows, columns)] = model.predict_proba(fitted.support_[rows])
-    return chances
+    rows = _one_of_each_group(fitted)
+    folds = _folds(rows) if len(rows) <= MOST_IN_QUARTERS else [rows[::2], rows[1::2]]
+    cells = [(np.zeros(0, fitted.support_.dtype), np.zeros(0, int), np.zeros(0, int))]
+    for fold in progress("Weighing the votes", folds, unit="fold"):
+        members = np.flatnonzero(np.isin(fitted.groups_, fitted.groups_[fold]))
+        for turn, classes, chances in _answers_without(fitted, members):
+            count = min(LIKELIEST, len(classes))
+            best = chances.argpartition(-count)[:, -count:]
+            kept = np.take_along_axis(chances, best, 1)
+            cells.append((kept.ravel(), turn.repeat(count), classes[best].ravel()))
+    values, *places = map(np.concatenate, zip(*cells, strict=True))
+    return csr_array((values, places), (len(fitted.given_), len(fitted.classes_)))
 
 
-def _folds(fitted: FewShotClassifier, title: str) -> Iterator[tuple[np.ndarray, FewShotClassifier]]:
-    """For each fold, the row of one example from each of its groups, and a fit without them."""
-    features, labels, groups = fitted.support_, fitted.classes_[fitted.given_], fitted.groups_
+def _one_of_each_group(fitted: FewShotClassifier) -> np.ndarray:
+    """The rows that may be held out, class by class."""
     # Sorted by their features, the folds don't depend on the order of the files.
-    order = np.lexsort((features.sum(1), fitted.given_))
-    firsts = order[np.sort(np.unique(groups[order], return_index=True)[1])]  # One of each group.
-    firsts = firsts[np.bincount(fitted.given_[firsts])[fitted.given_[firsts]] > 1]
-    folds = FOLDS if len(firsts) <= MOST_HELD_OUT // 2 else FOLDS // 2
-    for fold in progress(title, range(min(folds, len(firsts))), unit="fold"):
-        held_out = firsts[fold::folds]
-        kept = ~np.isin(groups, groups[held_out])
-        model = clone(fitted).fit(
-            features[kept],
-            labels[kept],
-            checked=fitted.checked_[kept],
-            groups=groups[kept],
-            unlabelled=fitted.unlabelled_,
-            strangers=fitted.strangers_,
-        )
-        yield held_out, model
+    order = np.lexsort((fitted.support_.sum(1), fitted.given_))
+    firsts = order[np.sort(np.unique(fitted.groups_[order], return_index=True)[1])]
+    return firsts[np.bincount(fitted.given_[firsts])[fitted.given_[firsts]] > 1]
+
+
+def _folds(rows: np.ndarray) -> list[np.ndarray]:
+    count = min(FOLDS, len(rows)) if len(rows) <= ENOUGH_HELD_OUT else 4
+    return [rows[fold::count] for fold in range(count)]
+
+
+def _answers_without(
+    fitted: FewShotClassifier, rows: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Fit again without the groups of these rows, and answer the rows, some at a time.
+
+    Yields those rows, the numbers of the classes that were left, and [rows, those classes] chances.
+    """
+    kept = ~np.isin(fitted.groups_, fitted.groups_[rows])
+    model = clone(fitted).fit(
+        fitted.support_[kept],
+        fitted.classes_[fitted.given_[kept]],
+        checked=fitted.checked_[kept],
+        groups=fitted.groups_[kept],
+        unlabelled=fitted.unlabelled_,
+        strangers=fitted.strangers_,
+    )
+    classes = np.searchsorted(fitted.classes_, model.classes_)
+    for batch in gen_batches(len(rows), 4 * QUERIES_PER_CALL):
+        yield rows[batch], classes, model.predict_proba(fitted.support_[rows[batch]])
