@@ -10,7 +10,15 @@ from PIL import Image, ImageDraw, ImageEnhance
 from photo_support import scene
 from rnnp.photos.bursts import RE_ENCODED, find_groups
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.thumbnails import REACH, TURNS, ZOOMS, Thumbnail, turned, turned_outlines
+from rnnp.photos.thumbnails import (
+    REACH,
+    TURNS,
+    ZOOMS,
+    Thumbnail,
+    turned,
+    turned_matches,
+    turned_outlines,
+)
 
 
 def shot(image, subject, drift=0.0, taken=None, quality=90):
@@ -142,6 +150,16 @@ def test_turning_an_outline_is_turning_its_photo(turn):
     pixels = np.asarray(scene(0).resize((48, 48)).convert("L"))
     expected = outline(turned(pixels, turn))
     np.testing.assert_allclose(turned_outlines(outline(pixels), turn), expected, atol=1e-5)
+    matches = turned_matches(outline(pixels)[None], expected[None])[0]
+    assert matches.argmax() == turn
+    assert matches[turn] == pytest.approx((expected**2).sum(), abs=1e-5)
+
+
+def test_a_set_that_is_searched_in_parts_has_the_same_groups(monkeypatch):
+    monkeypatch.setattr("rnnp.util.neighbours.MOST_COMPARED", 12)
+    frames = [shot(moved(scene(1), step), 1, drift=0.3) for step in range(3)]
+    photos = [shot(scene(0), 0), shot(scene(0).reduce(2), 0, 0.1), *frames]
+    assert groups_among_others(photos) == [0, 0, 2, 2, 2]
 
 
 def test_blank_frames_and_lone_photos():

@@ -15,12 +15,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
-from sklearn.metrics import pairwise_distances_chunked
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.thumbnails import TURNS, Thumbnail, turned, turned_outlines
+from rnnp.photos.thumbnails import Thumbnail, turned, turned_matches
+from rnnp.util.neighbours import nearest_pairs
 
 NEIGHBOURS = 8  # Each photo is compared with so many. A longer burst is joined link by link.
 FEWEST_FOR_A_NORM = 12  # A smaller class may be all one burst, and takes the norm of all classes.
@@ -49,7 +49,7 @@ def find_groups(
     Photos under different labels are joined only if one is surely a re-encoding of the other.
     Pass the photos' `thumbnails` if they are at hand, to save making them again.
     """
-    thumbnails = thumbnails or [Thumbnail(photo.preview) for photo in photos]
+    thumbnails = thumbnails or thumbnails_of(photos)
     originals: dict[bytes, int] = {}
     links = [(row, originals.setdefault(photo.pixels, row)) for row, photo in enumerate(photos)]
     if len(rows := [*originals.values()]) > 1:
@@ -60,6 +60,10 @@ def find_groups(
         )
         links += [(rows[first], rows[second]) for first, second in distinct.links()]
     return _components(len(photos), links)
+
+
+def thumbnails_of(photos: Sequence[Embedded]) -> list[Thumbnail]:
+    return [Thumbnail(photo.preview, photo.thumbnail) for photo in photos]
 
 
 def capture_times(photos: Sequence[Embedded]) -> np.ndarray:
@@ -105,8 +109,7 @@ class _Photos:
         self, photos: Sequence[Embedded], labels: Sequence[str], thumbnails: Sequence[Thumbnail]
     ) -> None:
         self.labels, self.thumbnails, self.times = labels, thumbnails, capture_times(photos)
-        self.features = normalize(np.stack([photo.features for photo in photos]))
-        self.details = np.stack([thumbnail.detail() for thumbnail in thumbnails])
+        self.features = normalize(np.stack([photo.features for photo in photos]), copy=False)
         self.classes = defaultdict(list)
         for row, label in enumerate(labels):
             self.classes[label].append(row)
@@ -123,7 +126,7 @@ class _Photos:
         classmates = [
             (rows[a], rows[b])
             for rows in self.classes.values()
-            for a, b in _nearest(self.features[rows])
+            for a, b in nearest_pairs(self.features[rows], NEIGHBOURS).tolist()
         ]
         yield from self._timed_frames(classmates)
         frames = [pair for pair in classmates if self._look_like_frames(*pair)]
@@ -149,13 +152,13 @@ class _Photos:
     def _look_alikes(self) -> _LookAlikes:
         outlines = np.stack([thumbnail.outline for thumbnail in self.thumbnails])
         at_any_turn = np.abs(outlines) + np.abs(outlines).swapaxes(1, 2)
-        pairs = np.array(sorted({*_nearest(outlines), *_nearest(at_any_turn)}))
+        searches = [nearest_pairs(each, NEIGHBOURS) for each in (outlines, at_any_turn)]
+        pairs = np.unique(np.concatenate(searches), axis=0)
         found = _LookAlikes([], set(), [])
-        for batch in gen_batches(len(pairs), 4096):
-            firsts, seconds = outlines[pairs[batch, 0]], outlines[pairs[batch, 1]]
-            scores = np.stack([(turned_outlines(firsts, t) * seconds).sum((1, 2)) for t in TURNS])
-            is_near = scores.max(0) >= SAME_VIEW
-            turns = scores.argmax(0)[is_near].tolist()
+        for batch in gen_batches(len(pairs), 1024):
+            scores = turned_matches(*outlines[pairs[batch].T])
+            is_near = scores.max(1) >= SAME_VIEW
+            turns = scores.argmax(1)[is_near].tolist()
             for (a, b), turn in zip(pairs[batch][is_near].tolist(), turns, strict=True):
                 if self._match(a, b) >= SAME_VIEW:
                     found.views.append((a, b))
@@ -178,7 +181,9 @@ class _Photos:
         return np.isin(views, backdrops + [view for view, labels in repeated.items() if labels > 1])
 
     def _match(self, a: int, b: int, turn: int = 0) -> float:
-        return float(np.vdot(turned(self.details[a], turn), self.details[b]))
+        return float(
+            np.vdot(turned(self.thumbnails[a].detail(), turn), self.thumbnails[b].detail())
+        )
 
     def _could_be_copies(self, a: int, b: int, turn: int = 0) -> bool:
         match = self._match(a, b, turn)
@@ -232,7 +237,7 @@ class _Photos:
         """[pairs, 2]: for pairs among `rows`, their features' cosine and their detail's match."""
         sample = rows[:: len(rows) // 100 + 1]
         pairs = np.triu_indices(len(sample), 1)
-        details = self.details[sample].reshape(len(sample), -1)
+        details = np.stack([self.thumbnails[row].detail().ravel() for row in sample])
         return np.stack([(v @ v.T)[pairs] for v in (self.features[sample], details)], 1)
 
 
@@ -242,17 +247,3 @@ def _components(count: int, links: Sequence[Pair]) -> np.ndarray:
     for first, second in links:
         linked.merge(first, second)
     return np.unique([linked[row] for row in range(count)], return_inverse=True)[1]
-
-
-def _nearest(points: np.ndarray) -> list[Pair]:
-    """Pair each point with its nearest others by cosine. Each pair is listed once."""
-    count = min(NEIGHBOURS, len(points) - 1)
-
-    def closest(distances: np.ndarray, _start: int) -> np.ndarray:
-        return distances.argpartition(count)[:, : count + 1].copy()
-
-    chunks = pairwise_distances_chunked(
-        points.reshape(len(points), -1), reduce_func=closest, metric="cosine", working_memory=64
-    )
-    rows = enumerate(np.concatenate([*chunks]).tolist())
-    return sorted({(min(a, b), max(a, b)) for a, near in rows for b in near if a != b})

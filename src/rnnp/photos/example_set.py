@@ -1,17 +1,19 @@
 """The examples that a classifier learns from: their features and records, without their photos."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from rnnp.labels.record import Record, merge
-from rnnp.photos.bursts import capture_times, find_groups
+from rnnp.photos.bursts import capture_times, find_groups, thumbnails_of
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.recognition import UNKNOWN, Traces, find_related, find_same, hashes_of
-from rnnp.photos.thumbnails import SKETCH_BYTES, Thumbnail
+from rnnp.photos.recognition import UNKNOWN, Traces, find_by_features, find_related, hashes_of
+from rnnp.photos.thumbnails import SKETCH_BYTES
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class ExampleSet:
     @classmethod
     def of_photos(cls, photos: Sequence[Embedded], records: Sequence[Record]) -> Self:
         """Photos that were embedded with their previews, with the labelled ones grouped."""
-        thumbnails = [Thumbnail(photo.preview) for photo in photos]
+        thumbnails = thumbnails_of(photos)
         kept = [row for row, record in enumerate(records) if record.label]
         groups = len(photos) + np.arange(len(photos))
         groups[kept] = find_groups(
@@ -66,31 +68,31 @@ class ExampleSet:
         pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
         return type(self)(*map(np.concatenate, pairs))
 
-    @property
+    @cached_property
     def labels(self) -> np.ndarray:
         return np.array([record.label for record in self.records], object)
 
-    @property
+    @cached_property
     def checked(self) -> np.ndarray:
         return np.array([record.checked for record in self.records], bool)
 
-    @property
+    @cached_property
     def dropped(self) -> np.ndarray:
         return np.array([record.dropped for record in self.records], bool)
 
-    @property
+    @cached_property
     def is_decided(self) -> np.ndarray:
         return np.array([record.is_decided for record in self.records], bool)
 
-    @property
+    @cached_property
     def has_class(self) -> np.ndarray:
         return np.array([record.has_class for record in self.records], bool)
 
-    @property
+    @cached_property
     def is_unlabelled(self) -> np.ndarray:
         return np.array([record.is_unlabelled for record in self.records], bool)
 
-    @property
+    @cached_property
     def is_kept_out(self) -> np.ndarray:
         """The dropped photos, but for those that were only spare copies of a photo that stays."""
         return self.dropped & ~np.isin(self.hashes, self.hashes[~self.dropped])
@@ -110,16 +112,25 @@ class ExampleSet:
 
         If the photo is here twice, the row that says the most about it is preferred.
         """
-        order = np.lexsort((~self.is_unlabelled, self.is_decided))
-        rows = find_same(features, hashes, self.features[order], self.hashes[order])
-        return np.append(order, -1)[rows]
+        rows = np.array([self._rows_by_hash.get(value, -1) for value in hashes.tolist()], int)
+        # Features decide only where one of the two hashes is unknown.
+        for is_asked, may_be in (
+            (hashes == UNKNOWN, np.ones(len(self), bool)),
+            ((hashes != UNKNOWN) & (rows < 0), self.hashes == UNKNOWN),
+        ):
+            if is_asked.any() and may_be.any():
+                known = self._ordered_features
+                found = find_by_features(features[is_asked], known, may_be[self._order])
+                rows[is_asked] = np.append(self._order, -1)[found]
+        return rows
 
     def find_related(self, others: Self) -> np.ndarray:
         """[others]: for each, the row of a classmate that is its copy or in its burst, or -1."""
-        rows, labels, their_labels = np.full(len(others), -1), self.labels, others.labels
-        for label in {*labels} & {*their_labels} - {""}:
-            ours, theirs = np.flatnonzero(labels == label), np.flatnonzero(their_labels == label)
-            found = find_related(others._traces(theirs), self._traces(ours), self.groups[ours])
+        rows, our_rows, their_rows = np.full(len(others), -1), self._by_label(), others._by_label()
+        for label in our_rows.keys() & their_rows.keys() - {""}:
+            ours, theirs = np.array(our_rows[label]), np.array(their_rows[label])
+            known = self._traces.take(ours)
+            found = find_related(others._traces.take(theirs), known, self.groups[ours])
             rows[theirs] = np.append(ours, -1)[found]
         return rows
 
@@ -130,8 +141,8 @@ class ExampleSet:
         """
         ancestors = self.find_same(newer.features, newer.hashes)
         again = np.flatnonzero(ancestors >= 0)
-        is_replaced = np.isin(self._identities(), self._identities()[ancestors[again]])
-        rest = self.where(~is_replaced)
+        identities = self._identities()
+        rest = self.where(~np.isin(identities, identities[ancestors[again]]))
         both = newer + replace(rest, groups=rest.groups + newer.groups.max() + 1)
 
         older = {int(row): self.records[ancestors[row]] for row in again}
@@ -144,7 +155,8 @@ class ExampleSet:
         heirs = {self.groups[ancestors[row]]: row for row in again}
         links = [(heirs[g], row) for row, g in enumerate(rest.groups, len(newer)) if g in heirs]
         fresh, old = np.flatnonzero(ancestors < 0), np.arange(len(newer), len(both))
-        relatives = both.where(old).find_related(both.where(fresh))
+        arrivals = newer.with_records(both.records[: len(newer)]).where(fresh)
+        relatives = rest.with_records(both.records[old]).find_related(arrivals)
         links += zip(fresh[relatives >= 0], old[relatives[relatives >= 0]], strict=True)
         linked = DisjointSet(both.groups)
         for first, second in links:
@@ -154,13 +166,35 @@ class ExampleSet:
 
     def _identities(self) -> np.ndarray:
         """[examples]: a number that only the rows of one and the same photo share."""
-        if UNKNOWN not in self.hashes:
-            return self.hashes
-        by_features = np.unique(self.features, axis=0, return_inverse=True)[1].ravel()
-        return np.where(self.hashes == UNKNOWN, by_features, self.hashes)
+        identities = self.hashes.copy()
+        if (is_unknown := self.hashes == UNKNOWN).any():
+            by_features = np.unique(self.features[is_unknown], axis=0, return_inverse=True)[1]
+            identities[is_unknown] = by_features.ravel()
+        return identities
 
-    def _traces(self, rows: np.ndarray) -> Traces:
-        return Traces(self.features[rows], self.sketches[rows], self.times[rows])
+    def _by_label(self) -> dict[str, list[int]]:
+        rows = defaultdict(list)
+        for row, label in enumerate(self.labels):
+            rows[label].append(row)
+        return rows
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """The rows, with those that say the most about their photos last."""
+        return np.lexsort((~self.is_unlabelled, self.is_decided))
+
+    @cached_property
+    def _ordered_features(self) -> np.ndarray:
+        return self.where(self._order).features
+
+    @cached_property
+    def _rows_by_hash(self) -> dict[int, int]:
+        pairs = zip(self.hashes[self._order].tolist(), self._order.tolist(), strict=True)
+        return {value: row for value, row in pairs if value != UNKNOWN}
+
+    @property
+    def _traces(self) -> Traces:
+        return Traces(self.features, self.sketches, self.times)
 
 
 def _as_array(records: Iterable[Record]) -> np.ndarray:

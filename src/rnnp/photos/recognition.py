@@ -5,15 +5,17 @@ nearer to that one than to any other: a new frame from a fixed camera is about a
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from itertools import product
+from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.metrics.pairwise import cosine_distances, paired_cosine_distances
+from sklearn.metrics.pairwise import cosine_distances, cosine_similarity, paired_cosine_distances
 from sklearn.utils import gen_batches
 
 from rnnp.photos.bursts import AT_ONCE, TIMED_GAP
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.thumbnails import sketch_distances
+from rnnp.util.neighbours import neighbourhoods
 
 UNKNOWN = 0  # In place of a hash, where a model has none.
 # A gap is 1 minus the cosine of two photos' features.
@@ -37,28 +39,30 @@ class Traces(NamedTuple):
     sketches: np.ndarray  # [photos, bytes], from `Thumbnail.sketch`. All zero where unknown.
     times: np.ndarray  # [photos]: when each was taken, in seconds. NaN where unknown.
 
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(*(field[rows] for field in self))
+
 
 def hashes_of(photos: Sequence[Embedded]) -> np.ndarray:
     """[photos]: a hash of each one's pixels, as a 64-bit number."""
     return np.frombuffer(b"".join(photo.pixels[:8] for photo in photos), "<i8").copy()
 
 
-def find_same(
-    features: np.ndarray, hashes: np.ndarray, known_features: np.ndarray, known_hashes: np.ndarray
-) -> np.ndarray:
-    """[photos]: the last of the known rows that is that very photo, or -1.
+def find_by_features(features: np.ndarray, known: np.ndarray, may_be: np.ndarray) -> np.ndarray:
+    """[photos]: the known row that is that very photo, or -1. This is for where hashes are unknown.
 
-    Features decide only where one of the two hashes is unknown.
+    Only the rows in the mask `may_be` are found. Of equal ones, the last is taken.
     """
-    by_hash = {value: row for row, value in enumerate(known_hashes.tolist()) if value != UNKNOWN}
-    rows = np.array([by_hash.get(value, -1) for value in hashes.tolist()], int)
-    if not len(known_hashes) or not (UNKNOWN in known_hashes or UNKNOWN in hashes):
-        return rows
-    twins = np.unique(known_features, axis=0, return_inverse=True)[1].ravel()
-    nearest, gap, next_gap = _nearest(_gaps, features, known_features, twins)
-    is_same = gap <= np.clip(NEARER * next_gap, SAME_GAP, GAP_IN_16_BITS)
-    lacks_hash = (hashes == UNKNOWN) | (known_hashes[nearest] == UNKNOWN)
-    return np.where((rows < 0) & is_same & lacks_hash, nearest, rows)
+    rows = np.full(len(features), -1)
+    # Most photos are near no known row, and most known rows are too far to matter.
+    reach = 1.1 * GAP_IN_16_BITS / NEARER
+    asked = _rows_within(reach, features, known if may_be.all() else known[may_be])
+    if len(near := _rows_within(reach, known, features[asked])):
+        twins = np.unique(known[near], axis=0, return_inverse=True)[1].ravel()
+        nearest, gap, next_gap = _nearest(_gaps, features[asked], known[near], twins)
+        is_same = gap <= np.clip(NEARER * next_gap, SAME_GAP, GAP_IN_16_BITS)
+        rows[asked] = np.where(is_same & may_be[near[nearest]], near[nearest], -1)
+    return rows
 
 
 def find_related(photos: Traces, known: Traces, groups: np.ndarray) -> np.ndarray:
@@ -66,8 +70,16 @@ def find_related(photos: Traces, known: Traces, groups: np.ndarray) -> np.ndarra
 
     All of them are of one class. `groups` are those of the known rows.
     """
+    rows = np.full(len(photos.features), -1)
+    usual = _usual_gap(known.features, photos.features)
+    for ours, theirs in neighbourhoods(photos.features, known.features):
+        found = _related_among(photos.take(ours), known.take(theirs), groups[theirs], usual)
+        rows[ours] = np.append(theirs, -1)[found]
+    return rows
+
+
+def _related_among(photos: Traces, known: Traces, groups: np.ndarray, usual: float) -> np.ndarray:
     has_sketch = np.count_nonzero(known.sketches, axis=1) > 0
-    usual = _usual_gap(np.concatenate([known.features, photos.features]))
     by_features, gap, next_gap = _nearest(_gaps, photos.features, known.features, groups)
     by_sketch, bits, next_bits = _nearest(sketch_distances, photos.sketches, known.sketches, groups)
     by_time, seconds, _ = _nearest(_seconds_between, photos.times, known.times, groups)
@@ -115,6 +127,15 @@ def _nearest(
     return rows, first, second
 
 
+def _rows_within(gap: float, features: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The rows of `features` that are within that gap of any of the others."""
+    is_near = np.zeros(len(features), bool)
+    if len(features) and len(others):
+        for ours, theirs in product(*(gen_batches(len(f), 4096) for f in (features, others))):
+            is_near[ours] |= cosine_similarity(features[ours], others[theirs]).max(1) >= 1 - gap
+    return np.flatnonzero(is_near)
+
+
 def _gaps(features: np.ndarray, others: np.ndarray) -> np.ndarray:
     return cosine_distances(features.astype(float), others.astype(float))
 
@@ -123,7 +144,8 @@ def _seconds_between(times: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.abs(times[:, None] - others), nan=np.inf)
 
 
-def _usual_gap(features: np.ndarray) -> float:
+def _usual_gap(first: np.ndarray, second: np.ndarray) -> float:
     """The gap between two photos that merely share a class: a high one, as copies count too."""
-    sample = features[:: len(features) // 100 + 1]
+    step = (len(first) + len(second)) // 100 + 1
+    sample = np.concatenate([first[::step], second[-len(first) % step :: step]])
     return float(np.quantile(_gaps(sample, sample)[np.triu_indices(len(sample), 1)], 0.75))

@@ -1,7 +1,7 @@
 """Comparing photos by their pixels, at a size where resizing and saving change little."""
 
 import io
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from typing import Self
 
 import numpy as np
@@ -18,23 +18,26 @@ SKETCH_BYTES = WAVES**2 // 8
 TURNS = range(8)  # The ways to mirror a photo and turn it by quarters. 0 leaves it as it is.
 
 
-class Thumbnail:
-    """A photo, squashed to a small square."""
+def squashed(preview: bytes) -> bytes:
+    """The pixels of a preview's `Thumbnail`. Decoding is slow, so the cache keeps these too."""
+    with Image.open(io.BytesIO(preview)) as photo:
+        small = photo.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+    return np.asarray(small).transpose(2, 0, 1).tobytes()
 
-    def __init__(self, preview: bytes) -> None:
-        with Image.open(io.BytesIO(preview)) as photo:
-            small = photo.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-        self._preview, self._colours = preview, np.asarray(small).transpose(2, 0, 1)
+
+class Thumbnail:
+    """A photo, squashed to a small square. Give what `squashed` made of it, if that is at hand."""
+
+    def __init__(self, preview: bytes, pixels: bytes = b"") -> None:
+        self._preview, self._pixels = preview, pixels or squashed(preview)
+        self._colours = _as_planes(self._pixels)
 
     def detail(self, zoom: float = 1) -> np.ndarray:
         """[side, side]: edges and texture, of even strength across the frame, and of length 1.
 
         Without its broad shading, a steel plate or a backdrop no longer looks like the next one.
         """
-        grey = self._colours.mean(0, dtype=np.float32)
-        detail = _blurred(grey, 0.6, zoom) - _blurred(grey, 2.5, zoom)
-        detail /= np.sqrt(_blurred(detail**2, 4) + FAINT**2)
-        return detail / (np.linalg.norm(detail) + 0.01)  # A blank frame matches nothing.
+        return _detail(self._pixels, zoom)
 
     @cached_property
     def outline(self) -> np.ndarray:
@@ -49,7 +52,7 @@ class Thumbnail:
 
     def match(self, other: Self) -> float:
         """The correlation of their detail, at the shift and the zoom that make it highest."""
-        ours, theirs = self._spectra, other._spectra.conj()
+        ours, theirs = _spectra(self._pixels), _spectra(other._pixels).conj()
         correlations = fft.irfft2(np.concatenate([ours[:1] * theirs, ours[1:] * theirs[:1]]))
         shifts = np.arange(-REACH, REACH + 1)
         return float(correlations[:, shifts[:, None], shifts].max())
@@ -98,10 +101,6 @@ class Thumbnail:
         means = pixels[:, pixels.sum(0).argsort()].reshape(3, 8, -1).mean(-1)
         return means - means.mean(0)  # The exposure may change between frames.
 
-    @cached_property
-    def _spectra(self) -> np.ndarray:
-        return fft.rfft2([self.detail(zoom) for zoom in ZOOMS], (SIDE + REACH, SIDE + REACH))
-
 
 def turned(planes: np.ndarray, turn: int) -> np.ndarray:
     """[..., side, side]: the pixels after one of `TURNS`."""
@@ -119,12 +118,38 @@ def turned_outlines(outlines: np.ndarray, turn: int) -> np.ndarray:
     return mirrored.swapaxes(-1, -2) if turn & 4 else mirrored
 
 
+def turned_matches(outlines: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[pairs, turns]: the correlation of each outline, after each of `TURNS`, with its other."""
+    ones = np.ones((WAVES, WAVES), np.float32)
+    signs = np.stack([turned_outlines(ones, turn).ravel() for turn in TURNS[:4]], 1)
+    products = outlines * others, outlines * others.swapaxes(1, 2)
+    return np.hstack([each.reshape(len(each), -1) @ signs for each in products])
+
+
 def sketch_distances(sketches: np.ndarray, others: np.ndarray) -> np.ndarray:
     """[sketches, others]: the share of bits that differ, after the turn that makes it least."""
     ours, theirs = (2 * np.unpackbits(s, 1).astype(np.float32) - 1 for s in (sketches, others))
     every = (turned_outlines(ours.reshape(-1, WAVES, WAVES), turn) for turn in TURNS)
     agreement = reduce(np.maximum, (each.reshape(ours.shape) @ theirs.T for each in every))
     return (1 - agreement / WAVES**2) / 2
+
+
+def _as_planes(pixels: bytes) -> np.ndarray:
+    return np.frombuffer(pixels, np.uint8).reshape(3, SIDE, SIDE)
+
+
+# Only the latest of these two are kept. For all of a large set, they would take gigabytes.
+@lru_cache(maxsize=5000)
+def _detail(pixels: bytes, zoom: float) -> np.ndarray:
+    grey = _as_planes(pixels).mean(0, dtype=np.float32)
+    detail = _blurred(grey, 0.6, zoom) - _blurred(grey, 2.5, zoom)
+    detail /= np.sqrt(_blurred(detail**2, 4) + FAINT**2)
+    return detail / (np.linalg.norm(detail) + 0.01)  # A blank frame matches nothing.
+
+
+@lru_cache(maxsize=1000)
+def _spectra(pixels: bytes) -> np.ndarray:
+    return fft.rfft2([_detail(pixels, zoom) for zoom in ZOOMS], (SIDE + REACH, SIDE + REACH))
 
 
 def _blurred(planes: np.ndarray, radius: float, zoom: float = 1) -> np.ndarray:

@@ -28,6 +28,7 @@ from rnnp.photos.embedding.framing import LEAST_SIDE, least_side
 from rnnp.photos.embedding.inference import Inference
 from rnnp.photos.embedding.inputs import Photo, Photos, Settled
 from rnnp.photos.embedding.workers import MAX_WORKERS, workers
+from rnnp.photos.thumbnails import squashed
 from rnnp.util.console import progress, say, say_once
 from rnnp.util.devices import announce, choose_device, quickest_dtype
 from rnnp.util.fingerprint import fingerprint, stamp_files
@@ -46,6 +47,7 @@ class Embedded:
     preview: bytes  # A small WebP, without the photo's metadata.
     pixels: bytes  # A hash, shared by copies that differ in their metadata alone.
     taken: float | None = None  # In seconds, by the camera's clock, if its EXIF data says.
+    thumbnail: bytes = b""  # The preview, `squashed`.
 
 
 Outcome = Embedded | str
@@ -198,7 +200,7 @@ class _Embedder:
                 continue
             kinds = enumerate(self._kinds)
             parts = [part for part, kind in kinds if not self.cache.get(f"{kind}/{digest}")]
-            lacks_preview = self.previews and not self.cache.get(f"taken/{digest}")
+            lacks_preview = self.previews and not self.cache.get(f"thumbnail/{digest}")
             if parts or lacks_preview:
                 jobs[digest] = _Job(photo, parts, lacks_preview)
             for part in parts:
@@ -252,12 +254,12 @@ class _Embedder:
         return f"{digest}/{fingerprint(scales)}" if scales and inputs.is_deep(photo) else digest
 
     def _recall(self, digest: str) -> Embedded:
-        *parts, preview, pixels, taken = (
+        *parts, preview, pixels, taken, thumbnail = (
             self.cache.get(f"{kind}/{digest}") or b""
-            for kind in (*self._kinds, "preview", "pixels", "taken")
+            for kind in (*self._kinds, "preview", "pixels", "taken", "thumbnail")
         )
         features = np.frombuffer(b"".join(parts), "f4")
-        return Embedded(features, preview, pixels, json.loads(taken or "null"))
+        return Embedded(features, preview, pixels, json.loads(taken or "null"), thumbnail)
 
     def _work(self, jobs: dict[str, _Job]) -> _Done:
         done = _Done({}, {})
@@ -295,8 +297,9 @@ class _Embedder:
         if at_least != LEAST_SIDE and photo.format not in ("HEIF", "PNG", "TIFF"):
             del photo
             photo = inputs.decode(job.photo, LEAST_SIDE, scales)
-        taken = json.dumps(photo.info[TAKEN]).encode()
-        return crop, {"pixels": _pixels_hash(photo), "taken": taken, "preview": _preview(photo)}
+        notes = {"pixels": _pixels_hash(photo), "taken": json.dumps(photo.info[TAKEN]).encode()}
+        preview = _preview(photo)
+        return crop, notes | {"preview": preview, "thumbnail": squashed(preview)}
 
 
 def _pixels_hash(photo: Image.Image) -> bytes:

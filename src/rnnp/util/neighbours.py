@@ -1,0 +1,52 @@
+"""Searching for near points in a time that grows only about as fast as their number."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd, row_norms
+
+MOST_COMPARED = 5000  # Up to so many known points, a search is exact.
+SHARE = 0.65  # Each half of a larger set keeps this share of it, so that the halves overlap.
+SAMPLE, AT_A_TIME = 1000, 1024
+
+
+def neighbourhoods(
+    points: np.ndarray, known: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield some rows of `points`, and the rows of `known` to compare them with, by cosine.
+
+    Each point comes once. A large set is halved again and again, across the direction in which it
+    varies most. A point's near copy is then seldom missed, but a distant neighbour may be.
+    """
+    pending = [(np.arange(len(points)), np.arange(len(known)))]
+    while pending:
+        ours, theirs = pending.pop()
+        if len(theirs) <= MOST_COMPARED or not len(ours):
+            yield from ((ours[n : n + AT_A_TIME], theirs) for n in range(0, len(ours), AT_A_TIME))
+            continue
+        sample = normalize(known[theirs[:: len(theirs) // SAMPLE + 1]])
+        direction = randomized_svd(sample - sample.mean(0), 1, n_iter=2, random_state=0)[2][0]
+        places = _along(direction, known, theirs)
+        is_low = _along(direction, points, ours) <= np.median(places)
+        order, kept = theirs[places.argsort(kind="stable")], int(SHARE * len(theirs))
+        pending += (ours[is_low], np.sort(order[:kept])), (ours[~is_low], np.sort(order[-kept:]))
+
+
+def nearest_pairs(points: np.ndarray, count: int) -> np.ndarray:
+    """[pairs, 2]: each point with its `count` nearest others by cosine. Pairs are listed once."""
+    directions = torch.nn.functional.normalize(torch.from_numpy(points).flatten(1))
+    keys = []
+    for ours, theirs in neighbourhoods(directions.numpy(), directions.numpy()):
+        cosines = directions[ours] @ directions[theirs].T
+        near = theirs[cosines.topk(min(count + 1, len(theirs)), sorted=False).indices.numpy()]
+        first, second = np.minimum(ours[:, None], near), np.maximum(ours[:, None], near)
+        keys.append((first * len(points) + second)[first != second])
+    return np.stack(np.divmod(np.unique(np.concatenate(keys)), len(points)), 1)
+
+
+def _along(direction: np.ndarray, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """[rows]: their cosines with the direction, without copying all those points at once."""
+    parts = (points[rows[n : n + AT_A_TIME]] for n in range(0, len(rows), AT_A_TIME))
+    return np.concatenate([part @ direction / row_norms(part).clip(1e-30) for part in parts])
