@@ -20,7 +20,7 @@ from rnnp.util.neighbours import neighbourhoods
 UNKNOWN = 0  # In place of a hash, where a model has none.
 # A gap is 1 minus the cosine of two photos' features.
 SAME_GAP = 1e-9
-GAP_IN_16_BITS = 2e-3  # How far computing in 16 bits may move a photo from its features in 32.
+ROUNDING_GAP = 1e-2  # How far computing in 8 or 16 bits may move a photo from its features in 32.
 COPY_GAP = 0.25  # As a share of the gap that is usual in the class.
 COPY_BITS = 0.15  # The share of a sketch's bits in which a copy may differ.
 NOISY_BITS = 0.015  # The share that grain alone changes, so that being nearer still means nothing.
@@ -55,12 +55,12 @@ def find_by_features(features: np.ndarray, known: np.ndarray, may_be: np.ndarray
     """
     rows = np.full(len(features), -1)
     # Most photos are near no known row, and most known rows are too far to matter.
-    reach = 1.1 * GAP_IN_16_BITS / NEARER
+    reach = 1.1 * ROUNDING_GAP / NEARER
     asked = _rows_within(reach, features, known if may_be.all() else known[may_be])
     if len(near := _rows_within(reach, known, features[asked])):
         twins = np.unique(known[near], axis=0, return_inverse=True)[1].ravel()
         nearest, gap, next_gap = _nearest(_gaps, features[asked], known[near], twins)
-        is_same = gap <= np.clip(NEARER * next_gap, SAME_GAP, GAP_IN_16_BITS)
+        is_same = gap <= np.clip(NEARER * next_gap, SAME_GAP, ROUNDING_GAP)
         rows[asked] = np.where(is_same & may_be[near[nearest]], near[nearest], -1)
     return rows
 
@@ -104,7 +104,9 @@ def _related_among(photos: Traces, known: Traces, groups: np.ndarray, usual: flo
 
 def gaps_of_sure_copies(features: np.ndarray, groups: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """[rows]: the gap within which a photo is surely that example, saved again."""
-    _, _, next_gap = _nearest(_gaps, features[rows], features, groups)
+    next_gap = np.zeros(len(rows))
+    for ours, theirs in neighbourhoods(asked := features[rows], features):
+        next_gap[ours] = _nearest(_gaps, asked[ours], features[theirs], groups[theirs])[2]
     return np.minimum(SURE_COPY_GAP, SURELY_NEARER * next_gap)
 
 

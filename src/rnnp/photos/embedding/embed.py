@@ -239,7 +239,7 @@ class _Embedder:
         if json.loads(verdict):
             return quick
         name = self.encoder.network.backbone.parts[part].name
-        say_once(f"{name} runs in 32 bits, since 16 would change its features.")
+        say_once(f"{name} runs in 32 bits, since fewer would change its features.")
         return self.encoder.on(self.device, torch.float32, part)
 
     def _digest(self, photo: Settled) -> str:
