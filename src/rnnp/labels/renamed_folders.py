@@ -15,7 +15,10 @@ RowsByPhoto = dict[Path, list[Row]]
 
 def with_renamed_folders(rows: RowsByPhoto) -> RowsByPhoto:
     """The rows, with the new paths and the new class name wherever a class folder was renamed."""
-    moves = {old: new for old in _lost_class_folders(rows) if (new := _successor(old, rows))}
+    lost = _lost_class_folders(rows)
+    moves: dict[Path, Path] = {}
+    for parent in sorted({folder.parent for folder in lost}):
+        moves |= _successors(parent, [folder for folder in lost if folder.parent == parent], rows)
     if not moves:
         return rows
     names = {class_name(old.name): class_name(new.name) for old, new in moves.items()}
@@ -23,8 +26,8 @@ def with_renamed_folders(rows: RowsByPhoto) -> RowsByPhoto:
         say_once(printable(f"{old} is now {new.name}, so its photos and its class take that name."))
     followed: RowsByPhoto = defaultdict(list)
     for path, its_rows in rows.items():
-        if lost := next((folder for folder in path.parents if folder in moves), None):
-            path = moves[lost] / path.relative_to(lost)
+        if gone := next((folder for folder in path.parents if folder in moves), None):
+            path = moves[gone] / path.relative_to(gone)
         followed[path] += [row._replace(label=names.get(row.label, row.label)) for row in its_rows]
     return followed
 
@@ -46,19 +49,31 @@ def _lost_class_folders(rows: Mapping[Path, list[Row]]) -> list[Path]:
     )
 
 
-def _successor(old: Path, listed: Collection[Path]) -> Path | None:
-    """The one folder beside `old` that holds most of its files, and that the table never names."""
-    if not os.path.isdir(old.parent):  # noqa: PTH112 (it never raises)
-        return None
-    inside = [path.relative_to(old.parent).parts for path in listed if old.parent in path.parents]
-    names = {Path(*rest) for first, *rest in inside if first == old.name}
+def _successors(parent: Path, lost: list[Path], listed: Collection[Path]) -> dict[Path, Path]:
+    """For each lost folder, the one beside it that holds most of its files, if there is one.
 
-    def shared(folder: Path) -> int:
-        return sum(os.path.lexists(folder / name) for name in names)
+    A folder that the table names is no successor.
+    """
+    if not os.path.isdir(parent):  # noqa: PTH112 (it never raises)
+        return {}
+    named: dict[str, set[str]] = defaultdict(set)  # The table's files, by their folder in `parent`.
+    for path in listed:
+        if path != parent and path.is_relative_to(parent):
+            first, *rest = path.relative_to(parent).parts
+            named[first].add("/".join(rest))
+    folders = subfolders(parent)
+    free = {each for each in folders if each.name not in named and class_name(each.name)}
+    photos = {each: _photos_in(each) for each in folders} if free else {}
+    moves = {}
+    for old in lost:
+        names = named[old.name]
+        holders = [each for each, held in photos.items() if 2 * len(held & names) > len(names)]
+        if len(holders) > 1:  # Each class numbers its files alike, so the whole folder must match.
+            holders = [each for each in holders if photos[each] <= names]
+        if len(holders := [each for each in holders if each in free]) == 1:
+            moves[old] = holders[0]
+    return moves
 
-    holders = [each for each in subfolders(old.parent) if 2 * shared(each) > len(names)]
-    if len(holders) > 1:  # Each class numbers its files alike, so the whole folder must match.
-        holders = [f for f in holders if shared(f) == sum(map(is_photo, files_under(f)))]
-    named = {first for first, *_ in inside}
-    holders = [each for each in holders if each.name not in named and class_name(each.name)]
-    return holders[0] if len(holders) == 1 else None
+
+def _photos_in(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in files_under(folder) if is_photo(path)}
