@@ -259,3 +259,13 @@ def test_a_name_that_is_not_utf_8_survives_the_table():
     audit = audit_photos("photos", "review", **QUICK)
     assert len(sort_photos("review/labels.csv", "out").places) == 20
     assert fit_photos(["photos", "review/labels.csv"], **QUICK).classes == audit.classes
+
+
+def test_a_large_class_is_searched_in_parts_for_copies(monkeypatch):
+    monkeypatch.setattr("rnnp.util.neighbours.MOST_COMPARED", 40)
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(200, 32))
+    known = ExampleSet.of_features(features, [Record("a")] * 200)
+    asked = np.r_[features[::20] + rng.normal(0, 0.02, (10, 32)), rng.normal(size=(5, 32))]
+    found = known.find_related(ExampleSet.of_features(asked, [Record("a")] * 15))
+    assert found.tolist() == [*range(0, 200, 20), *[-1] * 5]

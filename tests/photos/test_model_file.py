@@ -78,3 +78,11 @@ def test_the_library_reads_the_tensors_that_we_write():
         np.testing.assert_array_equal(read[name], array, strict=True)
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     assert header["__metadata__"] == {"note": "é"}
+
+
+@pytest.mark.parametrize("tester", ["sieve", "matching"])
+def test_a_model_as_a_source_is_fitted_only_once(fits, tester):
+    fit_with_a_pile_and_strangers(tester=tester)
+    fits.clear()
+    fit_photos("m.safetensors", "again.safetensors")
+    assert len(fits) == 1
