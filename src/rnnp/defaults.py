@@ -10,8 +10,9 @@ DINOV2_IMAGE_SIZE = 224  # DINOv2's own size, 518, makes over five times as many
 FAMILIAR = 0.5  # Below this familiarity, a photo fits no class.
 SURE = 0.8  # Below this confidence, a prediction is doubtful.
 
-MAX_EXAMPLES = 10_000
-MAX_CLASSES = 250
+MAX_EXAMPLES = 200_000
+MAX_CLASSES = 2_000
+MAX_COMPARED = 10_000  # For a tester that compares every example with every other.
 MAX_PREDICTIONS = 1_000_000
 MAX_ITERATIONS = 1_000  # For a tester that refines its prototypes.
 MAX_STEPS = 100_000  # For a tester that takes gradient steps in each episode.
@@ -29,10 +30,10 @@ def require_device_name(name: str) -> None:
 
 
 def require_size(examples: int, classes: int) -> None:
-    """Refuse a set too large for a tester, which compares every example with every other."""
+    """Refuse a set too large for any tester. `Tester.check_size` has each one's own limit."""
     if classes > MAX_CLASSES:
         raise InputError(
-            f"There are {classes:,} classes, over the limit of {MAX_CLASSES}: "
+            f"There are {classes:,} classes, over the limit of {MAX_CLASSES:,}: "
             "split them into groups."
         )
     if examples > MAX_EXAMPLES:

@@ -92,6 +92,7 @@ class Tester(nn.Module):
     reads_evidence: ClassVar[bool] = False  # Likewise its views, descriptions and pile.
     uses_truth: ClassVar[bool] = False  # Whether an evaluation hides the wrong supports from it.
     transductive: ClassVar[bool] = False  # Whether it means to use all the queries together.
+    most_examples: ClassVar[int | None] = None  # The most that a classifier may give it.
     # Set by loading weights that fit one backbone. A feature file has a width and no fingerprint.
     backbone_fingerprint: str | None = None
     feature_dim: int | None = None
@@ -106,6 +107,14 @@ class Tester(nn.Module):
 
         This runs before any job. If the shots are a range, `shots` is the largest.
         """
+
+    def check_size(self, examples: int) -> None:
+        """Raise `InputError` if a classifier can't be fitted to so many examples."""
+        if self.most_examples is not None and examples > self.most_examples:
+            raise InputError(
+                f"{type(self).__name__} takes up to {self.most_examples:,} examples, and there are "
+                f"{examples:,}: use fewer, or a tester that takes more, such as sieve or nnp."
+            )
 
     def check_backbone(self, fingerprint: str | None) -> None:
         """Raise `InputError` if this tester was trained for another backbone's features."""

@@ -13,7 +13,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from rnnp import FewShotClassifier
 from rnnp.episode import Prediction, Tester
 from rnnp.errors import InputError
-from rnnp.estimator import queries
 from rnnp.nets.adapter import SetAttention
 from rnnp.testers import TESTERS
 from support import blobs, random_task
@@ -57,7 +56,7 @@ def test_wrong_labels_are_found_and_overruled(birds, tester):
     "name", ["sieve", "rnnp", "median", "matching", "linear", "nearest_k", "lda"]
 )
 def test_it_answers_as_the_tester_does_however_the_queries_are_split(name, monkeypatch):
-    monkeypatch.setattr(queries, "QUERIES_PER_CALL", 3)
+    monkeypatch.setattr("rnnp.nets.samples.ROWS_PER_TURN", 3)
     task = random_task(sizes=(1, 3, 6), episodes=1, queries=7)
     model = FewShotClassifier(name).fit(task.support[0], task.labels[0].argmax(-1))
     expected = TESTERS[name]().double()(task).logits[0].softmax(-1)
@@ -177,10 +176,24 @@ def test_bad_settings(birds, arguments, message):
         FewShotClassifier(*arguments).fit(*birds[:2])
 
 
-@pytest.mark.parametrize(("examples", "classes"), [(10_001, 2), (1000, 251)])
-def test_limits(examples, classes):
-    with pytest.raises(InputError, match="limit"):
-        FewShotClassifier().fit(np.ones((examples, 1)), np.arange(examples) % classes)
+@pytest.mark.parametrize(
+    ("tester", "examples", "classes", "message"),
+    [
+        ("nnp", 200_001, 2, "more than 200,000"),
+        ("sieve", 6000, 2001, "limit of 2,000"),
+        ("ridge", 10_001, 2, "Ridge takes up to 10,000"),
+        ("rnnp", 10_001, 2, "RNNP takes up to 10,000"),
+    ],
+)
+def test_limits(tester, examples, classes, message):
+    with pytest.raises(InputError, match=message):
+        FewShotClassifier(tester).fit(np.ones((examples, 1)), np.arange(examples) % classes)
+
+
+@pytest.mark.parametrize("tester", ["nnp", "lda", "median"])
+def test_a_tester_that_needs_no_limit_has_none(tester):
+    features, labels = blobs(classes=2, per_class=5001, dim=4, noise=0.1)
+    assert FewShotClassifier(tester).fit(features, labels).score(features, labels) > 0.99
 
 
 def test_imports_stay_light():

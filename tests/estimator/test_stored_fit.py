@@ -117,3 +117,8 @@ def test_only_learned_attributes_are_set():
     stored.attributes.update(tester="rnnp", predict=None, __class__=None)
     assert vars(restored_fit(fitted, stored, FEATURES)).keys() == vars(fitted).keys()
     assert restored_fit(fitted, stored, FEATURES).tester == "nnp"
+
+
+@pytest.mark.parametrize("evidence", [(), tuple(EVIDENCE)])
+def test_a_fit_in_blocks_is_restored(evidence):
+    assert_is_restored(fit(evidence=evidence, tester_params={"most_at_once": 0}))

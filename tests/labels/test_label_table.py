@@ -118,8 +118,9 @@ def test_the_checked_column(here):
     assert [each.checked for each in records] == [True] * 5 + [False] * 4
 
 
-@pytest.mark.parametrize(("photos", "classes"), [(10_001, 2), (251, 251)])
-def test_limits_on_labelled_photos(tmp_path, photos, classes):
+@pytest.mark.parametrize(("photos", "classes"), [(3001, 2), (2001, 2001)])
+def test_limits_on_labelled_photos(tmp_path, monkeypatch, photos, classes):
+    monkeypatch.setattr("rnnp.defaults.MAX_EXAMPLES", 3000)
     rows = (f"{number}.jpg,class {number % classes}\n" for number in range(photos))
     (tmp_path / "labels.csv").write_text("path,label\n" + "".join(rows))
     with pytest.raises(InputError, match="limit"):

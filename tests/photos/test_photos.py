@@ -151,7 +151,7 @@ def test_bad_models(here, damage, message):
 
 
 def test_predict_writes_or_prints_a_row_for_every_photo(here, capsys, monkeypatch):
-    monkeypatch.setattr(predict, "QUERIES_PER_CALL", 2)
+    monkeypatch.setattr(predict, "ROWS_PER_TURN", 2)
     Path("photos/red").rename("photos/007")
     (here / "new/broken\x1b.jpg").write_bytes(b"x")
     assert rnnp("fit", "photos", "-o", "m.safetensors", *TINY) == 0

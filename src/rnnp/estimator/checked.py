@@ -6,9 +6,8 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
-from rnnp.episode import Head, Task, Tester
+from rnnp.episode import Head, Task, Tester, as_labels
 from rnnp.errors import InputError
 from rnnp.nets.prototypes import held_out_distances
 
@@ -26,7 +25,7 @@ def fit_with_checked(tester: Tester, task: Task) -> Head:
     given, ways = task.labels[0].argmax(-1), task.labels.shape[-1]
     apart = task.checked[0] & _is_unlike_its_class(task.support[0], task.labels[0])
     split, numbers = given[apart].unique(return_inverse=True)
-    labels = one_hot(given.index_put((apart,), ways + numbers)).to(task.labels)
+    labels = as_labels(given.index_put((apart,), ways + numbers), ways + len(split)).to(task.labels)
     try:
         tester.check(labels.shape[-1], int(labels.sum(0).max()))
     except InputError:  # Such as a network that was trained for one number of classes.

@@ -31,11 +31,15 @@ from rnnp.estimator.judge import Judge
 from rnnp.estimator.migration import upgraded
 from rnnp.estimator.misnamed import misnamed
 from rnnp.estimator.queries import in_turns, require_numbers
-from rnnp.estimator.unlabelled import MOST_LANDMARKS, Questions, choose_landmarks
+from rnnp.estimator.unlabelled import MOST_LANDMARKS, Questions, choose_landmarks, doubt_of
 from rnnp.estimator.verdicts import Verdicts
 from rnnp.nets.frame import far_offset
+from rnnp.nets.samples import even_sample, turns
 from rnnp.testers import TESTERS
 from rnnp.testers.evidence import Informed
+
+# Familiarity and the check of the names learn from a sample of a large set, of the greater size.
+SAMPLE, SAMPLE_PER_CLASS = 4000, 8
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):
@@ -117,6 +121,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         pile = self._more_rows("unlabelled", unlabelled, support)
         strangers = self._more_rows("strangers", strangers, support).copy()
         require_size(len(given) + len(strangers), len(classes))
+        tester.check_size(len(given) + len(strangers))
         offset = far_offset(support)
         examples = Supports.of(within_range(support - offset), given, checked, groups)
         examples = examples.with_checked_class(strangers - offset)
@@ -200,42 +205,55 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def _keep_verdicts(self, verdicts: Verdicts, texts: np.ndarray | None) -> None:
         """Set the attributes that judge the labels. Strangers come last, and are left out."""
-        _, self.label_quality_, self.flagged_, suggested = verdicts.take(
-            np.arange(len(self.given_))
-        )
+        own = verdicts.take(np.arange(len(self.given_)))
+        self.label_quality_, self.flagged_, suggested = own.quality, own.flagged, own.suggested
         is_known = suggested < len(self.classes_)
         self.suggested_labels_ = self.classes_[np.where(is_known, suggested, self.given_)]
         names, rows = self.classes_.tolist(), np.unique(self.groups_, return_index=True)[1]
         rows = rows[~self.flagged_[rows]]
-        found = {} if texts is None else misnamed(self.support_[rows], self.given_[rows], texts)
+        found = {}
+        if texts is not None:
+            rows = rows[self._sample(self.support_[rows], self.given_[rows])]
+            found = misnamed(self.support_[rows], self.given_[rows], texts)
         self.misnamed_ = {names[c]: None if to is None else names[to] for c, to in found.items()}
 
     def _learn_familiarity(self, supports: Supports, verdicts: Verdicts) -> None:
         ways = len(self.classes_)
-        own = supports.labels < ways  # Strangers come last.
-        chances = verdicts.chances[np.unique(supports.of_example, return_index=True)[1]][own]
+        own = slice(np.count_nonzero(supports.labels < ways))  # Strangers come last.
+        verdicts = verdicts.take(np.unique(supports.of_example, return_index=True)[1][own])
         points = self.reader_.uncentred(torch.from_numpy(supports.features[own])[None])[0]
-        belief, groups = map(torch.from_numpy, (chances[:, :ways], supports.groups[own]))
-        self.familiarity_ = Familiarity.fit(points, belief, groups)
-        familiar = self.familiarity_.as_held_out(in_turns(self.familiarity_.chance, points)).numpy()
-        familiar = np.where(supports.checked[own], 1, familiar * (1 - chances[:, ways:].sum(1)))
+        rows = self._sample(supports.features[own], supports.labels[own])
+        belief, groups = verdicts.take(rows).belief(ways), supports.groups[rows]
+        self.familiarity_ = Familiarity.fit(points[rows], *map(torch.from_numpy, (belief, groups)))
+        chance = in_turns(self.familiarity_.chance, points)
+        chance[rows] = self.familiarity_.as_held_out(chance[rows])
+        familiar = chance.numpy() * (1 - verdicts.chance_of(ways))
+        familiar = np.where(supports.checked[own], 1, familiar)
         self.example_familiarity_ = familiar[supports.of_example[: len(self.given_)]]
 
     def _answer_pile(self, informed: Informed, pile: np.ndarray, places: np.ndarray) -> None:
         """Set the pile's chances and questions. `places` is as `choose_landmarks` gives it."""
         self.questions_: Questions | None = None
-        self.unlabelled_proba_ = np.empty((0, len(self.classes_)), pile.dtype)
+        self.unlabelled_proba_ = np.empty((len(pile), len(self.classes_)), pile.dtype)
         if not len(pile):
             return
         rows, place = _as_tensor(pile), torch.from_numpy(places)
+        doubt = rows.new_empty(len(rows))
+        for turn in turns(len(rows)):
+            logits = require_numbers(self._pile_logits(informed, rows[turn], place[turn]))
+            self.unlabelled_proba_[turn], doubt[turn] = self._chances(logits), doubt_of(logits)
+        self.questions_ = Questions.of(rows, doubt)
+
+    def _pile_logits(self, informed: Informed, rows: Tensor, place: Tensor) -> Tensor:
         logits = rows.new_empty(len(rows), len(self.classes_) + bool(len(self.strangers_)))
         if informed.unlabelled_logits is not None:
-            logits[place >= 0] = require_numbers(informed.unlabelled_logits[0])[place[place >= 0]]
+            logits[place >= 0] = informed.unlabelled_logits[0, place[place >= 0]]
         if (place < 0).any():  # The rest are answered as queries that come from the same pile.
-            rest = in_turns(lambda turn: self._logits(rows[turn]), (place < 0).nonzero()[:, 0])
-            logits[place < 0] = (rest[None] + informed.log_shares)[0]
-        self.unlabelled_proba_ = self._chances(logits).numpy()
-        self.questions_ = Questions.of(rows, logits.softmax(-1))
+            logits[place < 0] = (self._logits(rows[place < 0])[None] + informed.log_shares)[0]
+        return logits
+
+    def _sample(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return even_sample(features, labels, max(SAMPLE, SAMPLE_PER_CLASS * len(self.classes_)))
 
     def _queries(self, X: ArrayLike) -> Tensor:
         check_is_fitted(self)

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.utils import gen_batches
 
 from rnnp.estimator.classifier import FewShotClassifier
-from rnnp.estimator.queries import QUERIES_PER_CALL
+from rnnp.nets.samples import ROWS_PER_TURN
 from rnnp.util.console import progress
 
 FOLDS = 10
@@ -158,5 +158,5 @@ def _answers_without(
         strangers=fitted.strangers_,
     )
     classes = np.searchsorted(fitted.classes_, model.classes_)
-    for batch in gen_batches(len(rows), 4 * QUERIES_PER_CALL):
+    for batch in gen_batches(len(rows), 4 * ROWS_PER_TURN):
         yield rows[batch], classes, model.predict_proba(fitted.support_[rows[batch]])

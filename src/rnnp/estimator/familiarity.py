@@ -18,6 +18,7 @@ from rnnp.nets.prototypes import (
     squared_norms,
     weighted_means,
 )
+from rnnp.nets.samples import rows_by_class, turns
 
 # These were chosen on validation classes.
 OWN_MEAN, NEAREST_MEMBER, ALL_MEANS = 0.65, 0.35, -0.3  # Each gap's weight in the strangeness.
@@ -33,7 +34,6 @@ OWN_SLOPE = 0.5  # A class's own norm rests on fewer members, so its logit is le
 REACH_MARGIN, PER_REACH = 1.3, 3.0
 COPY = 0.25  # Members nearer than this share of the usual gap in a class are near-copies.
 PRIOR = 1e-3  # The weight of all supports in every class, so that a lone member has others.
-WIDEST_GAP = 2
 
 
 class Norms(NamedTuple):
@@ -102,7 +102,7 @@ class Familiarity(NamedTuple):
         """The chance that each of [queries, dim] is of any of the classes."""
         points = directions(query.double())
         to_means = 1 - points @ self.mean_directions.T
-        strangeness = _strangeness(to_means, 1 - points @ self.members.T, to_means)
+        strangeness = _strangeness(to_means, _least_gap(points @ self.members.T), to_means)
         reaches = squared_distances(query.double(), self.means).amin(-1).sqrt() / self.reach
         far_out = PER_REACH * (reaches - 1).relu()
         return self.norms.logit(strangeness - self.usual, far_out).sigmoid().to(query)
@@ -112,9 +112,8 @@ class Familiarity(NamedTuple):
         return chance.index_copy(0, self.rows, self.held_out.to(chance))
 
 
-def _strangeness(to_means: Tensor, to_members: Tensor, to_all_means: Tensor) -> Tensor:
-    """[points, ways], from the gaps to each class's mean and to each member."""
-    to_member = to_members.amin(-1, keepdim=True)
+def _strangeness(to_means: Tensor, to_member: Tensor, to_all_means: Tensor) -> Tensor:
+    """[points, ways], from the gaps to each class's mean and to the nearest member."""
     to_own = to_means.minimum(RARE_LOOK * to_member)
     to_all = to_all_means.mean(-1, keepdim=True)
     return OWN_MEAN * to_own + NEAREST_MEMBER * to_member + ALL_MEANS * to_all
@@ -127,15 +126,25 @@ def _held_out_strangeness(points: Tensor, belief: Tensor, mean_directions: Tenso
     to_means = 1 - (dots - belief) / others.clamp_min(TINY).sqrt()
     # A gap to all the means lowers the strangeness, so holding out there would flatter a member.
     to_all_means = 1 - points @ mean_directions.T
-    return _strangeness(to_means, _gaps(points).fill_diagonal_(WIDEST_GAP), to_all_means)
+    to_member = []
+    for rows in turns(len(points)):
+        cosines = points[rows] @ points.T
+        cosines.diagonal(rows.start).fill_(-1)
+        to_member.append(_least_gap(cosines))
+    return _strangeness(to_means, torch.cat(to_member), to_all_means)
 
 
 def _is_first_of_its_copies(points: Tensor, classes: Tensor, groups: Tensor) -> Tensor:
-    gaps, earlier_classmates = _gaps(points), (classes[:, None] == classes).tril_(-1)
-    usual = gaps[earlier_classmates].nanmedian().nan_to_num()
-    is_copy = (gaps < COPY * usual) | (groups[:, None] == groups)
-    return ~(earlier_classmates & is_copy).any(-1)
+    of_class = rows_by_class(classes.numpy())
+    gaps = [1 - points[rows] @ points[rows].T for rows in of_class]
+    earlier = [torch.ones_like(each, dtype=torch.bool).tril_(-1) for each in gaps]
+    usual = torch.cat([each[mask] for each, mask in zip(gaps, earlier, strict=True)]).nanmedian()
+    is_first = torch.empty(len(points), dtype=torch.bool)
+    for rows, each, mask in zip(of_class, gaps, earlier, strict=True):
+        is_copy = (each < COPY * usual.nan_to_num()) | (groups[rows, None] == groups[rows])
+        is_first[rows] = ~(mask & is_copy).any(-1)
+    return is_first
 
 
-def _gaps(points: Tensor) -> Tensor:
-    return (points @ points.T).neg_().add_(1)
+def _least_gap(cosines: Tensor) -> Tensor:
+    return 1 - cosines.amax(-1, keepdim=True)

@@ -4,7 +4,7 @@ A group is often a guess, so nothing is thrown away on its word alone. Its shots
 where the tester would lose nothing by it, or where the other groups say that its label is wrong.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -12,12 +12,16 @@ from scipy.sparse import coo_array
 from sklearn.metrics import euclidean_distances, pairwise_distances_argmin_min
 
 from rnnp.estimator.verdicts import Verdicts
+from rnnp.nets.samples import even_sample, rows_by_class
 
 # Shots are merged only if their distance is at most this share of that to the nearest example of
 # another label. The second share is for a group whose label is in doubt.
 ALIKE, ALIKE_IN_DOUBT = 0.4, 0.75
 LARGE_GROUPS = 3  # A class with so many large groups is made that way, as by fixed cameras.
 FEWEST_KEPT = 5  # So few shots outvote little, and merging them would lose what they show.
+# These bound the work on a large set. Distances to other labels are measured to a sample, and
+# a shot is merged only into one of the same run of its group.
+MOST_OTHERS, LONGEST_RUN = 10_000, 4000
 
 Fitted = TypeVar("Fitted")
 
@@ -40,7 +44,8 @@ class Supports(NamedTuple):
 
     def with_checked_class(self, features: np.ndarray) -> Self:
         """These examples, and after them one more class, whose examples each stand alone."""
-        count = len(features)
+        if not (count := len(features)):
+            return self
         return self.of(
             np.concatenate([self.features, features]),
             np.r_[self.labels, np.full(count, self.labels.max() + 1)],
@@ -105,22 +110,30 @@ def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.
     """
     features, labels = examples.features, examples.labels
     into, has_company = np.arange(len(labels)), np.bincount(parts)[parts] > 1
-    for label in np.unique(labels[has_company]):
-        own, others = has_company & (labels == label), features[labels != label]
-        room = np.full(len(labels), np.inf)
-        if len(others):
-            room[own] = pairwise_distances_argmin_min(features[own], others)[1]
-        sizes = np.unique(parts[labels == label], return_counts=True)[1]
+    sample = even_sample(features, labels, MOST_OTHERS)
+    others, room = features[sample], np.full(len(labels), np.inf)
+    for label, of_class in enumerate(rows_by_class(labels)):
+        own, is_other = of_class[has_company[of_class]], labels[sample] != label
+        if not len(own):
+            continue
+        if is_other.any():
+            room[own] = pairwise_distances_argmin_min(features[own], others[is_other])[1]
+        sizes = np.unique(parts[of_class], return_counts=True)[1]
         fair_size = max(np.sort(sizes)[-LARGE_GROUPS:][0], FEWEST_KEPT)
-        for part in np.unique(parts[own]):
-            rows = np.flatnonzero(parts == part)
-            share, kept = (ALIKE_IN_DOUBT, 1) if in_doubt[part] else (ALIKE, fair_size)
+        for rows in _runs(own, parts):
+            share, kept = (ALIKE_IN_DOUBT, 1) if in_doubt[rows[0]] else (ALIKE, fair_size)
             leaders = _first_within(features[rows], share * room[rows])
             # Shots with the very same features show nothing more, so they always become one.
             _, first, same = np.unique(features[rows], True, True, axis=0)
             targets = np.r_[np.arange(len(rows))[:kept], leaders[kept:]]
             into[rows] = rows[first[same.ravel()][targets]]
     return into
+
+
+def _runs(rows: np.ndarray, parts: np.ndarray) -> Iterator[np.ndarray]:
+    """The given rows, part by part, and at most `LONGEST_RUN` at a time."""
+    for members in rows_by_class(np.unique(parts[rows], return_inverse=True)[1]):
+        yield from np.split(rows[members], range(LONGEST_RUN, len(members), LONGEST_RUN))
 
 
 def _first_within(points: np.ndarray, radius: np.ndarray) -> np.ndarray:

@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
-from rnnp.episode import Adapter, Head, Task, Tester
+from rnnp.episode import Adapter, Head, Task, Tester, as_labels
 from rnnp.estimator.checked import fit_with_checked
 from rnnp.estimator.groups import Supports
 from rnnp.estimator.queries import in_turns, require_numbers, with_queries_apart
@@ -30,7 +29,7 @@ class Judge:
 
     def __call__(self, supports: Supports) -> tuple[Informed, Verdicts]:
         support, checked = torch.from_numpy(supports.features), torch.from_numpy(supports.checked)
-        labels = one_hot(torch.from_numpy(supports.labels)).to(support)
+        labels = as_labels(torch.from_numpy(supports.labels), supports.labels.max() + 1).to(support)
         descriptions = None
         if self.descriptions is not None:
             # Strangers are a further class, which has no description.
@@ -53,9 +52,9 @@ class Judge:
         else:
             logits = require_numbers(head.support_logits[0])
         quality = None if head.support_quality is None else head.support_quality[0]
-        return informed._replace(head=head), Verdicts.of(
-            logits.softmax(-1), quality, labels, checked
-        )
+        verdicts = Verdicts.of(logits, quality, labels, checked)
+        # The verdicts say all that is needed of the supports' logits, which may be large.
+        return informed._replace(head=head._replace(support_logits=None)), verdicts
 
     def _fit_head(self, task: Task) -> Head:
         logits, *of_supports = with_gradients_if_needed(fit_with_checked)(self.tester, task)

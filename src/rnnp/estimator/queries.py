@@ -8,8 +8,8 @@ from torch import Tensor
 
 from rnnp.episode import Head
 from rnnp.errors import InputError
+from rnnp.nets.samples import turns
 
-QUERIES_PER_CALL = 1024  # More take memory; fewer take time.
 PROBES, ASKED_ALONE = 16, 2
 ROUNDING = 1e-4  # As a share of how far the logits lie apart.
 
@@ -17,7 +17,13 @@ ROUNDING = 1e-4  # As a share of how far the logits lie apart.
 @torch.no_grad()
 def in_turns(answer: Callable[[Tensor], Tensor], query: Tensor) -> Tensor:
     """Apply `answer` to [queries, dim], to a limited number at a time."""
-    return require_numbers(torch.cat([answer(turn) for turn in query.split(QUERIES_PER_CALL)]))
+    answers = torch.empty(0)
+    for rows in turns(len(query)):
+        part = require_numbers(answer(query[rows]))
+        if not rows.start:  # Joining the parts at the end would hold all of them twice.
+            answers = part.new_empty(len(query), *part.shape[1:])
+        answers[rows] = part
+    return answers
 
 
 def require_numbers(values: Tensor) -> Tensor:

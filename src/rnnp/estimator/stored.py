@@ -23,8 +23,10 @@ from rnnp.estimator.classifier import FewShotClassifier, build_tester
 from rnnp.nets import frame
 from rnnp.testers import lda, linear, nnp, ridge
 from rnnp.testers.evidence import combining, names, pile, views
+from rnnp.testers.sieve.landmarks import Landmarks, LinearHead
 from rnnp.testers.sieve.queries import Classes
 from rnnp.testers.sieve.similarities import Anchors, Lengths
+from rnnp.testers.sieve.tester import answer_each
 from rnnp.util.fingerprint import fingerprint
 
 # The named tuples, dataclasses and functions that a fitted classifier may hold.
@@ -34,7 +36,7 @@ PARTS: tuple[Callable[..., Any], ...] = (
     *(familiarity.Familiarity, familiarity.Norms, unlabelled.Questions),
     *(combining.Answerer, combining.Reader, names.Names, views.Blend, views.View),
     *(pile.Pile, pile.Settings),
-    *(Anchors, Classes, Lengths),
+    *(Anchors, Classes, Lengths, Landmarks, LinearHead, answer_each),
     *(lda._logits, linear._logits, nnp._logits, ridge._logits),
 )
 # Raise this when the classifier gains an attribute, or when a stored value changes its meaning.

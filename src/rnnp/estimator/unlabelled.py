@@ -11,7 +11,7 @@ from rnnp.nets.frame import directions
 from rnnp.nets.kernel_ridge import KernelRidge, cosine_kernel
 
 # Learning from a pile takes the cube of its size, and gains little beyond this many points.
-MOST_LANDMARKS, LANDMARKS_PER_CLASS = 1500, 12
+MOST_LANDMARKS, LANDMARKS_PER_CLASS, MOST_CLASSES_TO_COUNT = 1500, 12, 250
 MOST_EXAMPLES_TO_GAIN = 3000  # With more labels than this, a pile has nothing to add.
 CANDIDATES = 600  # The most doubtful points, among which the first questions are chosen.
 MOST_SPREAD = 100  # After so many questions, the rest are simply in order of doubt.
@@ -22,7 +22,8 @@ NOISE = 0.3  # The variance of a label about the kernel ridge's score.
 def most_landmarks(examples: int, ways: int) -> int:
     """The most unlabelled rows that are learned from, beside so many examples and classes."""
     is_useful = examples <= MOST_EXAMPLES_TO_GAIN
-    return max(MOST_LANDMARKS, LANDMARKS_PER_CLASS * ways) if is_useful else 0
+    for_classes = LANDMARKS_PER_CLASS * min(ways, MOST_CLASSES_TO_COUNT)
+    return max(MOST_LANDMARKS, for_classes) if is_useful else 0
 
 
 def choose_landmarks(
@@ -33,8 +34,9 @@ def choose_landmarks(
     Rows are drawn by a hash of their values, so the draw doesn't depend on their order, and hardly
     changes when a few rows come or go. Copies count once, and a copy of an example not at all.
     """
+    if not (most := most_landmarks(len(examples), ways)):
+        return np.empty(0, int), np.full(len(pile), -1)
     keys, first, of_row = np.unique(_hashes(pile), return_index=True, return_inverse=True)
-    most = most_landmarks(len(examples), ways)
     chosen = np.flatnonzero(~np.isin(keys, _hashes(examples)))[:most]
     places = np.full(len(keys), -1)
     places[chosen] = np.arange(len(chosen))
@@ -46,6 +48,12 @@ def _hashes(rows: np.ndarray) -> np.ndarray:
     return np.frombuffer(digests, "<u8")
 
 
+def doubt_of(logits: Tensor) -> Tensor:
+    """[points]: 1 minus the lead of each point's likeliest class over the next."""
+    best, second = torch.nn.functional.pad(logits.softmax(-1), (0, 1)).topk(2).values.T
+    return 1 - best + second
+
+
 class Questions(NamedTuple):
     """What it takes to put a pile in the order in which its labels would teach the most."""
 
@@ -54,10 +62,8 @@ class Questions(NamedTuple):
     points: Tensor  # [candidates, dim]
 
     @classmethod
-    def of(cls, pile: Tensor, chances: Tensor) -> Self:
-        """A point's doubt is 1 minus the lead of its likeliest class over the next."""
-        best, second = torch.nn.functional.pad(chances, (0, 1)).topk(2).values.T
-        doubt, order = (1 - best + second).sort(descending=True, stable=True)
+    def of(cls, pile: Tensor, doubt: Tensor) -> Self:
+        doubt, order = doubt.sort(descending=True, stable=True)
         return cls(order.numpy(), doubt[:CANDIDATES], pile[order[:CANDIDATES]])
 
     def first(self, count: int, points: Tensor, support: Tensor) -> np.ndarray:

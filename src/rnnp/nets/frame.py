@@ -9,6 +9,7 @@ from torch import Tensor
 from rnnp.nets.prototypes import or_one, squared_norms, weighted_means
 
 FAR = 100  # An offset is far beyond so many mean deviations of the column that varies most.
+MOST_ROWS = 20_000  # More rows than these are not needed to see one.
 
 
 def far_offset(values: np.ndarray) -> np.ndarray:
@@ -17,6 +18,7 @@ def far_offset(values: np.ndarray) -> np.ndarray:
     Such an offset says nothing of an image, but it would swamp every cosine, and the precision
     of float32. No backbone's features have one, so they stay as they are.
     """
+    values = values[:: len(values) // MOST_ROWS + 1]
     median = np.median(values, 0)
     deviation = np.abs(values - median).mean(0).max()
     return np.where(np.abs(median) > FAR * deviation, median, 0)

@@ -16,9 +16,9 @@ from rnnp.defaults import FAMILIAR
 from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier
 from rnnp.estimator.cross_validation import held_out_chances
-from rnnp.estimator.queries import QUERIES_PER_CALL
 from rnnp.labels.names import NONE
 from rnnp.labels.votes import are_weighed, by_name, weigh_votes, with_likeliest_votes
+from rnnp.nets.samples import ROWS_PER_TURN
 from rnnp.photos.example_set import ExampleSet
 
 # An unfamiliar photo is flagged unless its label has this quality. Chosen on development data.
@@ -115,8 +115,8 @@ def with_most_doubtful_flagged(judgement: Judgement, review: HowMany) -> dict[in
         if verdicts[row].flagged
     }
     added = [row for row in ranked[:count] if not verdicts[row].flagged]
-    for start in range(0, len(added), QUERIES_PER_CALL):
-        rows = added[start : start + QUERIES_PER_CALL]
+    for start in range(0, len(added), ROWS_PER_TURN):
+        rows = added[start : start + ROWS_PER_TURN]
         chances = fitted.predict_proba(examples.features[rows])
         own = np.searchsorted(fitted.classes_, [verdicts[row].label for row in rows])
         chances[np.arange(len(rows)), own] = -1

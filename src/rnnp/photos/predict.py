@@ -10,12 +10,12 @@ import torch
 
 from rnnp.defaults import FAMILIAR, SURE
 from rnnp.errors import InputError, require_count
-from rnnp.estimator.queries import QUERIES_PER_CALL
 from rnnp.labels.feature_file import is_feature_file
 from rnnp.labels.names import NONE
 from rnnp.labels.sources import find_unlabelled, require_photos
 from rnnp.labels.table import CHECKED, DROPPED, write_table
 from rnnp.labels.table_paths import absolute, speller
+from rnnp.nets.samples import ROWS_PER_TURN
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.feature_rows import FeatureFiles, FeatureRow, naming_cells
 from rnnp.photos.embedding.inputs import Photo, Photos, as_photos
@@ -147,7 +147,7 @@ def answer_each(
     previews = previews or len(decided) > 0 or len(model.pile) > 0
     embedded = features.outcomes(photos, model.encoder, previews=previews, device=device)
     outcomes = zip(photos, embedded, strict=True)
-    while turn := list(islice(outcomes, QUERIES_PER_CALL)):
+    while turn := list(islice(outcomes, ROWS_PER_TURN)):
         readable = [found for _, found in turn if not isinstance(found, str)]
         answers = _answers(model, decided, readable, top_k)
         for photo, outcome in turn:
@@ -192,7 +192,7 @@ def _answers(
 
 def _unless_none_is_readable(answered: Answered, photos: int) -> Answered:
     """Refuse a short list in which no photo is readable. A long list's answers can't wait."""
-    first = list(islice(answered, QUERIES_PER_CALL))
+    first = list(islice(answered, ROWS_PER_TURN))
     if len(first) == photos and not any(embedded for _, embedded in first):
         (answer, _), *_ = first
         where = answer.path or "the first"

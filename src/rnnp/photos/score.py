@@ -10,10 +10,10 @@ from sklearn.utils import gen_batches
 
 from rnnp.errors import InputError, some
 from rnnp.estimator.cross_validation import Scores
-from rnnp.estimator.queries import QUERIES_PER_CALL
 from rnnp.labels.names import NONE, require_distinct
 from rnnp.labels.sources import Skipped, with_classes
 from rnnp.labels.table import DROPPED, TableLayout
+from rnnp.nets.samples import ROWS_PER_TURN
 from rnnp.photos.collection import Collection, Sources, unreadable
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.model import PhotoModel, as_model
@@ -97,7 +97,7 @@ def score_photos(
 
 def _in_turns(examples: ExampleSet, rows: np.ndarray) -> Iterator[ExampleSet]:
     """The examples at these rows, so few at a time that their chances take little memory."""
-    return (examples.where(rows[turn]) for turn in gen_batches(len(rows), QUERIES_PER_CALL))
+    return (examples.where(rows[turn]) for turn in gen_batches(len(rows), ROWS_PER_TURN))
 
 
 def _why_not_held_out(model: PhotoModel, photos: ExampleSet) -> list[str]:

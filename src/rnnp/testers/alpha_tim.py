@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from rnnp.defaults import MAX_STEPS
+from rnnp.defaults import MAX_COMPARED, MAX_STEPS
 from rnnp.episode import Prediction, Task, Tester
 from rnnp.errors import InputError, is_number, require_count, require_positive
 from rnnp.nets.frame import directions
@@ -31,6 +31,7 @@ class AlphaTIM(Tester):
         rate: Adam's learning rate, in units of a feature's deviation within the classes.
     """
 
+    most_examples = MAX_COMPARED  # It is fitted again for each query.
     transductive = True
 
     def __init__(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from rnnp.episode import Head, HeadTester, Task
@@ -34,12 +35,18 @@ class LDA(HeadTester):
         prior = self.shrinkage * (count + dim)
         penalty = prior * spread(replace(task, support=support)) / dim
 
-        # Woodbury's identity: the matrix to invert has a row per support, not per dimension.
-        ridge = KernelRidge.fit(offsets @ offsets.mT / penalty, present, present)
-        explained = offsets.mT @ ridge.dual(offsets @ means.mT / penalty)
-        weights = (means.mT - explained) * (count + prior) / penalty
+        weights = _solved(offsets / penalty.sqrt(), means.mT) * (count + prior) / penalty
         logits = partial(_logits, frame, weights, -(means.mT * weights).sum(1, keepdim=True) / 2)
         return Head(logits, in_typical_gaps(logits(task.support), present))
+
+
+def _solved(rows: Tensor, right: Tensor) -> Tensor:
+    """`inverse(rows' rows + I) right`, by inverting the smaller of two matrices."""
+    if rows.shape[1] > rows.shape[2]:
+        ones = torch.ones_like(right[..., :1])
+        return KernelRidge.fit(rows.mT @ rows, ones, ones).dual(right)
+    ones = torch.ones_like(rows[..., :1])  # Woodbury's identity.
+    return right - rows.mT @ KernelRidge.fit(rows @ rows.mT, ones, ones).dual(rows @ right)
 
 
 def _logits(frame: Normalised, weights: Tensor, bias: Tensor, query: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from rnnp.defaults import MAX_STEPS
+from rnnp.defaults import MAX_COMPARED, MAX_STEPS
 from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_count, require_positive
 from rnnp.nets.frame import Centred
@@ -17,6 +17,8 @@ class LinearProbe(HeadTester):
     Features are centred and scaled to a mean squared norm of 1. A constant feature of 1 serves
     as the bias. The weights stay a combination of the supports, so only inner products are used.
     """
+
+    most_examples = MAX_COMPARED
 
     def __init__(self, penalty: float = 1.0, steps: int = 40) -> None:
         super().__init__()

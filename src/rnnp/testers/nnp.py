@@ -46,4 +46,4 @@ def _logits(prototypes: Tensor, points: Tensor) -> Tensor:
         squared_norms(points).unsqueeze(-2) - 2 * dots[:, :1] + squared_norms(origin)[:, None]
     )
     lengths = (offsets * (prototypes + origin)).sum(-1, keepdim=True)
-    return (2 * dots[:, 1:] - lengths - to_origin).mT
+    return (2 * dots[:, 1:]).sub_(lengths).sub_(to_origin).mT

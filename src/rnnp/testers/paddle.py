@@ -2,7 +2,7 @@
 
 from torch import cat
 
-from rnnp.defaults import MAX_STEPS
+from rnnp.defaults import MAX_COMPARED, MAX_STEPS
 from rnnp.episode import Prediction, Task, Tester
 from rnnp.errors import require_count, require_non_negative, require_positive
 from rnnp.nets.prototypes import squared_distances, weighted_means
@@ -27,6 +27,7 @@ class Paddle(Tester):
         iterations: How often the three updates are made.
     """
 
+    most_examples = MAX_COMPARED  # It is fitted again for each query.
     transductive = True
 
     def __init__(self, temperature: float = 0.1, penalty: float = 1.0, iterations: int = 5) -> None:

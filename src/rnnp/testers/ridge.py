@@ -4,6 +4,7 @@ from functools import partial
 
 from torch import Tensor
 
+from rnnp.defaults import MAX_COMPARED
 from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_positive
 from rnnp.nets.frame import Normalised
@@ -18,6 +19,8 @@ class Ridge(HeadTester):
     The kernel is `exp(cosine - 1)` of `Normalised` features. A support is judged by its
     leave-one-out scores.
     """
+
+    most_examples = MAX_COMPARED
 
     def __init__(self, penalty: float = 0.3) -> None:
         super().__init__()

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from rnnp import pretrained
+from rnnp.defaults import MAX_COMPARED
 from rnnp.episode import Episodes, Prediction, Task, Tester, query_loss
 from rnnp.errors import InputError
 from rnnp.nets.frame import Centred
@@ -73,6 +74,8 @@ class TraNFS(Tester):
         dim: The features' width, which is needed only if `weights` is None.
         ways: The most classes that an episode may have, also needed only then.
     """
+
+    most_examples = MAX_COMPARED
 
     def __init__(
         self, weights: StrPath | None = pretrained.BUNDLED, dim: int = 64, ways: int = 5

@@ -3,11 +3,14 @@
 import torch
 from torch import Tensor
 
+from rnnp.defaults import MAX_COMPARED
 from rnnp.episode import Prediction, Task, Tester
 
 
 class VotingTester(Tester):
     """Queries and supports are judged alike, except that no support votes for itself."""
+
+    most_examples = MAX_COMPARED
 
     def forward(self, task: Task) -> Prediction:
         padding = task.present.mT == 0

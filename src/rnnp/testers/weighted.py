@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from rnnp.defaults import MAX_COMPARED
 from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_choice, require_positive
 from rnnp.nets.prototypes import TINY, cosines, squared_distances
@@ -20,6 +21,8 @@ class SimilarityWeighted(HeadTester):
 
     `temperature` is in units of the mean dissimilarity between classmates in the episode.
     """
+
+    most_examples = MAX_COMPARED
 
     def __init__(self, similarity: str = "l2", temperature: float = 0.4) -> None:
         super().__init__()

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rnnp.episode import Head, Task, Tester, identity
 from rnnp.nets.prototypes import TINY, or_one, weighted_means
+from rnnp.nets.samples import turns
 from rnnp.testers.evidence.labels import class_chances
 from rnnp.testers.evidence.names import Names
 from rnnp.testers.evidence.pile import ANY_PILE, Pile, Settings, learn_from_pile
@@ -105,7 +106,7 @@ def fit_with_evidence(
         beliefs = _scale(beliefs, task.present) * beliefs
     head = head._replace(support_logits=beliefs)
     if reader.names is not None:
-        head = _reconsidered(head, task, reader.names.logits(task.support))
+        head = _with_names(head, task, reader.names)
     if task.unlabelled is None:
         return Informed(head._replace(logits=answerer), reader)
 
@@ -141,6 +142,21 @@ def _beliefs(head: Head, task: Task) -> Tensor:
     if task.checked is not None:
         chances = torch.where(task.checked.unsqueeze(-1), task.labels, chances)
     return (chances + TINY) * task.present
+
+
+def _with_names(head: Head, task: Task, names: Names) -> Head:
+    """Revise the head's view of its supports by the descriptions, some supports at a time."""
+    assert head.support_logits is not None
+    logits, qualities = torch.empty_like(head.support_logits), []
+    for rows in turns(logits.shape[1]):
+        checked, *opinions = (x if x is None else x[:, rows] for x in (task.checked, *head[1:]))
+        some = Task(task.support[:, rows], task.labels[:, rows], task.query, checked=checked)
+        revised = _reconsidered(Head(head.logits, *opinions), some, names.logits(some.support))
+        assert revised.support_logits is not None
+        logits[:, rows] = revised.support_logits
+        if revised.support_quality is not None:
+            qualities.append(revised.support_quality)
+    return Head(head.logits, logits, torch.cat(qualities, 1) if qualities else None)
 
 
 def _reconsidered(head: Head, task: Task, logits: Tensor) -> Head:

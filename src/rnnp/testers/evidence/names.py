@@ -13,6 +13,7 @@ from torch import Tensor
 
 from rnnp.nets.frame import directions
 from rnnp.nets.prototypes import weighted_means
+from rnnp.nets.samples import evenly_spaced
 from rnnp.testers.evidence.labels import explained
 
 # These were chosen on development sets.
@@ -29,6 +30,8 @@ AS_FEATURES = 0.8  # The spread of the descriptions' chances as a view, where th
 
 # Descriptions count twice, as a view and as logits, so this share of the final logits is taken off.
 COUNTED_TWICE = 0.2
+MOST_READ = 10_000  # More supports than these add cost, and little else.
+MOST_AS_FEATURES = 250  # With more classes, their chances would outnumber a view's columns.
 
 
 class Names(NamedTuple):
@@ -41,7 +44,9 @@ class Names(NamedTuple):
     @classmethod
     def fit(cls, support: Tensor, labels: Tensor, descriptions: Tensor) -> Self:
         """`descriptions` is [episodes, ways, dim], and zero for a class that has none."""
-        present, ways = labels.sum(-1, keepdim=True), labels.shape[-1]
+        ways, count = labels.shape[-1], labels.sum((1, 2), keepdim=True)
+        support, labels = (evenly_spaced(MOST_READ, each) for each in (support, labels))
+        present = labels.sum(-1, keepdim=True)
         texts = directions(descriptions)
         is_described = (texts != 0).any(-1, keepdim=True).to(texts)
         texts = SCALE * (texts - weighted_means(texts, is_described)) * is_described
@@ -55,16 +60,21 @@ class Names(NamedTuple):
         factors = torch.linspace(*SHARPNESS, dtype=logits.dtype, device=logits.device).view(
             -1, 1, 1, 1
         )
-        evidence = explained((factors * logits).softmax(-1), labels, WRONG).sum(-2, keepdim=True)
+        evidence = torch.stack(
+            [explained((f * logits).softmax(-1), labels, WRONG) for f in factors]
+        )
+        evidence = evidence.sum(-2, keepdim=True)
         factor = (evidence.softmax(0) * factors).sum(0)
         useful = (STEEPNESS * (evidence.logsumexp(0) - math.log(len(factors)) - USEFUL)).sigmoid()
         of_class = explained((factor * logits).softmax(-1), labels, WRONG_IN_CLASS).mT @ labels
         fits = (FITS + of_class).sigmoid() * is_described.mT
-        weight = WEIGHT * (ways / present.sum(1, keepdim=True)).sqrt()
+        weight = WEIGHT * (ways / count).sqrt()
         return cls(factor * texts, factor * bias, useful, fits, weight)
 
     def features(self, points: Tensor) -> Tensor:
         """[episodes, points, ways]: one more view, from which a tester learns what names mean."""
+        if self.texts.shape[1] > MOST_AS_FEATURES:
+            return points[..., :0]
         chances = (self._read(points) / 2).softmax(-1)
         return AS_FEATURES * self.useful * (chances - 1 / chances.shape[-1])
 

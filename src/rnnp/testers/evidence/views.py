@@ -17,6 +17,7 @@ from torch.nn.functional import logsigmoid
 from rnnp.nets.frame import directions
 from rnnp.nets.kernel_ridge import KernelRidge, balanced, cosine_kernel
 from rnnp.nets.prototypes import or_one, squared_norms, weighted_means
+from rnnp.nets.samples import evenly_spaced
 from rnnp.testers.evidence.labels import explained
 
 # These were chosen on development sets.
@@ -54,7 +55,7 @@ class View(NamedTuple):
     def fit(cls, support: Tensor, present: Tensor, knee: Tensor | float, strength: Tensor) -> Self:
         """`knee` and `strength` are [episodes, 1, 1]. At strength 0, it only scales the view."""
         mean, scale = _standardising(support, present, strength)
-        support, present = (_at_most(MOST_DAMPED_BY, each) for each in (support, present))
+        support, present = (evenly_spaced(MOST_DAMPED_BY, each) for each in (support, present))
         sample = (support - mean) * scale * present
         spread = _spread(sample, present)
         sample = sample / spread
@@ -87,8 +88,8 @@ class Blend(NamedTuple):
         shares, evenness = torch.ones_like(present[:, 0]), strength + 0 * present[:, :1]
         is_output = shares > 0
         if len(blocks) > 1:
-            judged = _at_most(MOST_JUDGED_BY, labels)
-            of_views = [Cues.of(_at_most(MOST_JUDGED_BY, block), judged) for block in blocks]
+            judged = evenly_spaced(MOST_JUDGED_BY, labels)
+            of_views = [Cues.of(evenly_spaced(MOST_JUDGED_BY, block), judged) for block in blocks]
             cues = Cues(*(torch.stack(field, 1) for field in zip(*of_views, strict=True)))
             shares, is_output, structure = _shares(cues, present.sum(1))
             evenness = evenness.maximum(structure.topk(2).values[:, None, 1:])
@@ -207,13 +208,6 @@ def _standardising(
     mean = weighted_means(support, present)
     variance = weighted_means((support - mean).square(), present)
     return mean, (1 + strength * variance / or_one(variance.mean(-1, keepdim=True))).rsqrt()
-
-
-def _at_most(count: int, points: Tensor) -> Tensor:
-    """Evenly spaced rows of [episodes, points, ...]."""
-    total = points.shape[1]
-    rows = torch.arange(count, device=points.device) * total // count
-    return points if total <= count else points[:, rows]
 
 
 def _spread(centred: Tensor, present: Tensor) -> Tensor:

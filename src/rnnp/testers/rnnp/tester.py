@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from rnnp.defaults import MAX_ITERATIONS
+from rnnp.defaults import MAX_COMPARED, MAX_ITERATIONS
 from rnnp.episode import Adapter, Head, Prediction, Task, Tester, identity
 from rnnp.errors import InputError, is_number, require_count, require_flag, require_share
 from rnnp.nets.prototypes import weighted_means
@@ -38,6 +38,8 @@ class RNNP(Tester):
         hybrids: The part that makes the unlabelled points.
         assignment: The part that shares points out among the centres.
     """
+
+    most_examples = MAX_COMPARED
 
     def __init__(
         self,

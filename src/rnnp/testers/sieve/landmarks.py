@@ -1,0 +1,138 @@
+"""A kernel ridge whose cost grows in proportion to the number of supports.
+
+It describes a point by its own direction, and by its kernel to a fixed number of supports, the
+*landmarks* (Nystrom's method). With `F` those descriptions of all the supports, and `P` the
+penalty, the weights for some targets are `inverse(F'F + P) F' targets`.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple, Self
+
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+
+from rnnp.nets.frame import Centred, Normalised
+from rnnp.nets.prototypes import TINY, or_one, squared_norms
+from rnnp.nets.samples import turns
+from rnnp.testers.sieve.similarities import BANDWIDTH, RESOLUTION, UNDERFLOW
+
+# These were chosen on development sets.
+KERNEL_PENALTY, DIRECTION_PENALTY = 0.5, 2.0
+KNEE = 0.25  # Above this share of a usual best score, a logit grows only as a logarithm does.
+# Added to the penalty, as a share of each column's sum of squares, since float32 rounds those sums.
+JITTER = 1e-4
+SHARPNESS = 0.1, 30.0  # The range of the factor on the logits.
+
+
+class Landmarks(NamedTuple):
+    """Describes any point by its direction and its likeness to each landmark."""
+
+    normalised: Normalised
+    centred: Centred
+    points: Tensor  # [landmarks, dim], centred.
+    bandwidth: Tensor
+    mean: Tensor  # [dim + landmarks]: the mean description, which is taken off.
+
+    @classmethod
+    def of(cls, points: Tensor) -> tuple[Self, Tensor]:
+        """Make landmarks of [landmarks, dim], and return the kernel between them too."""
+        present = torch.ones_like(points[:, :1])
+        normalised, directions = Normalised.fit(points, present)
+        centred, points = Centred.fit(points, present)
+        distances = _distances(points.float(), points.float())
+        spacing = (distances + torch.eye(len(points)) * distances.max()).amin(1).mean()
+        bandwidth = BANDWIDTH * (spacing + RESOLUTION).sqrt()
+        kernel = _kernel(distances, bandwidth)
+        mean = torch.cat([directions.float().mean(0), kernel.mean(0)])
+        return cls(normalised, centred, points.float(), bandwidth, mean), kernel
+
+    def __call__(self, points: Tensor) -> Tensor:
+        """[points, dim] to [points, dim + landmarks], in float32."""
+        kernel = _kernel(_distances(self.centred(points).float(), self.points), self.bandwidth)
+        return torch.cat([self.normalised(points).float(), kernel], 1).sub_(self.mean)
+
+
+class LinearHead(NamedTuple):
+    """Gives the logits of any points."""
+
+    landmarks: Landmarks
+    weights: Tensor  # [dim + landmarks, ways]
+    scale: Tensor  # [ways]
+    sharpness: float = 1.0
+
+    def __call__(self, points: Tensor) -> Tensor:
+        return self.logits(self.scores(points))
+
+    def scores(self, points: Tensor) -> Tensor:
+        return self.landmarks(points) @ self.weights
+
+    def logits(self, scores: Tensor) -> Tensor:
+        return self.sharpness * (self.scale * scores).asinh()
+
+
+class LandmarkRidge:
+    """The part of the ridge that doesn't depend on the targets, so that it can serve several."""
+
+    def __init__(self, support: Tensor, landmarks: Tensor) -> None:
+        """`support` is [supports, dim], and `landmarks` holds the numbers of some of its rows."""
+        self.support, self.sample = support, landmarks
+        self.landmarks, kernel = Landmarks.of(support[landmarks])
+        penalty = DIRECTION_PENALTY * torch.eye(support.shape[1]), KERNEL_PENALTY * kernel
+        matrix = torch.block_diag(*penalty)
+        for described in self._described():
+            matrix.addmm_(described.T, described)
+        matrix.diagonal().mul_(1 + JITTER)
+        self.factor = torch.linalg.cholesky(matrix.double()).float()
+        whiten = partial(torch.linalg.solve_triangular, self.factor, upper=False)
+        # [supports, 1]: each support's share in its own scores.
+        self.leverage = torch.cat([squared_norms(whiten(each.T).T) for each in self._described()])
+        self.leverage = self.leverage.clamp_max(1 - RESOLUTION).unsqueeze(1)
+
+    def fit(self, targets: Tensor) -> LinearHead:
+        """Fit the targets, [supports, ways]. A score is a cosine, whatever the class's size."""
+        sums = torch.zeros(len(self.factor), targets.shape[1])
+        for rows, described in zip(turns(len(targets)), self._described(), strict=True):
+            sums.addmm_(described.T, targets[rows].float())
+        weights = torch.cholesky_solve(sums, self.factor)
+        scale = (sums * weights).sum(0).clamp_min(TINY).rsqrt()
+        head = LinearHead(self.landmarks, weights, scale)
+        usual = self.held_out(head, targets, self.sample).sinh().amax(1).mean()
+        return head._replace(scale=scale / (KNEE * or_one(usual)))
+
+    def held_out(self, head: LinearHead, targets: Tensor, rows: Tensor | slice) -> Tensor:
+        """[rows, ways]: the logits of some supports, each as if the fit had not seen it."""
+        scores, own = head.scores(self.support[rows]), self.leverage[rows]
+        return head.logits((scores - own * targets[rows].float()) / (1 - own))
+
+    def _described(self) -> Iterator[Tensor]:
+        """The supports' descriptions, in turns. Keeping them all would take gigabytes."""
+        return (self.landmarks(self.support[rows]) for rows in turns(len(self.support)))
+
+
+def calibrate(logits: Tensor, targets: Tensor, rates: Tensor) -> tuple[float, float]:
+    """The sharpness of `logits`, and the one of `rates`, that explain the `targets` best.
+
+    Both are [points, ways]. A *rate* is the share of the targets that are taken to be random.
+    """
+    weights, classes = targets.topk(min(targets.shape[1], 4))  # The rest weigh little.
+    rates = rates[:, None, None]
+
+    def losses(log_sharpness: float) -> Tensor:
+        chances = (math.exp(log_sharpness) * logits).softmax(1).gather(1, classes)
+        return -(weights * ((1 - rates) * chances + rates / logits.shape[1]).log()).sum((1, 2))
+
+    bounds, precision = [math.log(each) for each in SHARPNESS], {"xatol": 0.01}
+    best = minimize_scalar(lambda x: float(losses(x).min()), bounds=bounds, options=precision).x
+    return math.exp(best), float(rates[losses(best).argmin()])
+
+
+def _distances(points: Tensor, others: Tensor) -> Tensor:
+    distances = torch.addmm(squared_norms(others), points, others.T, alpha=-2)
+    return distances.add_(squared_norms(points).unsqueeze(1)).clamp_min_(0)
+
+
+def _kernel(distances: Tensor, bandwidth: Tensor) -> Tensor:
+    return distances.div_(-bandwidth).clamp_min_(UNDERFLOW).exp_()
