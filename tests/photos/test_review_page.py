@@ -420,7 +420,7 @@ def test_a_page_of_texts_with_too_little_room_still_leads_to_a_whole_model(page,
     np.savez(file, features=features, labels=labels, texts=texts, ids=[f"0{n}" for n in range(30)])
     audit_photos(file, page.file.parent, review=4, tester="nnp")
     page.driver.get(page.file.as_uri())
-    assert page.one("header p").startswith("12 of 30 rows")
+    assert 12 < int(page.one("header p").split(" of 30 rows")[0]) <= 18
     assert page.one("#status") == "0 of 4 doubtful rows reviewed"
     assert (page.names()[0], page.each(".photo")[0]) == ("00", texts[0])
     page.press("z")

@@ -43,7 +43,7 @@ class LabelVerdict:
 
     @property
     def fits_no_class(self) -> bool:
-        return self.flagged and self.familiarity < FAMILIAR
+        return self.flagged and self.familiarity < FAMILIAR and self.label_quality < VOUCHED_FOR
 
 
 class Judgement(NamedTuple):

@@ -1,9 +1,10 @@
 """The static review page: one file, with its previews, style and script inside."""
 
 from base64 import b64encode
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from rnnp.util.fingerprint import fingerprint
 from rnnp.util.paths import common_start
 
 TYPICAL = 7  # Up to six are shown, and the photo under review may be one of them.
-MOST_ON_A_PAGE = 10_000  # Of those with a label, and again of those without.
+MOST_ON_A_PAGE = 10_000  # Of those with a label, and again of those without, beside typical ones.
 LONGEST_TEXT = 1000
 
 
@@ -74,7 +75,7 @@ def write_review(page: Path, review: Review) -> None:
     entries, typical = _with_room(ranked, _typical_photos(review.classes, ranked))
     data = _data(review, entries, typical)
     if len(entries) < len(ranked):
-        say(f"The page has room for {len(entries):,} {data['noun']}s: it shows the most doubtful.")
+        say(f"The page has room for the {MOST_ON_A_PAGE:,} most doubtful. The table has them all.")
     pieces = render(
         "static",
         review.sources,
@@ -87,7 +88,7 @@ def write_review(page: Path, review: Review) -> None:
 
 
 def typical_per_class(classes: int) -> int:
-    """With very many classes, fewer photos stand for each, so that they leave room for the rest."""
+    """With very many classes, fewer photos stand for each, so that the page stays small."""
     return min(TYPICAL, MOST_ON_A_PAGE // (2 * classes) or 1)
 
 
@@ -96,11 +97,9 @@ def _with_room(
 ) -> tuple[list[Entry], dict[str, list[int]]]:
     """The entries that a browser has room for, and the typical photos' positions among those."""
     kept = {row for rows in typical.values() for row in rows}
-    counts = Counter(bool(ranked[row].label) for row in kept)
-    for row, entry in enumerate(ranked):
-        if row not in kept and counts[bool(entry.label)] < MOST_ON_A_PAGE:
-            counts[bool(entry.label)] += 1
-            kept.add(row)
+    for has_label in True, False:
+        rows = (row for row, entry in enumerate(ranked) if bool(entry.label) == has_label)
+        kept.update(islice(rows, MOST_ON_A_PAGE))
     places = {row: place for place, row in enumerate(sorted(kept))}
     moved = {name: [places[row] for row in rows] for name, rows in typical.items()}
     return [ranked[row] for row in places], moved

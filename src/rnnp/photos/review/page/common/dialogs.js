@@ -1,5 +1,6 @@
 // The class picker, and the enlarged photo. Each page defines `classNames` and `typicalPhotos`.
 
+const MOST_MATCHES = 250; // Typing finds the others.
 const picker = $("#picker");
 const typed = $("#picker input");
 
@@ -26,7 +27,8 @@ function pickClass(onPick, options) {
       .filter((name) => name !== except)
       .map((name) => ({ name, rank: closeness(name, text) }))
       .filter(({ rank }) => rank >= 0)
-      .sort((a, b) => a.rank - b.rank);
+      .sort((a, b) => a.rank - b.rank)
+      .slice(0, MOST_MATCHES);
     const rows = matches.map(({ name }) =>
       row(name, ...typicalPhotos(name).slice(0, 1).map(thumbnail), named(name)),
     );
