@@ -9,6 +9,7 @@ from photo_support import TINY, read_rows
 from rnnp import FewShotClassifier, audit_photos, fit_photos, predict_photos, score_photos
 from rnnp.errors import InputError
 from rnnp.photos.judging import count_of
+from rnnp.testers import NNP
 from support import blobs, rnnp
 
 FEATURES, TRUTH = blobs(classes=3, per_class=12, noise=0.4)
@@ -205,3 +206,11 @@ def test_what_features_cannot_do_gets_one_line(capsys):
         assert message in (said := capsys.readouterr().err)
         assert said.count("\n") == 1, said
         assert not [*Path().glob("x*")]
+
+
+@pytest.mark.usefixtures("coloured_photos")
+def test_a_testers_own_limit_is_kept_before_any_backbone_loads(monkeypatch):
+    monkeypatch.setattr(NNP, "most_examples", 19)
+    for source, options in ("photos", {"backbone": "missing.ckpt"}), ("known.npz", {}):
+        with pytest.raises(InputError, match="NNP takes up to 19 examples"):
+            fit_photos(source, **options, **QUICK)

@@ -18,7 +18,7 @@ from rnnp.errors import InputError, some
 from rnnp.estimator.classifier import FewShotClassifier, build_tester
 from rnnp.estimator.unlabelled import most_landmarks
 from rnnp.labels.feature_file import is_feature_file
-from rnnp.labels.names import require_distinct
+from rnnp.labels.names import NONE, require_distinct
 from rnnp.labels.sources import (
     LabelledPhoto,
     Records,
@@ -239,6 +239,9 @@ class Collection:
         if not may_grow:
             sizes = self._class_sizes
             _require_classes(describe or {}, sizes)
+            strangers = sum(record.label == NONE for record in self.records.values())
+            require_size(sizes.total() + strangers, len(sizes))
+            built.check_size(sizes.total() + strangers)
             built.check(len(sizes), max(sizes.values()))
         encoder = self.encoder(backbone, image_size)
         if describe and not encoder.reads_names:
@@ -285,7 +288,6 @@ class Collection:
         require_distinct(sizes)
         for examples in (model.examples for model in self.models):
             sizes |= Counter(examples.labels[examples.has_class])  # They may be the same photos.
-        require_size(sizes.total(), len(sizes))
         if len(sizes) < 2:
             found = f"only the class {min(sizes)!r}" if sizes else "no class"
             raise InputError(
