@@ -1,5 +1,6 @@
 import io
 import json
+import lzma
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import safetensors.numpy
 from photo_support import make_checkpoint, save_photo
 from rnnp import FewShotClassifier, PhotoModel, fit_photos
 from rnnp.estimator import stored
+from rnnp.testers.sieve import Sieve
 from rnnp.util.tensor_file import write_tensors
 
 pytestmark = pytest.mark.usefixtures("coloured_photos")
@@ -62,6 +64,18 @@ def test_a_fit_of_another_version_is_made_again_from_the_examples(fits, monkeypa
         answers(PhotoModel.load("m.safetensors")), answers(fitted), atol=1e-6
     )
     assert len(fits) == 1
+
+
+@pytest.mark.parametrize("name", ["sieve/fitted", "fitted/format-2"])
+def test_a_released_model_never_goes_over_to_blocks(monkeypatch, name):
+    released = Path(__file__).parents[1] / f"released/{name}.safetensors.xz"
+    Path("old").write_bytes(lzma.decompress(released.read_bytes()))
+    expected = answers(PhotoModel.load("old"))
+    monkeypatch.setattr(Sieve.__init__, "__defaults__", ("bundled", 2))  # As if it were large.
+    fit_photos("old", "packed", pack_backbone=True)
+    for model in PhotoModel.load("old"), fit_photos("packed"):
+        assert isinstance(model.classifier.tester_, Sieve)
+        np.testing.assert_allclose(answers(model), expected, atol=1e-6)
 
 
 def test_the_library_reads_the_tensors_that_we_write():

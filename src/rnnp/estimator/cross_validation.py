@@ -9,10 +9,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.stats import binom, binomtest
 from sklearn.base import clone
-from sklearn.utils import gen_batches
 
 from rnnp.estimator.classifier import FewShotClassifier
-from rnnp.nets.samples import ROWS_PER_TURN
+from rnnp.nets.samples import turns
 from rnnp.util.console import progress
 
 FOLDS = 10
@@ -158,5 +157,5 @@ def _answers_without(
         strangers=fitted.strangers_,
     )
     classes = np.searchsorted(fitted.classes_, model.classes_)
-    for batch in gen_batches(len(rows), 4 * ROWS_PER_TURN):
-        yield rows[batch], classes, model.predict_proba(fitted.support_[rows[batch]])
+    for turn in turns(len(rows)):
+        yield rows[turn], classes, model.predict_proba(fitted.support_[rows[turn]])

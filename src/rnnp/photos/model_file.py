@@ -19,6 +19,7 @@ import torch
 from rich.filesize import decimal
 from torch import Tensor, nn
 
+from rnnp.defaults import MAX_COMPARED
 from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.estimator.classifier import FewShotClassifier
@@ -38,6 +39,7 @@ from rnnp.photos.judging import fit_to
 from rnnp.photos.recognition import UNKNOWN
 from rnnp.photos.thumbnails import SKETCH_BYTES
 from rnnp.testers.own import stored_tester
+from rnnp.testers.sieve import Sieve
 from rnnp.util.console import say
 from rnnp.util.files import require_format
 from rnnp.util.fingerprint import fingerprint
@@ -86,6 +88,7 @@ def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None
         "format": FORMAT,
         "classes": classes,
         "tester": tester,
+        "most_at_once": getattr(classifier.tester_, "most_at_once", None),
         "backbone_name": encoder.name,
         "backbone": config,
         "views": encoder.views,
@@ -122,7 +125,9 @@ def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
     descriptions = None
     if "descriptions" in tensors:
         descriptions = dict(zip(metadata["classes"], tensors["descriptions"].numpy(), strict=True))
-    tester = partial(_restored_tester, metadata["tester"], _under("tester.", tensors))
+    tester = partial(
+        _restored_tester, metadata["tester"], _under("tester.", tensors), metadata["most_at_once"]
+    )
     classifier = encoder.classifier(tester, descriptions)
     if fitted:
         classifier = _as_stored(classifier, metadata, tensors) or fit_to(examples, classifier)
@@ -198,10 +203,12 @@ def _encoder_by_name(metadata: Metadata) -> Encoder | None:
     return encoder if fingerprint(ours) == fingerprint(theirs) else None
 
 
-def _restored_tester(name: str, weights: Tensors) -> Tester:
-    """The tester with the weights that it had at `fit`, whichever ones this version ships."""
+def _restored_tester(name: str, weights: Tensors, most_at_once: int) -> Tester:
+    """The tester as it was at `fit`, whichever weights and defaults this version ships."""
     tester = stored_tester(name, weights)
     _restore(tester, weights, "tester")
+    if isinstance(tester, Sieve):
+        tester.most_at_once = most_at_once
     return tester
 
 
@@ -286,7 +293,9 @@ def _from_format_2(metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tens
     features = tensors["features"].double()
     sums = torch.zeros_like(features).index_add(0, parts, features)
     means = (sums[parts] / parts.bincount()[parts, None]).to(tensors["features"].dtype)
-    return metadata | {"format": 3, "classes": classes, "scales": None, "words": {}}, tensors | {
+    metadata = metadata | {"format": 3, "classes": classes, "scales": None, "words": {}}
+    metadata["most_at_once"] = MAX_COMPARED  # Its Sieve never worked in blocks.
+    return metadata, tensors | {
         "features": means,
         "sketches": torch.zeros(count, SKETCH_BYTES, dtype=torch.uint8),
         "times": torch.full((count,), torch.nan, dtype=torch.float64),
