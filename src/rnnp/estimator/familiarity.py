@@ -34,6 +34,7 @@ OWN_SLOPE = 0.5  # A class's own norm rests on fewer members, so its logit is le
 REACH_MARGIN, PER_REACH = 1.3, 3.0
 COPY = 0.25  # Members nearer than this share of the usual gap in a class are near-copies.
 PRIOR = 1e-3  # The weight of all supports in every class, so that a lone member has others.
+WIDEST_GAP = 2
 
 
 class Norms(NamedTuple):
@@ -81,7 +82,7 @@ class Familiarity(NamedTuple):
     @classmethod
     def fit(cls, support: Tensor, belief: Tensor, groups: Tensor) -> Self:
         """Learn from [supports, dim], their chances of being of each class, and their groups."""
-        chance = belief.sum(-1)
+        chance, dtype = belief.sum(-1), support.dtype
         is_member = chance >= chance.median().clamp_max(0.5)
         support, belief = support[is_member].double(), belief[is_member].double()
         belief += PRIOR / len(belief)
@@ -90,19 +91,23 @@ class Familiarity(NamedTuple):
         # A member held out beside its copies would make every real query look strange.
         first = _is_first_of_its_copies(points, belief.argmax(-1), groups)
         means = weighted_means(support, belief), directions(belief.T @ points)
-        strangeness = _held_out_strangeness(points[first], belief[first], means[1])
+        strangeness = _held_out_strangeness(points[first], belief[first], means[1], dtype)
         usual = strangeness.amin(-1).median()
         norms = Norms.fit(strangeness.amin(-1) - usual, belief[first], usual)
         farthest = held_out_distances(support[first], belief[first]).amin(-1).max().sqrt()
         reach, rows = REACH_MARGIN * farthest + TINY, is_member.nonzero()[first, 0]
         held_out = norms.logit(strangeness - usual).sigmoid()
-        return cls(*means, points, usual, norms, reach, rows, held_out)
+        return cls(*means, points.to(dtype), usual, norms, reach, rows, held_out)
 
     def chance(self, query: Tensor) -> Tensor:
         """The chance that each of [queries, dim] is of any of the classes."""
         points = directions(query.double())
         to_means = 1 - points @ self.mean_directions.T
-        strangeness = _strangeness(to_means, _least_gap(points @ self.members.T), to_means)
+        strangeness = _strangeness(
+            to_means,
+            _least_gap(points, self.members, points.to(self.members) @ self.members.T),
+            to_means,
+        )
         reaches = squared_distances(query.double(), self.means).amin(-1).sqrt() / self.reach
         far_out = PER_REACH * (reaches - 1).relu()
         return self.norms.logit(strangeness - self.usual, far_out).sigmoid().to(query)
@@ -119,19 +124,22 @@ def _strangeness(to_means: Tensor, to_member: Tensor, to_all_means: Tensor) -> T
     return OWN_MEAN * to_own + NEAREST_MEMBER * to_member + ALL_MEANS * to_all
 
 
-def _held_out_strangeness(points: Tensor, belief: Tensor, mean_directions: Tensor) -> Tensor:
+def _held_out_strangeness(
+    points: Tensor, belief: Tensor, mean_directions: Tensor, dtype: torch.dtype
+) -> Tensor:
     sums = belief.T @ points
     dots = points @ sums.T
     others = squared_norms(sums) - belief * (2 * dots - belief)  # |sum without this point|^2
     to_means = 1 - (dots - belief) / others.clamp_min(TINY).sqrt()
     # A gap to all the means lowers the strangeness, so holding out there would flatter a member.
     to_all_means = 1 - points @ mean_directions.T
-    to_member = []
+    to_member, members = [], points.to(dtype)
     for rows in turns(len(points)):
-        cosines = points[rows] @ points.T
+        cosines = members[rows] @ members.T
         cosines.diagonal(rows.start).fill_(-1)
-        to_member.append(_least_gap(cosines))
-    return _strangeness(to_means, torch.cat(to_member), to_all_means)
+        to_member.append(_least_gap(points[rows], members, cosines))
+    gaps = torch.cat(to_member) if len(points) > 1 else points.new_full((1, 1), WIDEST_GAP)
+    return _strangeness(to_means, gaps, to_all_means)
 
 
 def _is_first_of_its_copies(points: Tensor, classes: Tensor, groups: Tensor) -> Tensor:
@@ -146,5 +154,7 @@ def _is_first_of_its_copies(points: Tensor, classes: Tensor, groups: Tensor) -> 
     return is_first
 
 
-def _least_gap(cosines: Tensor) -> Tensor:
-    return 1 - cosines.amax(-1, keepdim=True)
+def _least_gap(points: Tensor, members: Tensor, cosines: Tensor) -> Tensor:
+    """[points, 1]. Rounded `cosines` are enough to find the nearest member, but not its gap."""
+    nearest = directions(members[cosines.argmax(-1)].double())
+    return 1 - (points * nearest).sum(-1, keepdim=True)

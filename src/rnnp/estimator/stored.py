@@ -23,10 +23,10 @@ from rnnp.estimator.classifier import FewShotClassifier, build_tester
 from rnnp.nets import frame
 from rnnp.testers import lda, linear, nnp, ridge
 from rnnp.testers.evidence import combining, names, pile, views
+from rnnp.testers.sieve.blocks import answer_each
 from rnnp.testers.sieve.landmarks import Landmarks, LinearHead
 from rnnp.testers.sieve.queries import Classes
 from rnnp.testers.sieve.similarities import Anchors, Lengths
-from rnnp.testers.sieve.tester import answer_each
 from rnnp.util.fingerprint import fingerprint
 
 # The named tuples, dataclasses and functions that a fitted classifier may hold.

@@ -8,13 +8,15 @@
 """
 
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.cluster.hierarchy import DisjointSet
 from torch import Tensor
 
-from rnnp.episode import Task
+from rnnp.episode import Head, Task
 from rnnp.nets.prototypes import TINY
 from rnnp.nets.samples import even_sample, places_in_class, rows_by_class, turns
 from rnnp.testers.sieve.landmarks import LandmarkRidge, LinearHead, calibrate
@@ -24,60 +26,108 @@ from rnnp.testers.sieve.network import SieveNetwork
 LANDMARKS, FAMILY, BLOCK = 2048, 25, 1000  # The most supports, classes and supports in each.
 FEWEST_SHOTS = 20  # A block has at least so many of each class's supports, or else all of them.
 RIDGE_SHARE = 0.3  # The ridge's weight beside the network's. Only it has seen the other blocks.
+PLAINLY_WRONG = 0.1  # Below this chance of its label, a support keeps the ridge's verdict.
 LABEL_SHARE = 0.1  # In the last fit, so that a class whose labels are all in doubt stays.
 RATES = torch.tensor([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6])
+LEAST_CHANCE = 1e-30
 
 
-def fit_in_blocks(
-    network: SieveNetwork, support: Tensor, labels: Tensor, checked: Tensor
-) -> tuple[LinearHead, Tensor]:
-    """Return a head for the queries, and each support's chances, which leave room for no class.
+class Episode(NamedTuple):
+    """The supports of one episode or one block, on the CPU and without padding."""
 
-    The arguments are one episode's, with no padding, on the CPU: [supports, dim], one-hot
-    [supports, ways], and [supports]. The chances are [supports, ways].
-    """
-    given, sizes = labels.argmax(1), labels.sum(0)
-    points, classes = support.numpy(), given.numpy()
-    sample = torch.from_numpy(even_sample(points, classes, LANDMARKS))
+    support: Tensor  # [supports, dim]
+    labels: Tensor  # [supports, ways], one-hot
+    checked: Tensor  # [supports]
+
+
+@torch.no_grad()
+def fit_in_blocks(network: SieveNetwork, task: Task) -> Head:
+    """Do as `Sieve.fit_head` does, an episode at a time. `network` is on the CPU, in float32."""
+    present = task.present[..., 0].cpu() > 0
+    checked = torch.zeros_like(present) if task.checked is None else task.checked
+    arrays = [each.cpu() for each in (task.support, task.labels, checked)]
+    if len(present) == 1 and present.all():  # A classifier's arrays are too large to copy.
+        head, belief = _fit(network, Episode(*(each[0] for each in arrays)))
+        heads, belief = [head], belief[None]
+    else:
+        heads, belief = [], torch.zeros(task.labels.shape)
+        for number, rows in enumerate(present):
+            head, belief[number, rows] = _fit(network, Episode(*(x[number, rows] for x in arrays)))
+            heads.append(head)
+    belief = belief.to(task.labels).clamp_(LEAST_CHANCE, 1)
+    quality = belief.gather(-1, task.labels.argmax(-1, keepdim=True))[..., 0]
+    quality = torch.where(checked.to(quality.device), 1, quality)
+    return Head(partial(answer_each, heads), belief.log_(), quality)
+
+
+def answer_each(heads: list[LinearHead], query: Tensor) -> Tensor:
+    """[episodes, queries, ways]: each episode's logits, from its own head."""
+    return torch.stack([head(query[row].cpu()) for row, head in enumerate(heads)]).to(query)
+
+
+def _fit(network: SieveNetwork, episode: Episode) -> tuple[LinearHead, Tensor]:
+    """A head for the queries, and the beliefs, [supports, ways], which leave room for no class."""
+    support, labels, _ = episode
+    given = labels.argmax(1)
+    sample = torch.from_numpy(even_sample(support.numpy(), given.numpy(), LANDMARKS))
     ridge = LandmarkRidge(support, sample)
 
     # This one large array holds the ridge's logits, and then, family by family, the beliefs.
-    head, table = ridge.fit(labels), torch.empty(labels.shape)
-    for turn in turns(len(table)):
-        table[turn] = ridge.held_out(head, labels, turn)
-    sharpness, rate = calibrate(table[sample], labels[sample], RATES)
-    table *= sharpness
-    # No other support can speak for the only one of its class.
-    alone = (sizes[given] == 1).nonzero()[:, 0]
-    table[alone, given[alone]] = table[alone].amax(1)
-
-    of_class, places = rows_by_class(classes, len(sizes)), places_in_class(points, classes)
+    table, rate = _propose(ridge, labels)
+    of_class = rows_by_class(given.numpy(), labels.shape[1])
+    places = places_in_class(support.numpy(), given.numpy())
+    of_class = [rows[places[rows].argsort()] for rows in of_class]
     for family in _families(table, of_class):
         rows = torch.from_numpy(np.concatenate([of_class[member] for member in family]))
-        logits = table[rows[:, None], family]
-        for some in (rows[turn] for turn in turns(len(rows))):
-            table[some] = _given_label(table[some], labels[some], checked[some], rate)
-        # The network would take the supports from other families for outliers, and trust less.
-        inside = table[rows[:, None], family].sum(1, keepdim=True)
-        is_inside = inside[:, 0] > 0.5
-        rows, logits, inside = rows[is_inside], logits[is_inside], inside[is_inside]
-        for block, judged in _blocks(classes[rows], places[rows]):
-            chosen = rows[block]
-            task = Task(
-                support[chosen][None],
-                labels[chosen[:, None], family][None],
-                support[None, :0],
-                checked=checked[chosen][None],
-            )
-            belief = inside[block] * _judged(network, task, logits[block])
-            table[chosen[judged, None], family] = belief[judged]
+        _judge_family(network, episode, family, rows, table, rate)
 
-    table[torch.arange(len(given)), given] += LABEL_SHARE
+    of_labels = torch.arange(len(given)), given
+    quality = table[of_labels]
+    table[of_labels] = quality + LABEL_SHARE
     head = ridge.fit(table)
     logits = ridge.held_out(head, table, sample)
-    table[torch.arange(len(given)), given] -= LABEL_SHARE
+    table[of_labels] = quality
     sharpness, _ = calibrate(logits, table[sample], RATES[:1])
-    return head._replace(sharpness=sharpness), table.clamp_min_(0)
+    return head._replace(sharpness=sharpness), table
+
+
+def _propose(ridge: LandmarkRidge, labels: Tensor) -> tuple[Tensor, float]:
+    """Each support's held-out logits, and the share of the labels that seem to be random."""
+    head, logits = ridge.fit(labels), torch.empty(labels.shape)
+    for rows in turns(len(labels)):
+        logits[rows] = ridge.held_out(head, labels, rows)
+    # No other support can speak for the only one of its class, so that class ties with the best.
+    alone = (labels @ labels.sum(0) == 1).nonzero()[:, 0]
+    logits[alone, labels[alone].argmax(1)] = logits[alone].amax(1)
+    sharpness, rate = calibrate(logits[ridge.sample], labels[ridge.sample], RATES)
+    return logits.mul_(sharpness), rate
+
+
+def _judge_family(
+    network: SieveNetwork,
+    episode: Episode,
+    family: Tensor,
+    rows: Tensor,
+    table: Tensor,
+    rate: float,
+) -> None:
+    """Replace the logits in `table` by beliefs, in the `rows` that are labelled with `family`."""
+    logits, labels = (each[rows[:, None], family] for each in (table, episode.labels))
+    for some in (rows[turn] for turn in turns(len(rows))):
+        table[some] = _given_label(table[some], episode.labels[some], episode.checked[some], rate)
+    chances = table[rows[:, None], family]
+    is_open = (chances * labels).sum(1) > PLAINLY_WRONG
+    # The network would take the supports of other families for outliers, and trust the rest less.
+    of_family = chances.sum(1, keepdim=True)
+    members = (of_family[:, 0] > 0.5).nonzero()[:, 0]
+    for numbers, is_own in _blocks(labels[members].argmax(1)):
+        chosen = members[numbers]
+        block = Episode(
+            episode.support[rows[chosen]], labels[chosen], episode.checked[rows[chosen]]
+        )
+        belief = of_family[chosen] * _judge_block(network, block, logits[chosen])
+        judged = is_own & is_open[chosen]
+        table[rows[chosen[judged], None], family] = belief[judged]
 
 
 def _given_label(logits: Tensor, labels: Tensor, checked: Tensor, rate: float) -> Tensor:
@@ -99,30 +149,26 @@ def _families(logits: Tensor, of_class: list[np.ndarray]) -> list[Tensor]:
     return [torch.tensor(sorted(family)) for family in families.subsets()]
 
 
-def _blocks(classes: np.ndarray, places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Deal a family's supports into blocks: the numbers of each one's, and a mask of its own.
+def _blocks(classes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Deal supports, sorted by class, into blocks: each one's numbers, and a mask of its own.
 
     A block also has guests from the other blocks, wherever a class would have too few supports.
     """
-    count = -(-len(classes) // BLOCK)
-    order = np.lexsort((places, classes))
-    sizes, first = (
-        np.bincount(classes)[classes[order]],
-        np.searchsorted(classes[order], classes[order]),
-    )
-    is_guest = (sizes < count * FEWEST_SHOTS) & (np.arange(len(order)) - first < FEWEST_SHOTS)
-    for number in range(count):
-        is_own = np.arange(len(order)) % count == number
-        yield order[is_own | is_guest], is_own[is_own | is_guest]
+    count, numbers = -(-len(classes) // BLOCK), torch.arange(len(classes))
+    is_early = numbers - torch.searchsorted(classes, classes) < FEWEST_SHOTS
+    is_guest = is_early & (classes.bincount()[classes] < count * FEWEST_SHOTS)
+    for block in range(count):
+        is_own = numbers % count == block
+        yield numbers[is_own | is_guest], is_own[is_own | is_guest]
 
 
-def _judged(network: SieveNetwork, block: Task, logits: Tensor) -> Tensor:
+def _judge_block(network: SieveNetwork, block: Episode, logits: Tensor) -> Tensor:
     """[supports, ways]: the network's beliefs about a block, mixed with the ridge's `logits`."""
-    assert block.checked is not None
-    labels, checked = block.labels[0].float(), block.checked[0, :, None]
-    belief = network(block).beliefs[-1][0].softmax(1)
-    belief, of_none = belief[:, :-1], belief[:, -1:]
+    support, labels, checked = (each[None] for each in block)
+    belief = network(Task(support, labels, support[:, :0], checked=checked)).beliefs[-1].softmax(-1)
+    belief, of_none, labels = belief[0, :, :-1], belief[0, :, -1:], block.labels.float()
+    # The ridge has not seen a support's own label, so it borrows the network's trust in labels.
     doubt = 1 - (belief * labels).sum(1).mean()
     prior = torch.where(labels > 0, 1 - doubt, doubt / max(labels.shape[1] - 1, 1))
     mixed = (belief + TINY).log().lerp(logits + (prior + TINY).log(), RIDGE_SHARE)
-    return torch.where(checked, labels, mixed.softmax(1) * (1 - of_none))
+    return torch.where(block.checked[:, None], labels, mixed.softmax(1) * (1 - of_none))

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
+from torch.nn.functional import threshold
 
 from rnnp.nets.frame import Centred, Normalised
 from rnnp.nets.prototypes import TINY, or_one, squared_norms
@@ -25,6 +26,8 @@ KNEE = 0.25  # Above this share of a usual best score, a logit grows only as a l
 # Added to the penalty, as a share of each column's sum of squares, since float32 rounds those sums.
 JITTER = 1e-4
 SHARPNESS = 0.1, 30.0  # The range of the factor on the logits.
+NEGLIGIBLE = 1e-3  # Smaller targets are left out, which makes the rest sparse.
+STRIP = 384  # The columns of `F'F` that are summed at a time.
 
 
 class Landmarks(NamedTuple):
@@ -33,7 +36,7 @@ class Landmarks(NamedTuple):
     normalised: Normalised
     centred: Centred
     points: Tensor  # [landmarks, dim], centred.
-    bandwidth: Tensor
+    bandwidth: float
     mean: Tensor  # [dim + landmarks]: the mean description, which is taken off.
 
     @classmethod
@@ -42,10 +45,11 @@ class Landmarks(NamedTuple):
         present = torch.ones_like(points[:, :1])
         normalised, directions = Normalised.fit(points, present)
         centred, points = Centred.fit(points, present)
-        distances = _distances(points.float(), points.float())
+        # In float32, rounding could leave a kernel that is not positive definite.
+        distances = _distances(points.double(), points.double())
         spacing = (distances + torch.eye(len(points)) * distances.max()).amin(1).mean()
-        bandwidth = BANDWIDTH * (spacing + RESOLUTION).sqrt()
-        kernel = _kernel(distances, bandwidth)
+        bandwidth = BANDWIDTH * math.sqrt(spacing + RESOLUTION)
+        kernel = _kernel(distances, bandwidth).float()
         mean = torch.cat([directions.float().mean(0), kernel.mean(0)])
         return cls(normalised, centred, points.float(), bandwidth, mean), kernel
 
@@ -83,7 +87,9 @@ class LandmarkRidge:
         penalty = DIRECTION_PENALTY * torch.eye(support.shape[1]), KERNEL_PENALTY * kernel
         matrix = torch.block_diag(*penalty)
         for described in self._described():
-            matrix.addmm_(described.T, described)
+            for start in range(0, len(matrix), STRIP):  # Cholesky reads only the lower triangle.
+                below = described[:, start:]
+                matrix[start:, start : start + STRIP].addmm_(below.T, below[:, :STRIP])
         matrix.diagonal().mul_(1 + JITTER)
         self.factor = torch.linalg.cholesky(matrix.double()).float()
         whiten = partial(torch.linalg.solve_triangular, self.factor, upper=False)
@@ -93,11 +99,11 @@ class LandmarkRidge:
 
     def fit(self, targets: Tensor) -> LinearHead:
         """Fit the targets, [supports, ways]. A score is a cosine, whatever the class's size."""
-        sums = torch.zeros(len(self.factor), targets.shape[1])
+        sums = torch.zeros(targets.shape[1], len(self.factor))
         for rows, described in zip(turns(len(targets)), self._described(), strict=True):
-            sums.addmm_(described.T, targets[rows].float())
-        weights = torch.cholesky_solve(sums, self.factor)
-        scale = (sums * weights).sum(0).clamp_min(TINY).rsqrt()
+            sums.addmm_(_without_negligible(targets[rows]).to_sparse().T, described)
+        weights = torch.cholesky_solve(sums.T, self.factor)
+        scale = (sums.T * weights).sum(0).clamp_min(TINY).rsqrt()
         head = LinearHead(self.landmarks, weights, scale)
         usual = self.held_out(head, targets, self.sample).sinh().amax(1).mean()
         return head._replace(scale=scale / (KNEE * or_one(usual)))
@@ -105,7 +111,7 @@ class LandmarkRidge:
     def held_out(self, head: LinearHead, targets: Tensor, rows: Tensor | slice) -> Tensor:
         """[rows, ways]: the logits of some supports, each as if the fit had not seen it."""
         scores, own = head.scores(self.support[rows]), self.leverage[rows]
-        return head.logits((scores - own * targets[rows].float()) / (1 - own))
+        return head.logits((scores - own * _without_negligible(targets[rows])) / (1 - own))
 
     def _described(self) -> Iterator[Tensor]:
         """The supports' descriptions, in turns. Keeping them all would take gigabytes."""
@@ -129,10 +135,14 @@ def calibrate(logits: Tensor, targets: Tensor, rates: Tensor) -> tuple[float, fl
     return math.exp(best), float(rates[losses(best).argmin()])
 
 
+def _without_negligible(targets: Tensor) -> Tensor:
+    return threshold(targets.float(), NEGLIGIBLE, 0)
+
+
 def _distances(points: Tensor, others: Tensor) -> Tensor:
     distances = torch.addmm(squared_norms(others), points, others.T, alpha=-2)
     return distances.add_(squared_norms(points).unsqueeze(1)).clamp_min_(0)
 
 
-def _kernel(distances: Tensor, bandwidth: Tensor) -> Tensor:
+def _kernel(distances: Tensor, bandwidth: float) -> Tensor:
     return distances.div_(-bandwidth).clamp_min_(UNDERFLOW).exp_()

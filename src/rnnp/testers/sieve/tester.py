@@ -4,7 +4,6 @@ import copy
 from functools import cache, partial
 
 import torch
-from torch import Tensor
 
 from rnnp.defaults import MAX_COMPARED
 from rnnp.episode import Head, HeadTester, Task
@@ -13,12 +12,10 @@ from rnnp.nets.checkpoint import Checkpoint
 from rnnp.pretrained import BUNDLED
 from rnnp.testers.learned import PREFIX, read_weights
 from rnnp.testers.sieve.blocks import fit_in_blocks
-from rnnp.testers.sieve.landmarks import LinearHead
 from rnnp.testers.sieve.network import SieveNetwork
 
 MOST_IN_FLOAT64 = 4000  # Supports. More are compared in float32, which takes half the memory.
 MOST_WAYS_AT_ONCE = 250
-LEAST_CHANCE = 1e-30
 
 
 class Sieve(HeadTester):
@@ -47,7 +44,7 @@ class Sieve(HeadTester):
     def fit_head(self, task: Task) -> Head:
         _, supports, ways = task.labels.shape
         if supports > self.most_at_once or ways > MOST_WAYS_AT_ONCE:
-            return self._fit_in_blocks(task)
+            return fit_in_blocks(copy.deepcopy(self.network).to("cpu", torch.float32), task)
         network = self.network
         if supports > MOST_IN_FLOAT64:
             network = copy.deepcopy(network).float()
@@ -57,30 +54,6 @@ class Sieve(HeadTester):
         if task.checked is not None:
             quality = torch.where(task.checked, 1, quality)
         return Head(partial(network.answer, classes), belief[..., :-1], quality)
-
-    @torch.no_grad()
-    def _fit_in_blocks(self, task: Task) -> Head:
-        network = copy.deepcopy(self.network).to("cpu", torch.float32)
-        checked = torch.zeros(task.labels.shape[:2]) > 0 if task.checked is None else task.checked
-        heads, beliefs = [], []
-        for episode in zip(task.support, task.labels, checked, strict=True):
-            present = episode[1].any(1).cpu()
-            is_whole = bool(present.all())  # Then the large arrays need no copy.
-            head, belief = fit_in_blocks(
-                network, *(x.cpu() if is_whole else x.cpu()[present] for x in episode)
-            )
-            heads.append(head)
-            beliefs.append(
-                belief if is_whole else torch.zeros(episode[1].shape).index_put((present,), belief)
-            )
-        belief = (beliefs[0][None] if len(beliefs) == 1 else torch.stack(beliefs)).to(task.labels)
-        quality = belief.gather(-1, task.labels.argmax(-1, keepdim=True))[..., 0].clamp_max(1)
-        return Head(partial(answer_each, heads), belief.clamp_min_(LEAST_CHANCE).log_(), quality)
-
-
-def answer_each(heads: list[LinearHead], query: Tensor) -> Tensor:
-    """[episodes, queries, ways]: each episode's logits, from its own head."""
-    return torch.stack([head(query[row].cpu()) for row, head in enumerate(heads)]).to(query)
 
 
 @cache
