@@ -5,6 +5,7 @@ import pytest
 
 import estimator_costs
 import evidence
+import in_blocks
 import trust
 from support import blobs
 
@@ -42,6 +43,11 @@ def test_classifiers(saved, capsys):
 
     classifiers.main([str(saved / "plain.npz"), "--shots", "6", "--labels", "1"])
     assert float(cells(capsys.readouterr().out, "plain")[2]) > 90
+
+
+def test_in_blocks(saved, capsys):
+    in_blocks.main([str(saved / "plain.npz"), "--folds", "2"])
+    assert float(cells(capsys.readouterr().out, "plain")[3]) > 90
 
 
 def test_costs(capsys):

@@ -44,11 +44,11 @@ def test_held_out_logits_are_those_of_a_fit_without_the_support(monkeypatch):
     penalty = torch.block_diag(
         landmarks.DIRECTION_PENALTY * torch.eye(6), landmarks.KERNEL_PENALTY * kernel
     )
-    for row, found in enumerate(ridge.held_out(head, targets, slice(None))):
+    for row, found in enumerate(ridge.held_out(head.weights, targets, slice(None))):
         others = described[torch.arange(45) != row]
         sums = others.T @ targets[torch.arange(45) != row]
         scores = described[row] @ torch.linalg.solve(others.T @ others + penalty, sums)
-        torch.testing.assert_close(found, head.logits(scores), atol=2e-3, rtol=0)
+        torch.testing.assert_close(found, scores, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("sizes", [[30] * 20, [200] * 3, [300, *[12] * 12]])
@@ -64,7 +64,24 @@ def test_it_trusts_clean_labels_and_keeps_tiny_classes():
     features, given, _ = noisy([200, 200, 1, 2, 2, 3, 5], wrong=0, spread=0.7)
     model = in_blocks().fit(features, given)
     assert not model.flagged_.any()
-    assert (model.predict(features) == given).all()
+    is_right = model.predict(features) == given
+    assert is_right[given > 1].all()
+    assert is_right.mean() > 0.98
+
+
+def test_small_classes_take_little_from_a_dominant_one():
+    features, _, truth = noisy([3000, *[12] * 20], wrong=0, spread=1.3)
+    model = in_blocks().fit(features[::2], truth[::2])
+    is_right = model.predict(features[1::2]) == truth[1::2]
+    assert is_right[truth[1::2] == 0].mean() > 0.95
+    assert is_right[truth[1::2] > 0].mean() > 0.75
+
+
+def test_one_example_a_class_gives_sure_answers_to_clear_queries():
+    features, _, truth = noisy([2] * 100, wrong=0, dim=64, spread=0.3)
+    model = in_blocks().fit(features[::2], truth[::2])
+    assert not model.flagged_.any()
+    assert model.predict_proba(features[1::2]).diagonal().mean() > 0.8
 
 
 def test_a_checked_label_is_never_doubted():

@@ -24,6 +24,7 @@ from rnnp.nets import frame
 from rnnp.testers import lda, linear, nnp, ridge
 from rnnp.testers.evidence import combining, names, pile, views
 from rnnp.testers.sieve.blocks import answer_each
+from rnnp.testers.sieve.calibration import Calibration
 from rnnp.testers.sieve.landmarks import Landmarks, LinearHead
 from rnnp.testers.sieve.queries import Classes
 from rnnp.testers.sieve.similarities import Anchors, Lengths
@@ -36,7 +37,7 @@ PARTS: tuple[Callable[..., Any], ...] = (
     *(familiarity.Familiarity, familiarity.Norms, unlabelled.Questions),
     *(combining.Answerer, combining.Reader, names.Names, views.Blend, views.View),
     *(pile.Pile, pile.Settings),
-    *(Anchors, Classes, Lengths, Landmarks, LinearHead, answer_each),
+    *(Anchors, Classes, Lengths, Calibration, Landmarks, LinearHead, answer_each),
     *(lda._logits, linear._logits, nnp._logits, ridge._logits),
 )
 # Raise this when the classifier gains an attribute, or when a stored value changes its meaning.

@@ -19,7 +19,7 @@ from torch import Tensor
 from rnnp.episode import Head, Task
 from rnnp.nets.prototypes import TINY
 from rnnp.nets.samples import even_sample, places_in_class, rows_by_class, turns
-from rnnp.testers.sieve.landmarks import LandmarkRidge, LinearHead, calibrate
+from rnnp.testers.sieve.landmarks import LandmarkRidge, LinearHead
 from rnnp.testers.sieve.network import SieveNetwork
 
 # These were chosen on development sets.
@@ -28,7 +28,6 @@ FEWEST_SHOTS = 20  # A block has at least so many of each class's supports, or e
 RIDGE_SHARE = 0.3  # The ridge's weight beside the network's. Only it has seen the other blocks.
 PLAINLY_WRONG = 0.1  # Below this chance of its label, a support keeps the ridge's verdict.
 LABEL_SHARE = 0.1  # In the last fit, so that a class whose labels are all in doubt stays.
-RATES = torch.tensor([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6])
 LEAST_CHANCE = 1e-30
 
 
@@ -85,22 +84,19 @@ def _fit(network: SieveNetwork, episode: Episode) -> tuple[LinearHead, Tensor]:
     quality = table[of_labels]
     table[of_labels] = quality + LABEL_SHARE
     head = ridge.fit(table)
-    logits = ridge.held_out(head, table, sample)
     table[of_labels] = quality
-    sharpness, _ = calibrate(logits, table[sample], RATES[:1])
-    return head._replace(sharpness=sharpness), table
+    return head, table
 
 
 def _propose(ridge: LandmarkRidge, labels: Tensor) -> tuple[Tensor, float]:
     """Each support's held-out logits, and the share of the labels that seem to be random."""
     head, logits = ridge.fit(labels), torch.empty(labels.shape)
     for rows in turns(len(labels)):
-        logits[rows] = ridge.held_out(head, labels, rows)
+        logits[rows] = head.calibration(ridge.held_out(head.weights, labels, rows))
     # No other support can speak for the only one of its class, so that class ties with the best.
     alone = (labels @ labels.sum(0) == 1).nonzero()[:, 0]
     logits[alone, labels[alone].argmax(1)] = logits[alone].amax(1)
-    sharpness, rate = calibrate(logits[ridge.sample], labels[ridge.sample], RATES)
-    return logits.mul_(sharpness), rate
+    return logits, head.calibration.rate
 
 
 def _judge_family(

@@ -11,21 +11,19 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import torch
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn.functional import threshold
 
 from rnnp.nets.frame import Centred, Normalised
-from rnnp.nets.prototypes import TINY, or_one, squared_norms
+from rnnp.nets.prototypes import TINY, squared_norms
 from rnnp.nets.samples import turns
+from rnnp.testers.sieve.calibration import Calibration, calibrate
 from rnnp.testers.sieve.similarities import BANDWIDTH, RESOLUTION, UNDERFLOW
 
 # These were chosen on development sets.
 KERNEL_PENALTY, DIRECTION_PENALTY = 0.5, 2.0
-KNEE = 0.25  # Above this share of a usual best score, a logit grows only as a logarithm does.
 # Added to the penalty, as a share of each column's sum of squares, since float32 rounds those sums.
 JITTER = 1e-4
-SHARPNESS = 0.1, 30.0  # The range of the factor on the logits.
 NEGLIGIBLE = 1e-3  # Smaller targets are left out, which makes the rest sparse.
 STRIP = 384  # The columns of `F'F` that are summed at a time.
 
@@ -64,17 +62,10 @@ class LinearHead(NamedTuple):
 
     landmarks: Landmarks
     weights: Tensor  # [dim + landmarks, ways]
-    scale: Tensor  # [ways]
-    sharpness: float = 1.0
+    calibration: Calibration
 
     def __call__(self, points: Tensor) -> Tensor:
-        return self.logits(self.scores(points))
-
-    def scores(self, points: Tensor) -> Tensor:
-        return self.landmarks(points) @ self.weights
-
-    def logits(self, scores: Tensor) -> Tensor:
-        return self.sharpness * (self.scale * scores).asinh()
+        return self.calibration(self.landmarks(points) @ self.weights)
 
 
 class LandmarkRidge:
@@ -98,41 +89,24 @@ class LandmarkRidge:
         self.leverage = self.leverage.clamp_max(1 - RESOLUTION).unsqueeze(1)
 
     def fit(self, targets: Tensor) -> LinearHead:
-        """Fit the targets, [supports, ways]. A score is a cosine, whatever the class's size."""
+        """Fit the targets, [supports, ways], and calibrate on the landmarks' held-out scores."""
         sums = torch.zeros(targets.shape[1], len(self.factor))
         for rows, described in zip(turns(len(targets)), self._described(), strict=True):
             sums.addmm_(_without_negligible(targets[rows]).to_sparse().T, described)
         weights = torch.cholesky_solve(sums.T, self.factor)
-        scale = (sums.T * weights).sum(0).clamp_min(TINY).rsqrt()
-        head = LinearHead(self.landmarks, weights, scale)
-        usual = self.held_out(head, targets, self.sample).sinh().amax(1).mean()
-        return head._replace(scale=scale / (KNEE * or_one(usual)))
+        lengths = (sums.T * weights).sum(0).clamp_min(TINY).sqrt()
+        scores = self.held_out(weights, targets, self.sample)
+        sizes, targets = targets.sum(0).float(), targets[self.sample].float()
+        return LinearHead(self.landmarks, weights, calibrate(scores, targets, lengths, sizes))
 
-    def held_out(self, head: LinearHead, targets: Tensor, rows: Tensor | slice) -> Tensor:
-        """[rows, ways]: the logits of some supports, each as if the fit had not seen it."""
-        scores, own = head.scores(self.support[rows]), self.leverage[rows]
-        return head.logits((scores - own * _without_negligible(targets[rows])) / (1 - own))
+    def held_out(self, weights: Tensor, targets: Tensor, rows: Tensor | slice) -> Tensor:
+        """[rows, ways]: the scores of some supports, each as if the fit had not seen it."""
+        scores, own = self.landmarks(self.support[rows]) @ weights, self.leverage[rows]
+        return (scores - own * _without_negligible(targets[rows])) / (1 - own)
 
     def _described(self) -> Iterator[Tensor]:
         """The supports' descriptions, in turns. Keeping them all would take gigabytes."""
         return (self.landmarks(self.support[rows]) for rows in turns(len(self.support)))
-
-
-def calibrate(logits: Tensor, targets: Tensor, rates: Tensor) -> tuple[float, float]:
-    """The sharpness of `logits`, and the one of `rates`, that explain the `targets` best.
-
-    Both are [points, ways]. A *rate* is the share of the targets that are taken to be random.
-    """
-    weights, classes = targets.topk(min(targets.shape[1], 4))  # The rest weigh little.
-    rates = rates[:, None, None]
-
-    def losses(log_sharpness: float) -> Tensor:
-        chances = (math.exp(log_sharpness) * logits).softmax(1).gather(1, classes)
-        return -(weights * ((1 - rates) * chances + rates / logits.shape[1]).log()).sum((1, 2))
-
-    bounds, precision = [math.log(each) for each in SHARPNESS], {"xatol": 0.01}
-    best = minimize_scalar(lambda x: float(losses(x).min()), bounds=bounds, options=precision).x
-    return math.exp(best), float(rates[losses(best).argmin()])
 
 
 def _without_negligible(targets: Tensor) -> Tensor:
