@@ -101,6 +101,12 @@ def test_corrections_follow_the_ids_and_stay_in_the_model(capsys):
     assert (dropped.id, dropped.labels) == ("clip/1", ())
 
 
+def test_a_table_may_spell_whole_numbers_as_pandas_does():
+    Path("t.csv").write_text("id,label,checked\n0.0,2.0,True\n1.0,,True")
+    model = fit_photos([save("known.npz", labels=TRUTH), "t.csv"], **QUICK)
+    assert (model.classes, [*model.examples.labels[:3]]) == (["0", "1", "2"], ["2", "", "0"])
+
+
 def test_a_table_of_votes_may_give_all_the_labels():
     votes = [(n, w, NAMES[(t + (w == n % 3)) % 3]) for n, t in enumerate(TRUTH) for w in range(3)]
     Path("t.csv").write_text("id,worker,label\n" + "\n".join(f"{n},{w},{v}" for n, w, v in votes))

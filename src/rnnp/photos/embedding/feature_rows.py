@@ -6,7 +6,7 @@ The commands know every example by a path. That of a row is its file's and then 
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
@@ -87,11 +87,12 @@ class FeatureFiles:
         if table.is_dir():
             raise self.not_with(table)
         paths = {row.id: path for path, row in self.rows.items()}
+        labels = {record.label for each in self.records.values() for record in each.values()}
         found: dict[Path, list[Row]] = defaultdict(list)
         unknown = set()
         for row in read_rows(table, layout):
-            if path := paths.get(row.path) or paths.get(row.path.strip()):
-                found[path].append(row)
+            if path := paths.get(_as_among(paths, row.path)):
+                found[path].append(row._replace(label=_as_among(labels, row.label)))
             else:
                 unknown.add(row.path)
         if unknown and not found:
@@ -224,6 +225,12 @@ def _word(value: object) -> str:
     if isinstance(value, float):  # One missing value turns a column of whole numbers into floats.
         return "" if np.isnan(value) else str(value).removesuffix(".0")
     return str(value)
+
+
+def _as_among(known: Container[str], cell: str) -> str:
+    """A table's cell as the files spell it. pandas writes 7 as 7.0 in a column with a gap."""
+    plain = cell.strip().removesuffix(".0")
+    return plain if cell not in known and plain and plain in known else cell
 
 
 def _views(file: Path, arrays: Arrays) -> list[int]:
