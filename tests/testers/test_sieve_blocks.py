@@ -48,7 +48,7 @@ def test_held_out_logits_are_those_of_a_fit_without_the_support(monkeypatch):
         others = described[torch.arange(45) != row]
         sums = others.T @ targets[torch.arange(45) != row]
         scores = described[row] @ torch.linalg.solve(others.T @ others + penalty, sums)
-        torch.testing.assert_close(found, scores, atol=1e-4, rtol=0)
+        torch.testing.assert_close(found, scores, atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize("sizes", [[30] * 20, [200] * 3, [300, *[12] * 12]])

@@ -19,6 +19,7 @@ from torch import Tensor
 from rnnp.episode import Head, Task
 from rnnp.nets.prototypes import TINY
 from rnnp.nets.samples import even_sample, places_in_class, rows_by_class, turns
+from rnnp.testers.sieve.calibration import mistakes
 from rnnp.testers.sieve.landmarks import LandmarkRidge, LinearHead
 from rnnp.testers.sieve.network import SieveNetwork
 
@@ -89,7 +90,7 @@ def _fit(network: SieveNetwork, episode: Episode) -> tuple[LinearHead, Tensor]:
 
 
 def _propose(ridge: LandmarkRidge, labels: Tensor) -> tuple[Tensor, float]:
-    """Each support's held-out logits, and the share of the labels that seem to be random."""
+    """Each support's held-out logits, and the share of the labels that seem to be mistakes."""
     head, logits = ridge.fit(labels), torch.empty(labels.shape)
     for rows in turns(len(labels)):
         logits[rows] = head.calibration(ridge.held_out(head.weights, labels, rows))
@@ -127,8 +128,9 @@ def _judge_family(
 
 
 def _given_label(logits: Tensor, labels: Tensor, checked: Tensor, rate: float) -> Tensor:
-    """[supports, ways]: the chances by Bayes' rule, if a share `rate` of the labels is random."""
-    chances = (logits + ((1 - rate) * labels + rate / labels.shape[1]).log()).softmax(1)
+    """[supports, ways]: the chances by Bayes' rule, if a share `rate` of the labels are mistakes."""
+    by_mistake = rate * mistakes(logits, labels.argmax(1, keepdim=True))
+    chances = (logits + ((1 - rate) * labels + by_mistake).log()).softmax(1)
     return torch.where(checked[:, None], labels, chances).float()
 
 

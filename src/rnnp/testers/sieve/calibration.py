@@ -9,11 +9,14 @@ from torch import Tensor
 
 from rnnp.nets.prototypes import or_one
 
+# These were chosen on development sets.
 KNEE = 0.25  # Above this share of a usual best score, a logit grows only as a logarithm does.
 SHARPNESS, USUAL_SHARPNESS = (0.1, 30.0), 6.0  # Its range, and its value if nothing can tell.
 LARGE_SHARES = 1, 0.16, 0.08, 0.04, 0.02, 0.01  # From which share on a class counts as large.
 BY_SIZE = 0.3  # A class counts with this power of its size.
 RATES = torch.tensor([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6])
+# This share of the mistakes name a class that the support resembles, by logits so much blunter.
+LOOKALIKES, BLUNTNESS = 0.5, 0.4
 LIKELIEST = 4  # A support's smaller targets weigh too little to count.
 
 
@@ -22,10 +25,16 @@ class Calibration(NamedTuple):
 
     scale: Tensor  # [ways]
     sharpness: float
-    rate: float  # The share of the targets that seem to be random.
+    rate: float  # The share of the targets that seem to be mistakes.
 
     def __call__(self, scores: Tensor) -> Tensor:
         return self.sharpness * (self.scale * scores).asinh()
+
+
+def mistakes(logits: Tensor, classes: Tensor) -> Tensor:
+    """The chance that a wrong label names each of `classes`, [points, any], given the `logits`."""
+    by_looks = (BLUNTNESS * logits).softmax(1).gather(1, classes)
+    return LOOKALIKES * by_looks + (1 - LOOKALIKES) / logits.shape[1]
 
 
 def calibrate(scores: Tensor, targets: Tensor, lengths: Tensor, sizes: Tensor) -> Calibration:
@@ -56,8 +65,9 @@ def _sharpen(logits: Tensor, classes: Tensor, weights: Tensor) -> tuple[float, f
     rates = RATES[:, None, None]
 
     def losses(log_sharpness: float) -> Tensor:
-        chances = (math.exp(log_sharpness) * logits).softmax(1).gather(1, classes)
-        likelihood = (1 - rates) * chances + rates / logits.shape[1]
+        sharpened = math.exp(log_sharpness) * logits
+        chances = sharpened.softmax(1).gather(1, classes)
+        likelihood = (1 - rates) * chances + rates * mistakes(sharpened, classes)
         prior = (log_sharpness - math.log(USUAL_SHARPNESS)) ** 2
         return prior - (weights * likelihood.log()).sum((1, 2))
 

@@ -73,11 +73,15 @@ class LandmarkRidge:
 
     def __init__(self, support: Tensor, landmarks: Tensor) -> None:
         """`support` is [supports, dim], and `landmarks` holds the numbers of some of its rows."""
-        self.support, self.sample = support, landmarks
+        self.sample = landmarks
         self.landmarks, kernel = Landmarks.of(support[landmarks])
+        # Half precision is enough for these, and they are the largest array.
+        self.described = torch.empty(len(support), len(self.landmarks.mean), dtype=torch.float16)
+        for rows in turns(len(support)):
+            self.described[rows] = self.landmarks(support[rows])
         penalty = DIRECTION_PENALTY * torch.eye(support.shape[1]), KERNEL_PENALTY * kernel
         matrix = torch.block_diag(*penalty)
-        for described in self._described():
+        for described in self._in_turns():
             for start in range(0, len(matrix), STRIP):  # Cholesky reads only the lower triangle.
                 below = described[:, start:]
                 matrix[start:, start : start + STRIP].addmm_(below.T, below[:, :STRIP])
@@ -85,13 +89,13 @@ class LandmarkRidge:
         self.factor = torch.linalg.cholesky(matrix.double()).float()
         whiten = partial(torch.linalg.solve_triangular, self.factor, upper=False)
         # [supports, 1]: each support's share in its own scores.
-        self.leverage = torch.cat([squared_norms(whiten(each.T).T) for each in self._described()])
+        self.leverage = torch.cat([squared_norms(whiten(each.T).T) for each in self._in_turns()])
         self.leverage = self.leverage.clamp_max(1 - RESOLUTION).unsqueeze(1)
 
     def fit(self, targets: Tensor) -> LinearHead:
         """Fit the targets, [supports, ways], and calibrate on the landmarks' held-out scores."""
         sums = torch.zeros(targets.shape[1], len(self.factor))
-        for rows, described in zip(turns(len(targets)), self._described(), strict=True):
+        for rows, described in zip(turns(len(targets)), self._in_turns(), strict=True):
             sums.addmm_(_without_negligible(targets[rows]).to_sparse().T, described)
         weights = torch.cholesky_solve(sums.T, self.factor)
         lengths = (sums.T * weights).sum(0).clamp_min(TINY).sqrt()
@@ -101,12 +105,11 @@ class LandmarkRidge:
 
     def held_out(self, weights: Tensor, targets: Tensor, rows: Tensor | slice) -> Tensor:
         """[rows, ways]: the scores of some supports, each as if the fit had not seen it."""
-        scores, own = self.landmarks(self.support[rows]) @ weights, self.leverage[rows]
+        scores, own = self.described[rows].float() @ weights, self.leverage[rows]
         return (scores - own * _without_negligible(targets[rows])) / (1 - own)
 
-    def _described(self) -> Iterator[Tensor]:
-        """The supports' descriptions, in turns. Keeping them all would take gigabytes."""
-        return (self.landmarks(self.support[rows]) for rows in turns(len(self.support)))
+    def _in_turns(self) -> Iterator[Tensor]:
+        return (self.described[rows].float() for rows in turns(len(self.described)))
 
 
 def _without_negligible(targets: Tensor) -> Tensor:
