@@ -128,7 +128,7 @@ def _judge_family(
 
 
 def _given_label(logits: Tensor, labels: Tensor, checked: Tensor, rate: float) -> Tensor:
-    """[supports, ways]: the chances by Bayes' rule, if a share `rate` of the labels are mistakes."""
+    """[supports, ways]: the chances by Bayes' rule, if a share `rate` of the labels is wrong."""
     by_mistake = rate * mistakes(logits, labels.argmax(1, keepdim=True))
     chances = (logits + ((1 - rate) * labels + by_mistake).log()).softmax(1)
     return torch.where(checked[:, None], labels, chances).float()
