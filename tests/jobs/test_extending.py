@@ -180,6 +180,9 @@ def test_callbacks_and_loggers():
         ("model", "{_target_: smooth.Smooth, optimizer: {lr: 1}}", "'lr'"),
         ("data", "_target_: digits", "must be a subclass"),
         ("corruption", "{_target_: neighbour.Neighbour, steps: 2}", "'steps'"),
+        ("corruption", "{_target_: neighbour.Neighbour, noise: 0.6}", "write noise=0.6"),
+        ("corruption", "{_target_: neighbour.Neighbour, ways: 3}", "write ways=3"),
+        ("corruption", "{_target_: neighbour.Neighbour, shots: 2}", "write shots=2"),
         ("callbacks", "_target_: tiny.Tiny", "must be a subclass"),
     ],
 )

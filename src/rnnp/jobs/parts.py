@@ -97,6 +97,9 @@ def has_own_weights(backbone: Config) -> bool:
 
 
 def build_spec(config: Config) -> EpisodeSpec:
+    for key, value in config["corruption"].items():
+        if key in ("ways", "shots", "noise"):  # Results would be filed under the job's own value.
+            raise InputError(f"corruption.{key} is a setting of the job: write {key}={value}.")
     return EpisodeSpec(
         **{key: config[key] for key in ("ways", "shots", "queries", "noise", "seed")},
         corruption=partial(build, "corruption", config["corruption"], Corruption),
