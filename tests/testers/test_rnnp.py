@@ -126,6 +126,17 @@ def test_a_sparse_matrix_multiplies_and_passes_gradients_as_a_dense_one_does(see
     torch.testing.assert_close(*answers)
 
 
+def test_it_can_be_differentiated_twice_as_meta_learning_needs():
+    task = random_task((3, 2), episodes=1, queries=2, dim=6)
+
+    def logits(support, query):
+        return RNNP()(replace(task, support=support, query=query)).logits
+
+    with torch.enable_grad():
+        features = task.support.requires_grad_(), task.query.requires_grad_()
+        assert torch.autograd.gradgradcheck(logits, features, fast_mode=True)
+
+
 @pytest.mark.parametrize("name", [name for name in TESTERS if name.startswith("rnnp")])
 def test_feat_on_inner_products_equals_any_adapter_on_explicit_centres(name):
     """With an empty class, padding, padded columns, and in the head that the estimator keeps."""

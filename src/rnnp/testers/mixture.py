@@ -9,7 +9,7 @@ from torch.nn.functional import embedding_bag
 
 from rnnp.testers.assignment import Assignment
 
-LARGEST_DENSE = 2**22  # The most entries that one episode's mixing matrix may have on a GPU.
+LARGEST_DENSE = 2**22  # An episode's mixing matrix with more entries is never held whole.
 CACHED_ELEMENTS = 2**19  # An array of this many numbers stays in a CPU's cache.
 
 Product = Callable[[Tensor], Tensor]  # Multiplies [episodes, rows, ways, columns] by a matrix.
@@ -54,8 +54,12 @@ class Mixture:
 
 
 def suits_sparse(basis: Tensor, points: int) -> bool:
-    """Tell whether to hold the mixing matrix as a list: always on a CPU, and elsewhere if large."""
-    return basis.is_cpu or points * basis.shape[1] > LARGEST_DENSE
+    """Tell whether to hold the mixing matrix as a list: if it is large, or to be quick on a CPU.
+
+    Training keeps a small matrix whole, because `embedding_bag` has no second derivative.
+    """
+    is_large = points * basis.shape[1] > LARGEST_DENSE
+    return is_large or (basis.is_cpu and not torch.is_grad_enabled())
 
 
 class Dense:
