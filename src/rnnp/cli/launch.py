@@ -52,7 +52,8 @@ class PlannedJobs:
         self.command_id, self.paths = uuid.uuid4().hex, sys.path
 
     def __call__(self, config: DictConfig) -> float | None:
-        sys.path += [path for path in self.paths if path not in sys.path]  # For a new process.
+        # A launcher's new process must find the user's modules too.
+        sys.path += [path for path in self.paths if path not in sys.path]
         key = str(HydraConfig.get().sweep.subdir) if self.plan.is_sweep else SINGLE
         return run_job(self.plan, key, self.command_id)
 

@@ -44,9 +44,9 @@ class Corruption:
     def __post_init__(self) -> None:
         if self.shots == 1 and self.noise and not self.allows_one_shot:
             raise InputError(
-                f"With shots=1, corruption={type(self).__name__.lower()} has no meaning, since it "
-                "leaves every class a right label. To replace some classes' only support with "
-                "another class's image, use corruption=symmetric, paired or outlier."
+                f"With shots=1, corruption={type(self).__name__.lower()} can make no label wrong, "
+                "since every class must keep a right one. To replace some classes' only support "
+                "with another class's image, use corruption=symmetric, paired or outlier."
             )
         if self.most_wrong >= self.shots > 1:
             raise InputError(

@@ -58,7 +58,8 @@ class Files:
         try:
             stamp = stamp_files(path for _, path in self.entries())
         except OSError:
-            stamp = uuid.uuid4().hex  # No store has this, so loading runs and names the file.
+            # A random stamp matches no cached store, so the files load, and the bad one is named.
+            stamp = uuid.uuid4().hex
         return Source(fingerprint(stamp, self.grouping), self._load, self.entries)
 
     def _load(self) -> Listing:

@@ -25,7 +25,7 @@ from rnnp.errors import InputError, require_count, require_share
 from rnnp.nets.backbone import Backbone, Geometry
 from rnnp.results import SIZES, size_range
 
-MOST_VALIDATION_EPISODES = 100_000  # For a backbone, all of them are drawn at once.
+MOST_VALIDATION_EPISODES = 100_000  # A backbone's validation holds them all in memory.
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,8 @@ def prepare_process() -> None:
     configure_pillow()
     for package in "pytorch_lightning", "lightning_fabric":
         logging.getLogger(package).setLevel(logging.WARNING)
-    logging.getLogger("pytorch_lightning.profilers").setLevel(logging.INFO)  # Its profile.
+    # A profiler prints its report through this logger.
+    logging.getLogger("pytorch_lightning.profilers").setLevel(logging.INFO)
     for message in NEEDLESS_WARNINGS:
         warnings.filterwarnings("ignore", message)
 

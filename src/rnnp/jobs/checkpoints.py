@@ -174,7 +174,7 @@ def trained_classes(config: Config, resumed: Path | None = None) -> TrainedClass
     tester = tester_checkpoint(config)
     starts = weights_path(config), tester and tester.path, resumed
     trained, lineage = TrainedClasses(), [path.resolve() for path in starts if path]
-    for path in lineage:  # The list grows, by the checkpoints that these started from.
+    for path in lineage:  # The loop appends the checkpoints that these started from.
         trained |= recorded_classes(local_metadata(path), config["data"])
         try:
             if (start := unlisted_start(path)) and start not in lineage:

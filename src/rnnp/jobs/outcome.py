@@ -39,7 +39,7 @@ def run_job(plan: Plan, key: str, command_id: str, sweep: Path | None = None) ->
     `sweep` is the folder of a search, whose jobs each have a plan of their own.
     """
     config, folder, name = plan.jobs[key], plan.folder / key, plan.name(key)
-    collect_garbage_rarely()  # Here too, since a launcher may run this in a new process.
+    collect_garbage_rarely()  # Again, since a launcher may run this in a new process.
     with recording_failure(folder):
         if plan.command == "train":
             from rnnp.jobs.training import train
@@ -95,7 +95,7 @@ def failure(plan: Plan, key: str) -> str | None:
                 if not (answers := read_answers(folder)):
                     return f"{folder / ANSWERS} is missing: run its job again."
                 require_whole((folder / answers.features_file).resolve())
-        elif not plan.jobs[key]["trainer"].get("fast_dev_run"):  # A trial keeps no checkpoint.
+        elif not plan.jobs[key]["trainer"].get("fast_dev_run"):  # That keeps no checkpoint.
             read_checkpoint(folder / BEST)
     except InputError as error:
         return str(error)
@@ -104,7 +104,10 @@ def failure(plan: Plan, key: str) -> str | None:
 
 @contextmanager
 def attempt(plan: Plan, pending: Collection[str]) -> Iterator[None]:
-    """Save the `pending` jobs' new settings. Undo that for a finished job that gets no further."""
+    """Save the plan, with the new settings of the `pending` jobs, before they run.
+
+    A job that had finished before, and gets no further now, has its old settings put back.
+    """
     path = plan.folder / PLAN
     if not (path.exists() and any(_end(plan.folder / key) for key in plan.jobs)):
         plan.save()

@@ -50,7 +50,10 @@ def import_target(group: str, node: Config, base: type | None = None) -> Any:
 def bind(
     group: str, node: Config, base: type | None = None, ours: Collection[str] = ()
 ) -> partial[Any]:
-    """Return the target with the node's settings. It gets those in `ours` only if it names them."""
+    """Import the node's target, and bind the node's settings to it without calling it.
+
+    `ours` lists the keys that rnnp reads itself. The target gets one only if it has that parameter.
+    """
     target = import_target(group, node, base)
     keys = [key for key in node if key != TARGET and (key not in ours or takes(target, key))]
     return partial(target, **{key: _nested(f"{group}.{key}", node[key]) for key in keys})
@@ -119,7 +122,7 @@ def build_tester(node: Config, **shape: int) -> Tester:
 
 
 def build_backbone(node: Config, *, weights: bool = True) -> Backbone:
-    """Build a backbone. Pass `weights=False` to fetch and load none, as before a checkpoint's."""
+    """Build a backbone. Pass `weights=False` if a checkpoint will supply its weights."""
     built = node | {"pretrained": False} if "pretrained" in node and not weights else node
     built = {key: value for key, value in built.items() if key != "weights"}
     backbone: Any = build("backbone", built, None, ("family", "pretrained", *PREPROCESSING))
@@ -135,7 +138,7 @@ def build_backbone(node: Config, *, weights: bool = True) -> Backbone:
         # Whether the weights come from a file or from the backbone itself changes no feature.
         own = {key: value for key, value in built.items() if key != "pretrained"}
         backbone.code_fingerprint = fingerprint(backbone.code_fingerprint, own, source_of(target))
-    elif "config" in backbone.settings:  # A timm model's config, in case its folder goes.
+    elif "config" in backbone.settings:  # Keep a timm model's config: its folder may be deleted.
         node = node | {"config": backbone.settings["config"]}
     backbone.settings = storable(node)
     if weights and node.get("weights"):

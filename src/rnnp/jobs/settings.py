@@ -19,7 +19,7 @@ TRAINER_COUNTS = {
     "log_every_n_steps": 0,
 }
 MOST_EPISODES = 10_000_000
-MOST_PROCESSES = 256  # Of workers, and of devices on one node.
+MOST_PROCESSES = 256  # The limit on workers, and on the devices of one node.
 RESERVED_TRAINER_KEYS = {
     **dict.fromkeys(
         ("limit_val_batches", "limit_test_batches", "overfit_batches"),

@@ -35,8 +35,8 @@ INCIDENTAL = ("experiment", "resume", "wandb", "logger", "workers", "embedding_b
 def train(config: Config, folder: Path, name: str) -> None:
     """Train into `folder`, going on from its last checkpoint if it has one."""
     prepare_process()
-    last, is_trial = folder / LAST, config["trainer"].get("fast_dev_run")
-    if is_trial and last.exists():
+    last, is_dev_run = folder / LAST, config["trainer"].get("fast_dev_run")
+    if is_dev_run and last.exists():
         raise InputError("trainer.fast_dev_run is for a new run: leave it out when resuming.")
     _require_resumable(config, folder)
     data = build_data(config)
@@ -52,8 +52,9 @@ def train(config: Config, folder: Path, name: str) -> None:
         trainer = job_trainer(config, folder, "Epoch", [keeper, *loggers])
         trainer.fit(learner, data, ckpt_path=last if last.exists() else None, weights_only=True)
     if trainer.is_global_zero:
-        best = without_paths(storable(learner.metadata))  # A trial keeps no checkpoint.
-        if not is_trial:
+        if is_dev_run:  # It keeps no checkpoint.
+            best = without_paths(storable(learner.metadata))
+        else:
             best = read_checkpoint(folder).metadata
         finished = datetime.now(UTC).isoformat()
         write_json(folder / FINISHED, {"val_accuracy": None} | best | {"finished": finished})
@@ -62,7 +63,8 @@ def train(config: Config, folder: Path, name: str) -> None:
 def _identified(setting: Any) -> Any:
     """Replace a path by what it holds, since two different files may have the same name."""
     if absolute_path(setting) and (start := if_sound(Path(setting))):
-        if recipe := start.training.get("recipe"):  # Runs from its other seeds are pooled too.
+        # By its recipe, so that reports pool runs whose starting points differ only in their seed.
+        if recipe := start.training.get("recipe"):
             return recipe, start.path.name == LAST
         return fingerprint(*(values.float().numpy() for _, values in sorted(start.weights.items())))
     if absolute_path(setting) and Path(setting).is_file():

@@ -92,7 +92,7 @@ class BackboneLearner(Learner):
 
     def on_validation_epoch_end(self) -> None:
         features = self._val_features.gathered()
-        if features.isneginf().all(1).any():  # A sanity check or a trial saw only some images.
+        if features.isneginf().all(1).any():  # A sanity check or a dev run saw only some images.
             return
         if not (features.abs() < LARGEST_VALUE).all():
             raise InputError(

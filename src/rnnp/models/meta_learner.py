@@ -107,7 +107,7 @@ class MetaLearner(TesterLearner):
             for split in ("train", "val")
         }
         validation = data.validation.spec(data.spec, len(features["val"].classes))
-        validation.check_tester(self.tester)  # Now `ways=all` is a number.
+        validation.check_tester(self.tester)  # Only the data tells what `ways=all` is.
         self.metadata |= {
             "network": {"dim": features["train"].values.shape[1], "ways": data.spec.most_ways},
             "backbone_fingerprint": backbone and backbone_fingerprint(backbone),

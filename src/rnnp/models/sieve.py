@@ -94,7 +94,8 @@ class SieveLearner(TesterLearner):
             splits = data.source.training_splits(FEWEST_CLASSES, "use a file with more classes")
             base, novel = splits["train"], splits["val"]
             data.trained_classes |= TrainedClasses.of(base)
-            # Classes that were held out of the same file are no newer to its backbone.
+            # Classes held out of one file are as familiar to its backbone as the rest, so only a
+            # second file can show how loose new classes are.
             yield as_loose_as(base, novel) if data.source.val_path else base, novel
             return
         for backbone in map(_backbone, self.backbones):

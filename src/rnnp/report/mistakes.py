@@ -17,7 +17,8 @@ from rnnp.report.plotting import Drawing, Grid
 
 MOST_CLASSES = 25
 MOST_WAYS, MOST_SUPPORTS, MOST_QUERIES = 10, 10, 4  # The most that an episode's picture shows.
-TILE_INCHES, IMAGE_SIDE, LINE_PITCH = 0.62, 0.88, 1.4  # The last two are in tiles.
+TILE_INCHES = 0.62  # A tile is the width that one image takes, with its margin.
+IMAGE_SIDE, LINE_PITCH = 0.88, 1.4  # In tiles.
 WRONG = "#d7191c"
 
 
