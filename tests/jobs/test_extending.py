@@ -195,6 +195,13 @@ def test_a_wrong_file_gets_one_line(group, text, message, capsys):
     assert not list(Path().rglob("plan.json"))
 
 
+def test_a_noise_models_file_may_repeat_the_jobs_settings():
+    text = "_target_: neighbour.Neighbour\nways: ${ways}\nnoise: ${noise}"
+    Path("mine/corruption/same.yaml").write_text(text)
+    words = "corruption=same", "ways=3-5", "noise=0.2", "--cfg"
+    assert rnnp("test", "--config-dir", "mine", *words) == 0
+
+
 def test_a_checkpoint_cannot_name_what_to_import(trained_run, capsys):
     Path("mine/trap.py").write_text("open('sprung', 'w').close()\nclass Net: ...")
     content = torch.load(trained_run / "best.ckpt", weights_only=True)

@@ -100,12 +100,13 @@ def has_own_weights(backbone: Config) -> bool:
 
 
 def build_spec(config: Config) -> EpisodeSpec:
-    for key, value in config["corruption"].items():
-        if key in ("ways", "shots", "noise"):  # Results would be filed under the job's own value.
+    node = dict(config["corruption"])
+    for key in "ways", "shots", "noise":  # Results are filed under the job's own values of these.
+        if (value := node.pop(key, config[key])) != config[key]:
             raise InputError(f"corruption.{key} is a setting of the job: write {key}={value}.")
     return EpisodeSpec(
         **{key: config[key] for key in ("ways", "shots", "queries", "noise", "seed")},
-        corruption=partial(build, "corruption", config["corruption"], Corruption),
+        corruption=partial(build, "corruption", node, Corruption),
     )
 
 
