@@ -19,6 +19,7 @@ from rnnp.photos import collection
 from rnnp.photos.embedding.encoder import Encoder
 from rnnp.photos.labelling.session import open_session
 from rnnp.photos.summary import summarise
+from rnnp.testers.own import choose_tester
 from rnnp.testers.sieve.network import SieveNetwork
 from support import rnnp
 
@@ -204,3 +205,10 @@ def test_a_model_never_imports_its_own_tester_unasked(here, capsys):
     assert "my_tester_too" not in sys.modules
     assert rnnp("predict", "m", "new", "--tester", "my_tester_too.Mine") == 0
     assert "3 classified" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["mine.yaml", "mine.py"])
+def test_a_testers_source_file_is_not_taken_for_weights(tmp_path, name):
+    (tmp_path / name).touch()
+    with pytest.raises(InputError, match=r"as module\.Class"):
+        choose_tester(tmp_path / name)

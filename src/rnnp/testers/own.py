@@ -27,9 +27,10 @@ def choose_tester(choice: TesterChoice) -> tuple[str, str | Callable[..., Tester
     if isinstance(choice, str | Path):
         if choice in TESTERS:
             return str(choice), str(choice)
-        if Path(choice).exists():
+        is_source = Path(choice).suffix in (".py", ".yaml", ".yml")
+        if Path(choice).exists() and not is_source:
             return OWN_SIEVE, partial(Sieve, weights=str(Path(choice).absolute()))
-        if not CLASS_PATH.fullmatch(str(choice)):
+        if is_source or not CLASS_PATH.fullmatch(str(choice)):
             raise InputError(
                 f"--tester {choice} is unknown: give the folder of a run of `train.py "
                 f"model=sieve`, your own tester as module.Class, or one of {', '.join(TESTERS)}."
