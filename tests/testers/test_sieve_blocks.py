@@ -44,9 +44,9 @@ def test_held_out_logits_are_those_of_a_fit_without_the_support(monkeypatch):
     penalty = torch.block_diag(
         landmarks.DIRECTION_PENALTY * torch.eye(6), landmarks.KERNEL_PENALTY * kernel
     )
-    for row, found in enumerate(ridge.held_out(head.weights, targets, slice(None))):
+    for row, found in enumerate(ridge.held_out(head.weights, targets, torch.arange(45))):
         others = described[torch.arange(45) != row]
-        sums = others.T @ targets[torch.arange(45) != row]
+        sums = others.T @ (targets - targets[::3].mean(0))[torch.arange(45) != row]
         scores = described[row] @ torch.linalg.solve(others.T @ others + penalty, sums)
         torch.testing.assert_close(found, scores, atol=2e-3, rtol=0)
 
@@ -75,6 +75,23 @@ def test_small_classes_take_little_from_a_dominant_one():
     is_right = model.predict(features[1::2]) == truth[1::2]
     assert is_right[truth[1::2] == 0].mean() > 0.95
     assert is_right[truth[1::2] > 0].mean() > 0.75
+
+
+def test_a_dominant_class_keeps_its_queries_when_nearly_all_supports_are_landmarks(monkeypatch):
+    monkeypatch.setattr(blocks, "LANDMARKS", 600)
+    features, _, truth = noisy([1200, 40], wrong=0, spread=1.7)
+    model = in_blocks().fit(features[::2], truth[::2])
+    is_right = model.predict(features[1::2]) == truth[1::2]
+    assert is_right[truth[1::2] == 0].mean() > 0.95
+    assert is_right[truth[1::2] == 1].mean() > 0.75
+
+
+def test_two_classes_that_overlap_are_not_taken_for_mistakes():
+    features, _, truth = noisy([800, 800], wrong=0, spread=5)
+    model = in_blocks().fit(features[::2], truth[::2])
+    assert model.flagged_.mean() < 0.02
+    confidence = model.predict_proba(features[1::2]).max(1).mean()
+    assert confidence == pytest.approx(model.score(features[1::2], truth[1::2]), abs=0.08)
 
 
 def test_one_example_a_class_gives_sure_answers_to_clear_queries():

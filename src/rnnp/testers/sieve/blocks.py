@@ -1,10 +1,12 @@
 """Sieve on a set too large to compare every support with every other.
 
-1. A landmark ridge gives each support's chances, as all the other supports see it.
-2. Classes that it confuses form a *family*, whose supports are dealt into *blocks*.
+1. A cheap classifier, the ridge of `landmarks.py`, gives each support's chance of being of each
+   class, going by all the other supports.
+2. Classes that the ridge confuses form a *family*, whose supports are dealt into *blocks* that are
+   small enough for Sieve's network.
 3. The ridge says whether a support is of its label's family at all. If it is, Sieve's network
    judges it within its block.
-4. The ridge is fitted again, to those beliefs, and answers the queries.
+4. The ridge is fitted again, to those beliefs instead of the labels, and answers the queries.
 """
 
 from collections.abc import Iterator
@@ -24,11 +26,13 @@ from rnnp.testers.sieve.landmarks import LandmarkRidge, LinearHead
 from rnnp.testers.sieve.network import SieveNetwork
 
 # These were chosen on development sets.
-LANDMARKS, FAMILY, BLOCK = 2048, 25, 1000  # The most supports, classes and supports in each.
+LANDMARKS = 2048  # The most supports that the ridge compares a point with.
+FAMILY, BLOCK = 25, 1000  # The most classes in a family, and the most supports dealt to a block.
 FEWEST_SHOTS = 20  # A block has at least so many of each class's supports, or else all of them.
 RIDGE_SHARE = 0.3  # The ridge's weight beside the network's. Only it has seen the other blocks.
 PLAINLY_WRONG = 0.1  # Below this chance of its label, a support keeps the ridge's verdict.
-LABEL_SHARE = 0.1  # In the last fit, so that a class whose labels are all in doubt stays.
+# The last fit adds this to the belief in each label, so that it keeps a class that is all in doubt.
+LABEL_SHARE = 0.1
 LEAST_CHANCE = 1e-30
 
 
@@ -66,7 +70,10 @@ def answer_each(heads: list[LinearHead], query: Tensor) -> Tensor:
 
 
 def _fit(network: SieveNetwork, episode: Episode) -> tuple[LinearHead, Tensor]:
-    """A head for the queries, and the beliefs, [supports, ways], which leave room for no class."""
+    """A head for the queries, and the beliefs, [supports, ways].
+
+    What a support's beliefs leave of 1 is its chance of being of none of the classes.
+    """
     support, labels, _ = episode
     given = labels.argmax(1)
     sample = torch.from_numpy(even_sample(support.numpy(), given.numpy(), LANDMARKS))
@@ -91,9 +98,10 @@ def _fit(network: SieveNetwork, episode: Episode) -> tuple[LinearHead, Tensor]:
 
 def _propose(ridge: LandmarkRidge, labels: Tensor) -> tuple[Tensor, float]:
     """Each support's held-out logits, and the share of the labels that seem to be mistakes."""
-    head, logits = ridge.fit(labels), torch.empty(labels.shape)
+    head = ridge.fit(labels)
+    logits = ridge.held_out(head.weights, labels, torch.arange(len(labels)))
     for rows in turns(len(labels)):
-        logits[rows] = head.calibration(ridge.held_out(head.weights, labels, rows))
+        logits[rows] = head.calibration(logits[rows])
     # No other support can speak for the only one of its class, so that class ties with the best.
     alone = (labels @ labels.sum(0) == 1).nonzero()[:, 0]
     logits[alone, labels[alone].argmax(1)] = logits[alone].amax(1)

@@ -1,7 +1,7 @@
 """A kernel ridge whose cost grows in proportion to the number of supports.
 
-It describes a point by its own direction, and by its kernel to a fixed number of supports, the
-*landmarks* (Nystrom's method). With `F` those descriptions of all the supports, and `P` the
+It describes a point by its own direction, and by its likeness to a fixed number of supports,
+the *landmarks* (Nystrom's method). With `F` those descriptions of all the supports, and `P` the
 penalty, the weights for some targets are `inverse(F'F + P) F' targets`.
 """
 
@@ -97,16 +97,30 @@ class LandmarkRidge:
         sums = torch.zeros(targets.shape[1], len(self.factor))
         for rows, described in zip(turns(len(targets)), self._in_turns(), strict=True):
             sums.addmm_(_without_negligible(targets[rows]).to_sparse().T, described)
+        sums -= self._shares(targets).outer(sums.sum(0))
         weights = torch.cholesky_solve(sums.T, self.factor)
         lengths = (sums.T * weights).sum(0).clamp_min(TINY).sqrt()
         scores = self.held_out(weights, targets, self.sample)
         sizes, targets = targets.sum(0).float(), targets[self.sample].float()
         return LinearHead(self.landmarks, weights, calibrate(scores, targets, lengths, sizes))
 
-    def held_out(self, weights: Tensor, targets: Tensor, rows: Tensor | slice) -> Tensor:
+    def held_out(self, weights: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
         """[rows, ways]: the scores of some supports, each as if the fit had not seen it."""
-        scores, own = self.described[rows].float() @ weights, self.leverage[rows]
-        return (scores - own * _without_negligible(targets[rows])) / (1 - own)
+        scores, shares = torch.empty(len(rows), targets.shape[1]), self._shares(targets)
+        for turn in turns(len(rows)):
+            own, seen = self.leverage[rows[turn]], _without_negligible(targets[rows[turn]])
+            seen.addr_(seen.sum(1), shares, alpha=-1)
+            scores[turn] = (self.described[rows[turn]].float() @ weights - own * seen) / (1 - own)
+        return scores
+
+    def _shares(self, targets: Tensor) -> Tensor:
+        """[ways]: each class's share of the landmarks, which is taken off its targets.
+
+        The descriptions average zero over the landmarks, so no weights could fit that part, and
+        the attempt would fill a dominant class's scores with noise.
+        """
+        sizes = targets[self.sample].sum(0).float()
+        return sizes / sizes.sum()
 
     def _in_turns(self) -> Iterator[Tensor]:
         return (self.described[rows].float() for rows in turns(len(self.described)))
