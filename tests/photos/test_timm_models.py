@@ -74,6 +74,19 @@ def test_a_model_opens_on_another_cpu_but_not_on_other_weights(name, hub, round_
         PhotoModel.load("m.safetensors")
 
 
+def test_a_model_opens_where_no_cache_can_be_written(hub, monkeypatch):
+    fitted = fit(NAME)
+    monkeypatch.setenv("RNNP_CACHE", "m.safetensors/cache")  # Not even root can make this folder.
+    features = fitted.examples.features
+    np.testing.assert_array_equal(
+        PhotoModel.load("m.safetensors").classifier.predict_proba(features),
+        fitted.classifier.predict_proba(features),
+    )
+    publish(hub, seed=1)
+    with pytest.raises(InputError, match="here differ"):
+        PhotoModel.load("m.safetensors")
+
+
 def test_a_released_model_opens_on_another_cpu_and_keeps_its_crop(
     round_otherwise, monkeypatch, capsys
 ):

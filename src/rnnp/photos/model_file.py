@@ -32,6 +32,7 @@ from rnnp.nets.migration import upgraded_sieve
 from rnnp.nets.network import Network, backbone_fingerprint, build_backbone
 from rnnp.nets.timm_backbone import self_contained
 from rnnp.nets.views import NETWORKS, bytes_to_download
+from rnnp.photos.embedding.cache import UnusableCacheError
 from rnnp.photos.embedding.encoder import Encoder, checkpoint_named
 from rnnp.photos.embedding.framing import WholeFrame
 from rnnp.photos.example_set import ExampleSet
@@ -197,7 +198,10 @@ def _encoder_by_name(metadata: Metadata) -> Encoder | None:
     name = config["family"] if config["family"] in NETWORKS else config.get("name")
     if not (config["pretrained"] and frame and name) or checkpoint_named(name):
         return None
-    encoder = Encoder.named(name, frame["size"])
+    try:
+        encoder = Encoder.named(name, frame["size"])
+    except UnusableCacheError:  # A model must open where nothing can be written.
+        return None
     ours = encoder.name, encoder.config, asdict(encoder.framing), encoder.adapts
     theirs = metadata["backbone_name"], config, frame, metadata["adapts"]
     return encoder if fingerprint(ours) == fingerprint(theirs) else None

@@ -3,11 +3,16 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from rnnp.errors import InputError
 from rnnp.util.files import cache_folder
 
 FORMAT = 2  # Raise it when a photo's pixels or preview would come out differently.
+
+
+class UnusableCacheError(InputError):
+    """The cache is damaged, or can't be written."""
 
 
 class Cache:
@@ -35,7 +40,10 @@ class Cache:
 @contextmanager
 def open_cache() -> Iterator[Cache]:
     folder = cache_folder() / "photos"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds previews of private photos.
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds private photos' previews.
+    except OSError as error:
+        raise _unusable(folder, error) from error
     try:
         with closing(sqlite3.connect(folder / f"cache-{FORMAT}.sqlite", timeout=60)) as database:
             database.execute(
@@ -43,7 +51,11 @@ def open_cache() -> Iterator[Cache]:
             )
             yield Cache(database)
     except sqlite3.Error as error:
-        raise InputError(
-            f"The cache in {folder} cannot be used ({error}): delete it, "
-            "or set RNNP_CACHE to another folder."
-        ) from error
+        raise _unusable(folder, error) from error
+
+
+def _unusable(folder: Path, error: Exception) -> UnusableCacheError:
+    return UnusableCacheError(
+        f"The cache in {folder} cannot be used ({error}): delete it, "
+        "or set RNNP_CACHE to another folder."
+    )
