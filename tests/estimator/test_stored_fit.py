@@ -47,7 +47,7 @@ def assert_is_restored(fitted, features=FEATURES):
     stored = stored_fit(fitted, features)
     assert stored is not None, "Add the head's new type or function to `stored.PARTS`."
     restored = restored_fit(clone(fitted), through_a_file(stored), features.copy())
-    assert vars(restored).keys() == vars(fitted).keys()
+    assert vars(restored).keys() == vars(fitted).keys(), "Update `stored.ATTRIBUTES`."
     queries = FEATURES + 0.5
     for ask in "predict", "predict_proba", "familiarity":
         np.testing.assert_array_equal(
@@ -101,6 +101,8 @@ def test_a_head_with_a_users_own_function_is_not_stored():
         ["record", "rnnp.episode.Head", 1, 2, 3, 4],
         ["tensor", "values.1", [10**6], [1], 0],
         {"an": "object"},
+        None,  # These two can be rebuilt, but can't answer.
+        ["record", "rnnp.episode.Head", 1],
     ],
     ids=str,
 )
@@ -108,6 +110,13 @@ def test_nothing_but_the_listed_parts_is_rebuilt(head):
     fitted = fit("nnp")
     stored = stored_fit(fitted, FEATURES)
     stored.attributes["head_"] = head
+    assert restored_fit(fitted, stored, FEATURES) is None
+
+
+def test_a_fit_that_lacks_an_attribute_is_not_used():
+    fitted = fit("nnp")
+    stored = stored_fit(fitted, FEATURES)
+    del stored.attributes["flagged_"]
     assert restored_fit(fitted, stored, FEATURES) is None
 
 

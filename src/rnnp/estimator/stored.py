@@ -40,15 +40,21 @@ PARTS: tuple[Callable[..., Any], ...] = (
     *(Anchors, Classes, Lengths, Calibration, Landmarks, LinearHead, answer_each),
     *(lda._logits, linear._logits, nnp._logits, ridge._logits),
 )
-# Raise this when the classifier gains an attribute, or when a stored value changes its meaning.
-# A change to the parts' names, fields or arguments is noticed without it.
+# All that `fit` sets.
+ATTRIBUTES = (
+    *("n_features_in_", "classes_", "support_", "given_", "checked_", "groups_", "strangers_"),
+    *("offset_", "tester_", "adapter_", "head_", "reader_", "familiarity_"),
+    *("label_quality_", "flagged_", "suggested_labels_", "example_familiarity_", "misnamed_"),
+    *("unlabelled_", "unlabelled_proba_", "questions_"),
+)
+# Raise this when a stored value changes its meaning. A change to the attributes, or to the parts'
+# names, fields or arguments, is noticed without it.
 REVISION = 1
 
 _BY_NAME = {f"{part.__module__}.{part.__qualname__}": part for part in PARTS}
 _NAMES = {part: name for name, part in _BY_NAME.items()}
-VERSION = fingerprint(
-    REVISION, {name: [*inspect.signature(part).parameters] for name, part in _BY_NAME.items()}
-)
+_FIELDS = {name: [*inspect.signature(part).parameters] for name, part in _BY_NAME.items()}
+VERSION = fingerprint(REVISION, ATTRIBUTES, _FIELDS)
 
 
 class StoredFit(NamedTuple):
@@ -65,7 +71,7 @@ def stored_fit(fitted: FewShotClassifier, features: np.ndarray) -> StoredFit | N
     """
     writer = _Writer(_modules(fitted.tester_, fitted.adapter_), features)
     try:
-        attributes = {k: writer.write(v) for k, v in vars(fitted).items() if _is_learned(k)}
+        attributes = {name: writer.write(getattr(fitted, name)) for name in ATTRIBUTES}
     except _UnknownPartError:
         return None
     return StoredFit(VERSION, attributes, writer.tensors)
@@ -81,10 +87,12 @@ def restored_fit(
     modules = _modules(build_tester(fitted.tester, fitted.tester_params), fitted.adapter)
     reader = _Reader(modules, features, stored.tensors)
     try:
-        learned = {k: reader.read(v) for k, v in stored.attributes.items() if _is_learned(k)}
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+        vars(fitted).update({name: reader.read(stored.attributes[name]) for name in ATTRIBUTES})
+        # Parts that don't belong together must fail here, where the examples can replace them.
+        fitted.predict(features[:1])
+        fitted.familiarity(features[:1])
+    except (AttributeError, LookupError, MemoryError, RuntimeError, TypeError, ValueError):
         return None
-    vars(fitted).update(learned)
     return fitted
 
 
@@ -208,10 +216,6 @@ class _Reader:
 
 
 _DTYPES = {str(dtype): dtype for dtype in (torch.float32, torch.float64)}
-
-
-def _is_learned(attribute: str) -> bool:
-    return attribute.endswith("_") and not attribute.startswith("_")
 
 
 def _modules(tester: nn.Module, adapter: nn.Module | None) -> nn.Module:
