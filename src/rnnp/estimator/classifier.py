@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
-from rnnp.defaults import DEFAULT_TESTER, require_size
+from rnnp.defaults import DEFAULT_TESTER, MAX_COMPARED, require_size
 from rnnp.episode import Tester, identity
 from rnnp.errors import InputError, require_choice, require_count
 from rnnp.estimator.familiarity import Familiarity
@@ -38,8 +38,9 @@ from rnnp.nets.samples import even_sample, turns
 from rnnp.testers import TESTERS
 from rnnp.testers.evidence import Informed
 
-# Familiarity and the check of the names learn from a sample of a large set, of the greater size.
-SAMPLE, SAMPLE_PER_CLASS = 4000, 8
+# Of a set too large to compare in full, familiarity and the check of the names learn from a sample.
+SAMPLE, SAMPLE_PER_CLASS = 4000, 8  # It has whichever of these sizes is the greater.
+MOST_CHECKED = 1000  # So many checked examples join it, since each may show a rare look.
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):
@@ -213,7 +214,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         rows = rows[~self.flagged_[rows]]
         found = {}
         if texts is not None:
-            rows = rows[self._sample(self.support_[rows], self.given_[rows])]
+            rows = rows[_sample(self.support_[rows], self.given_[rows], self.checked_[rows])]
             found = misnamed(self.support_[rows], self.given_[rows], texts)
         self.misnamed_ = {names[c]: None if to is None else names[to] for c, to in found.items()}
 
@@ -222,11 +223,15 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         own = slice(np.count_nonzero(supports.labels < ways))  # Strangers come last.
         verdicts = verdicts.take(np.unique(supports.of_example, return_index=True)[1][own])
         points = self.reader_.uncentred(torch.from_numpy(supports.features[own])[None])[0]
-        rows = self._sample(supports.features[own], supports.labels[own])
+        rows = _sample(supports.features[own], supports.labels[own], supports.checked[own])
         belief, groups = verdicts.take(rows).belief(ways), supports.groups[rows]
         self.familiarity_ = Familiarity.fit(points[rows], *map(torch.from_numpy, (belief, groups)))
-        chance = in_turns(self.familiarity_.chance, points)
-        chance[rows] = self.familiarity_.as_held_out(chance[rows])
+        members = rows[self.familiarity_.rows.numpy()]
+        others = np.setdiff1d(np.arange(len(points)), members)
+        chance = points.new_empty(len(points))
+        chance[members] = self.familiarity_.held_out.to(chance)
+        for turn in turns(len(others)):
+            chance[others[turn]] = self.familiarity_.chance(points[others[turn]])
         familiar = chance.numpy() * (1 - verdicts.chance_of(ways))
         familiar = np.where(supports.checked[own], 1, familiar)
         self.example_familiarity_ = familiar[supports.of_example[: len(self.given_)]]
@@ -252,9 +257,6 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             logits[place < 0] = (self._logits(rows[place < 0])[None] + informed.log_shares)[0]
         return logits
 
-    def _sample(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return even_sample(features, labels, max(SAMPLE, SAMPLE_PER_CLASS * len(self.classes_)))
-
     def _queries(self, X: ArrayLike) -> Tensor:
         check_is_fitted(self)
         dtype = self.support_.dtype
@@ -276,6 +278,15 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             return chance
         logits = self._logits(query) if logits is None else logits
         return chance * (1 - logits.softmax(-1)[:, -1])
+
+
+def _sample(features: np.ndarray, labels: np.ndarray, checked: np.ndarray) -> np.ndarray:
+    """The numbers of the rows to learn from, in rising order."""
+    if len(labels) <= MAX_COMPARED:
+        return np.arange(len(labels))
+    rows = even_sample(features, labels, max(SAMPLE, SAMPLE_PER_CLASS * (labels.max() + 1)))
+    of_checked = even_sample(features[checked], labels[checked], MOST_CHECKED)
+    return np.union1d(rows, np.flatnonzero(checked)[of_checked])
 
 
 def _as_tensor(rows: np.ndarray) -> Tensor:

@@ -103,18 +103,11 @@ class Familiarity(NamedTuple):
         """The chance that each of [queries, dim] is of any of the classes."""
         points = directions(query.double())
         to_means = 1 - points @ self.mean_directions.T
-        strangeness = _strangeness(
-            to_means,
-            _least_gap(points, self.members, points.to(self.members) @ self.members.T),
-            to_means,
-        )
+        to_member = _least_gap(points, self.members, points.to(self.members) @ self.members.T)
+        strangeness = _strangeness(to_means, to_member, to_means)
         reaches = squared_distances(query.double(), self.means).amin(-1).sqrt() / self.reach
         far_out = PER_REACH * (reaches - 1).relu()
         return self.norms.logit(strangeness - self.usual, far_out).sigmoid().to(query)
-
-    def as_held_out(self, chance: Tensor) -> Tensor:
-        """Replace the supports' own `chance` by the one that the other supports give them."""
-        return chance.index_copy(0, self.rows, self.held_out.to(chance))
 
 
 def _strangeness(to_means: Tensor, to_member: Tensor, to_all_means: Tensor) -> Tensor:
