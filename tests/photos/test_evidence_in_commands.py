@@ -124,6 +124,15 @@ def test_only_a_sample_of_a_large_pile_is_read_and_kept(monkeypatch):
     assert len(fit_photos(["m", "new"]).examples) == 24
 
 
+def test_an_audit_fills_its_page_with_guesses_though_it_learns_from_none(here, monkeypatch):
+    monkeypatch.setattr(collection, "most_landmarks", lambda *_: 0)
+    monkeypatch.setattr("rnnp.photos.audit.MOST_ON_A_PAGE", 6)
+    save_pile("pile", 9)
+    audit_photos(["photos", "pile"], "out", **QUICK)
+    pile = [row for row in read_rows(here / "out/labels.csv") if row["note"] == "no label"]
+    assert (len(pile), sum(bool(row["suggested_label"]) for row in pile)) == (9, 6)
+
+
 def test_photos_labelled_none_teach_the_model_to_reject_their_like(here):
     def save_orange(path, seed):
         photo = Image.open(save_photo(here / path, "red", seed))

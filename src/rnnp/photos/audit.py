@@ -8,7 +8,7 @@ from rnnp.errors import InputError
 from rnnp.labels.names import NONE
 from rnnp.labels.table import DROPPED, TableLayout, write_table
 from rnnp.labels.table_paths import speller
-from rnnp.photos.collection import Collection, Sources
+from rnnp.photos.collection import Collection, Sources, in_sampling_order
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.feature_rows import FeatureFiles, naming_cells
 from rnnp.photos.findings import Audit, Example
@@ -75,12 +75,11 @@ def audit_photos(
         audit = embedded.audit(review)
         if outputs:
             table, page = outputs
-            guesses = _guesses(audit, embedded.photos, collection.features, device)
+            guesses = _guesses(audit, collection.features, device)
             shown = Review(
                 collection.sources,
                 audit.classes,
                 [*_entries(audit, embedded.photos), *guesses],
-                table=table,
                 summary=summarise(audit),
                 calibrated=audit.classifier.head_.support_quality is not None,
                 options={
@@ -95,13 +94,11 @@ def audit_photos(
     return audit
 
 
-def _guesses(
-    audit: Audit, photos: Mapping[Path, Embedded], features: FeatureFiles, device: str
-) -> list[Entry]:
-    """The model's guess for each unlabelled photo. Of very many, only a sample is embedded."""
+def _guesses(audit: Audit, features: FeatureFiles, device: str) -> list[Entry]:
+    """The model's guess for each unlabelled photo. Embedding is slow, so a page's worth at most."""
     pile = audit.unlabelled
     if len(pile) > MOST_ON_A_PAGE and not features:
-        pile = [path for path in pile if path in photos]
+        pile = sorted(in_sampling_order(pile)[:MOST_ON_A_PAGE])
         say(
             f"The page shows {len(pile):,} of the unlabelled photos. `rnnp predict` names them all."
         )

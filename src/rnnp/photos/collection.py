@@ -338,13 +338,14 @@ def unreadable(problem: str, skipped: Sequence[Skipped]) -> InputError:
     )
 
 
-def _beyond_the_sample(records: Records, size: int) -> Records:
-    """The unlabelled photos outside a sample of `size`.
+def in_sampling_order(pile: Iterable[Path]) -> list[Path]:
+    """Shuffle by a hash of the names, so the first hardly change as photos come, go or move."""
+    return sorted(pile, key=lambda path: fingerprint(path.parent.name, path.name))
 
-    The sample is drawn by a hash of the names, so it hardly changes as photos come, go or move.
-    """
-    pile = [path for path, record in records.items() if record.is_unlabelled]
-    pile.sort(key=lambda path: fingerprint(path.parent.name, path.name))
+
+def _beyond_the_sample(records: Records, size: int) -> Records:
+    """The unlabelled photos outside a sample of `size`."""
+    pile = in_sampling_order(path for path, record in records.items() if record.is_unlabelled)
     return {path: records[path] for path in sorted(pile[size:])}
 
 
