@@ -8,6 +8,7 @@ import pytest
 from photo_support import TINY, read_rows
 from rnnp import FewShotClassifier, audit_photos, fit_photos, predict_photos, score_photos
 from rnnp.errors import InputError
+from rnnp.labels.feature_columns import read_records
 from rnnp.photos.judging import count_of
 from rnnp.testers import NNP
 from support import blobs, rnnp
@@ -101,6 +102,70 @@ def test_corrections_follow_the_ids_and_stay_in_the_model(capsys):
     assert (dropped.id, dropped.labels) == ("clip/1", ())
 
 
+@pytest.fixture
+def corrections():
+    """An audit's table, in which a person made row 2 a cat and dropped row 3."""
+    audit_photos("known.npz", "out", **QUICK)
+    rows = {row["id"]: row for row in read_rows(Path("out/labels.csv"))}
+    rows["2"] |= {"label": "cat", "checked": "x"}
+    rows["3"] |= {"label": "", "checked": "x"}
+    lines = [rows["0"].keys(), *(row.values() for row in rows.values())]
+    Path("t.csv").write_text("\n".join(map(",".join, lines)))
+    return "t.csv"
+
+
+@pytest.mark.parametrize("ids", [{}, {"ids": np.arange(35)}, {"ids": np.arange(35) + 1}])
+def test_corrections_follow_numbered_rows_that_moved(corrections, ids, capsys):
+    kept = np.arange(35)[::-1]
+    save("known.npz", features=FEATURES[kept], labels=LABELS[kept], **ids)
+    expected = np.r_[LABELS[:2], ["cat", ""], LABELS[4:]][kept]
+    assert [*fit_photos(["known.npz", corrections], **QUICK).examples.labels] == [*expected]
+    assert "Left out 35 of t.csv" in capsys.readouterr().err
+
+
+def test_corrections_find_their_file_among_several_and_fit_no_other(corrections):
+    audit = audit_photos(["new.npz", "known.npz", corrections], **QUICK)
+    assert [(e.id, e.label) for e in audit.examples if e.checked] == [("known.npz:2", "cat")]
+    with pytest.raises(InputError, match="made from other features"):
+        fit_photos(["new.npz", corrections])
+
+
+def test_copies_of_a_row_keep_their_own_labels_through_a_table():
+    save("known.npz", features=FEATURES[[*range(36), 5]], labels=[*LABELS, "cat"])
+    audit_photos("known.npz", "out", **QUICK)
+    save("known.npz", features=FEATURES[[*range(36), 5]], labels=[""] * 37)
+    model = fit_photos(["known.npz", "out/labels.csv"], **QUICK)
+    assert [*model.examples.labels] == [*LABELS, "cat"]
+
+
+def test_a_table_that_counts_rows_from_one_is_refused():
+    Path("t.csv").write_text("id,label\n" + "\n".join(f"{n + 1},{LABELS[n]}" for n in range(36)))
+    with pytest.raises(InputError, match=r"lists 36, but the ids in new\.npz run from 0 to 35"):
+        fit_photos(["new.npz", "t.csv"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ([-1, 0, 1, 2], ["", "0", "1", "2"]),
+        ([-1, 0, 1, 1], ["-1", "0", "1", "1"]),
+        ([-2, -1, 1, 2], ["-2", "-1", "1", "2"]),
+        (["-1", "0", "1", "2"], ["-1", "0", "1", "2"]),
+        (["<NA>", "nan", "None", "NA"], ["", "", "None", "NA"]),
+        (np.array([-0.0, 0.1, 2e7, np.nan], "f4"), ["0", "0.1", "20000000", ""]),
+    ],
+)
+def test_labels_and_gaps_are_read_as_they_were_meant(labels, expected):
+    arrays = {"features": np.eye(4), "labels": np.array(labels)}
+    assert [record.label for record in read_records(Path("f"), arrays)] == expected
+
+
+@pytest.mark.parametrize("gap", ["nan", "None", "<NA>", -1, np.nan])
+def test_rows_with_no_group_are_not_one_group(gap):
+    audit = audit_photos(save("known.npz", groups=[gap] * 36), **QUICK)
+    assert len({example.group for example in audit.examples}) == 36
+
+
 def test_a_table_may_spell_whole_numbers_as_pandas_does():
     Path("t.csv").write_text("id,label,checked\n0.0,2.0,True\n1.0,,True")
     model = fit_photos([save("known.npz", labels=TRUTH), "t.csv"], **QUICK)
@@ -122,6 +187,9 @@ def test_score_leaves_out_the_rows_that_the_model_was_fitted_on():
 def test_the_rows_of_several_files_are_named_after_them():
     answers = [*predict_photos(fit_photos("known.npz", **QUICK), ["new.npz", "known.npz"])]
     assert [answers[row].id for row in (0, 37)] == ["new.npz:0", "known.npz:1"]
+    Path("more").mkdir()
+    audit = audit_photos(["known.npz", save("more/known.npz", features=NEW)], **QUICK)
+    assert {"known.npz:0", "more/known.npz:0"} < {example.id for example in audit.examples}
 
 
 def test_review_flags_so_many_from_the_top_of_one_ranking():
@@ -137,19 +205,9 @@ def test_review_flags_so_many_from_the_top_of_one_ranking():
 
 
 def test_how_many_to_review_may_be_a_number_or_a_share():
-    spellings = 70, "70", "1,000", 0.07, "7%", "0.07", "0.01%", "100%", 1, np.int64(3)
-    assert [count_of(each, 3000) for each in spellings] == [
-        70,
-        70,
-        1000,
-        210,
-        210,
-        210,
-        1,
-        3000,
-        1,
-        3,
-    ]
+    numbers = {70: 70, "70": 70, "1,000": 1000, 1: 1, np.int64(3): 3}
+    shares = {0.07: 210, "7%": 210, "0.07": 210, "0.01%": 1, "100%": 3000}
+    assert {each: count_of(each, 3000) for each in numbers | shares} == numbers | shares
     for wrong in -1, 1.5, "101%", "all", "", True, float("nan"), "1/0":
         with pytest.raises(InputError, match="--review"):
             count_of(wrong, 10)
@@ -165,6 +223,7 @@ def test_how_many_to_review_may_be_a_number_or_a_share():
         ({"labels": ["ant"] * 36}, "only the class 'ant'"),
         ({"labels": ["a\nb", *LABELS[1:]]}, "one-line labels"),
         ({"ids": LABELS}, "an id of its own"),
+        ({"ids": np.r_[np.nan, 1:36]}, "An id is missing"),
         ({"checked": LABELS}, "True or False"),
         ({"views": [8, 9]}, "add up to 16"),
         ({"format": 2}, "upgrade rnnp"),
@@ -182,13 +241,15 @@ def test_what_features_cannot_do_gets_one_line(capsys):
     audit_photos("known.npz", "out", **QUICK)
     save("narrow.npz", features=FEATURES[:, :8])
     np.save("bare.npy", FEATURES)
+    Path("cut.npz").write_bytes(Path("known.npz").read_bytes()[:999])
     Path("t.csv").write_text("id,label\nclip/0,cat")
     capsys.readouterr()
     for command, message in {
         "fit bare.npy -o x": "numpy.savez",
+        "fit cut.npz -o x": "cut short",
         "fit new.npz -o x": "has no labels",
         "fit known.npz photos -o x": "not both",
-        "fit known.npz t.csv -o x": "ids in known.npz are such as 0",
+        "fit known.npz t.csv -o x": "ids in known.npz run from 0 to 35",
         "fit known.npz narrow.npz -o x": "same network",
         "fit known.npz --backbone small -o x": "leave out --backbone",
         "fit known.npz --describe ant=insect -o x": "leave out --describe",

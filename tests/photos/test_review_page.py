@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import shlex
 import shutil
 from dataclasses import replace
@@ -65,7 +66,7 @@ class Page(Tab):
         table = self.downloads / shlex.split(self.one("#notice pre"))[-3]
         self.until(lambda: table.exists() and table.stat().st_size)
         return table, {
-            str(path.relative_to(self.root)): (row.label, row.says("checked"))
+            os.path.relpath(path, self.root): (row.label, row.says("checked"))
             for path, row in read_labels(table)
         }
 
@@ -430,3 +431,25 @@ def test_a_page_of_texts_with_too_little_room_still_leads_to_a_whole_model(page,
     page.until(lambda: (page.downloads / name).exists() and (page.downloads / name).stat().st_size)
     examples = fit_photos([*sources, page.downloads / name], tester="nnp").examples
     assert (examples.labels[0], examples.checked.sum(), examples.has_class.sum()) == ("0", 1, 29)
+
+
+def test_the_saved_table_holds_the_labels_that_the_page_has_no_room_for(page, monkeypatch):
+    monkeypatch.setattr(static_page, "MOST_ON_A_PAGE", 2)
+    earlier = [page.photo(f"c{n}", "bee", checked=True) for n in range(3)]
+    dropped = [page.photo(f"d{n}", "", checked=True) for n in range(3)]
+    entries = [*page.doubtful(4), *earlier, *dropped]
+    page.open(entries)
+    assert page.names() == ["0", "1"]
+    assert page.save()[1] == {each.path.name: (each.label, each.checked) for each in entries}
+
+
+def test_a_saved_table_finds_numbered_rows_after_they_moved(page):
+    features, labels = blobs(classes=3, per_class=10, noise=0.3)
+    given, file = np.r_[1, labels[1:]], page.root / "posts.npz"
+    np.savez(file, features=features, labels=given)
+    audit_photos(file, page.file.parent, tester="nnp")
+    page.driver.get(page.file.as_uri())
+    page.press("2")
+    table, _ = page.save()
+    np.savez(file, features=features[::-1], labels=given[::-1])
+    assert [*map(int, fit_photos([file, table], tester="nnp").examples.labels)] == [*labels[::-1]]

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
@@ -80,6 +81,7 @@ def print_sorted(found: "Sorted") -> None:
 
 
 def print_answers(answers: Iterable["Answer"], top_k: int) -> None:
+    from rnnp.photos.embedding.feature_rows import ROW_HASH
     from rnnp.photos.predict import tabulated
 
     def shown(column: str, cell: str | float) -> str:
@@ -88,9 +90,11 @@ def print_answers(answers: Iterable["Answer"], top_k: int) -> None:
         is_long = column == "text" and len(cell) > LONGEST_TEXT
         return printable(f"{cell[:LONGEST_TEXT]}..." if is_long else cell)
 
-    # Padded here, since laying out a table with rich takes longer than the answers do.
     header, rows = tabulated(answers, top_k, str)
-    lines = [header, *([*map(shown, header, row)] for row in rows)]
+    kept = [column != ROW_HASH for column in header]
+    cells = chain([header], ([*map(shown, header, row)] for row in rows))
+    lines = [[*compress(line, kept)] for line in cells]
+    # Padded here, since laying out a table with rich takes longer than the answers do.
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     _print("  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
 

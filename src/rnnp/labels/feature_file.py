@@ -15,7 +15,6 @@ from rnnp.util.files import require_format
 
 FORMAT = 1
 LARGEST_VALUE = 1e15  # Squares of sums of these still fit in float32.
-DAMAGE = ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -35,7 +34,9 @@ def read_arrays(path: Path, needed: Collection[str], optional: Collection[str] =
         version = int(arrays.get("format", FORMAT))
     except InputError:
         raise
-    except DAMAGE as error:
+    except (EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is damaged or cut short: copy it or save it again.") from error
+    except (ValueError, TypeError, OSError) as error:
         raise InputError(f"{path} is not an .npz file of plain arrays: {remedy}.") from error
     require_format(path, version, FORMAT)
     if not arrays.keys() >= {*needed}:
@@ -49,10 +50,14 @@ def _plain(archive: Arrays, name: str, path: Path) -> np.ndarray:
     except ValueError as error:
         if "allow_pickle" not in str(error):
             raise
-        kind = "float" if name == "features" else "str"
+        remedy = (
+            "save numpy.stack(features) in its place"
+            if name == "features"
+            else f'put "" for each missing value, and save numpy.array({name}, dtype=str)'
+        )
         raise InputError(
             f"`{name}` in {path} must hold numbers or strings, not Python objects, since loading "
-            f"those can run code: save numpy.array({name}, dtype={kind}) in its place."
+            f"those can run code: {remedy}."
         ) from error
 
 

@@ -2,9 +2,11 @@
 
 The commands know every example by a path. That of a row is its file's and then its number, as in
 `reviews.npz/17`. Tables and pages call it by its id.
+
+An id that is only a row's number would name another row once the file is sorted or filtered. So
+beside such ids, tables hold a hash of each row's features, and are read back by that.
 """
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,25 +19,18 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from rnnp.errors import InputError, some
-from rnnp.labels.cells import yes_or_no
-from rnnp.labels.feature_file import (
-    Arrays,
-    checked_column,
-    checked_values,
-    is_feature_file,
-    read_arrays,
-)
-from rnnp.labels.folder_names import is_unlabelled_name
+from rnnp.labels.feature_columns import COLUMNS, read_groups, read_ids, read_records, read_texts
+from rnnp.labels.feature_file import Arrays, checked_values, is_feature_file, read_arrays
 from rnnp.labels.record import Record, record_of
 from rnnp.labels.sources import Records, require_few_enough, require_source, require_usable
 from rnnp.labels.table import Row, TableLayout, read_rows
 from rnnp.photos.embedding.embed import Embedded, Outcome, embed_files
 from rnnp.photos.embedding.encoder import Encoder
 from rnnp.photos.embedding.inputs import Photo
-from rnnp.util.console import printable, say, say_once
+from rnnp.util.console import printable, say
+from rnnp.util.paths import common_start
 
-OPTIONAL = "labels", "given_labels", "ids", "files", "texts", "checked", "groups", "views"
-LONGEST_TEXT = 10_000  # A spreadsheet's cell holds little more.
+ROW_HASH = "row_hash"  # A column's name.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +40,18 @@ class FeatureRow(Embedded):
     id: str
     text: str | None  # None if no file has texts.
     group: str  # As the file gives it, or empty.
+    copy: int  # Counted from 1, among the rows that have these very features.
+    is_numbered: bool  # Whether the ids of any of the files are only row numbers.
+
+    @property
+    def row_hash(self) -> str:
+        """A name that no other row has. Its letter keeps a spreadsheet from reading a number."""
+        return f"h{self.pixels[:7].hex()}" + (f"-{self.copy}" if self.copy > 1 else "")
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """The cells by which a table finds this row again."""
+        return {"id": self.id} | ({ROW_HASH: self.row_hash} if self.is_numbered else {})
 
 
 @dataclass(frozen=True)
@@ -59,21 +66,18 @@ class FeatureFiles:
     def among(cls, paths: Iterable[Path]) -> Self:
         """Read those of the paths that are feature files."""
         chosen = {path.resolve(): path for path in paths if is_feature_file(path)}.values()
-        files = {path: read_arrays(path, ["features"], OPTIONAL) for path in chosen}
-        has_texts = any("texts" in arrays for arrays in files.values())
-        rows: dict[Path, FeatureRow] = {}
-        records: dict[Path, Records] = {}
-        views: dict[Path, list[int]] = {}
-        for file, arrays in files.items():
-            values = checked_values(str(file), arrays["features"])
-            require_few_enough(len(rows) + len(values), "give", "rows")
-            views[file] = _views(file, arrays)
-            keys = [*map(file.resolve().joinpath, map(str, range(len(values))))]
-            prefix = f"{file.name}:" if len(files) > 1 else ""
-            rows |= zip(keys, _rows(file, arrays, values, prefix, has_texts), strict=True)
-            records[file] = dict(zip(keys, _records(file, arrays), strict=True))
+        files = {path: read_arrays(path, ["features"], [*COLUMNS, "views"]) for path in chosen}
+        values = {file: checked_values(str(file), files[file]["features"]) for file in files}
+        require_few_enough(sum(map(len, values.values())), "give", "rows")
+        views = _shared({file: _views(file, arrays) for file, arrays in files.items()})
+        records = {
+            file: dict(zip(_paths(file, arrays), read_records(file, arrays), strict=True))
+            for file, arrays in files.items()
+        }
+        row_paths = (path for each in records.values() for path in each)
+        rows = dict(zip(row_paths, _rows(files, values), strict=True))
         _require_unique([row.id for row in rows.values()], [*files])
-        return cls(rows, records, _shared(views))
+        return cls(rows, records, views)
 
     def __bool__(self) -> bool:
         return bool(self.rows)
@@ -82,29 +86,45 @@ class FeatureFiles:
         return some([*map(str, self.records)])
 
     def read_table(self, table: Path, layout: TableLayout) -> Records:
-        """The records of a CSV file that names these rows by their ids."""
+        """The records of a CSV file that names these rows, by their hashes or else their ids."""
         require_source(table)
         if table.is_dir():
             raise self.not_with(table)
-        paths = {row.id: path for path, row in self.rows.items()}
+        by_id = {row.id: path for path, row in self.rows.items()}
+        by_hash = {row.row_hash: path for path, row in self.rows.items()}
         labels = {record.label for each in self.records.values() for record in each.values()}
         found: dict[Path, list[Row]] = defaultdict(list)
-        unknown = set()
+        unknown = []
         for row in read_rows(table, layout):
-            if path := paths.get(_as_among(paths, row.path)):
+            hashed = row.cells.get(ROW_HASH, "").strip()
+            if path := by_hash.get(hashed) if hashed else by_id.get(_as_among(by_id, row.path)):
                 found[path].append(row._replace(label=_as_among(labels, row.label)))
             else:
-                unknown.add(row.path)
-        if unknown and not found:
-            raise InputError(
-                f"{table} lists {some(unknown, 2)}, but the ids in {self} are such as "
-                f"{next(iter(paths))}: give the table that belongs to those features."
-            )
+                unknown.append(row)
         if unknown:
-            say(printable(f"Left out {some(unknown)} of {table} (no feature file has that id)"))
+            self._leave_out(unknown, table, is_whole_table=not found)
         records = {path: record_of(rows) for path, rows in found.items()}
         require_usable(table, records)
         return records
+
+    def _leave_out(self, unknown: list[Row], table: Path, *, is_whole_table: bool) -> None:
+        """Name a table's rows that no file has, or refuse it if they show that it is another's."""
+        first, ids = next(iter(self.rows.values())), {row.path for row in unknown}
+        have_hashes = all(row.cells.get(ROW_HASH, "").strip() for row in unknown)
+        if have_hashes and is_whole_table:
+            raise InputError(
+                f"{table} was made from other features than those in {self}: give the file that it "
+                f"belongs to. If these are the same rows in the same order, embedded again, delete "
+                f"the table's column {ROW_HASH}."
+            )
+        # A number too many shows that the table counts in another way, as from 1.
+        if not have_hashes and (is_whole_table or first.is_numbered):
+            raise InputError(
+                f"{table} lists {some(ids, 2)}, but the ids in {self} run from {first.id} to "
+                f"{next(reversed(self.rows.values())).id}: save the features with the table's "
+                "`ids`, or give the table that belongs to them."
+            )
+        say(printable(f"Left out {some(ids)} of {table} (no feature file has that row)"))
 
     def not_with(self, photos: object) -> InputError:
         return InputError(
@@ -143,10 +163,10 @@ class FeatureFiles:
 def naming_cells(
     path: Path | None, row: Embedded | None, spell: Callable[[Path], str]
 ) -> dict[str, str]:
-    """The first cells of an example in a table, by column: a photo's path, or an id and a text."""
+    """The first cells of an example in a table, by column: a photo's path, or a row's keys."""
     if not isinstance(row, FeatureRow):
         return {"path": spell(path) if path else ""}
-    return {"id": row.id} | ({} if row.text is None else {"text": row.text})
+    return row.keys | ({} if row.text is None else {"text": row.text})
 
 
 def groups_of(rows: Sequence[FeatureRow], records: Sequence[Record]) -> np.ndarray:
@@ -166,65 +186,34 @@ def groups_of(rows: Sequence[FeatureRow], records: Sequence[Record]) -> np.ndarr
     return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
-def _rows(
-    file: Path, arrays: Arrays, values: np.ndarray, prefix: str, has_texts: bool
-) -> list[FeatureRow]:
-    """A row with no id is called by its number, after `prefix`."""
-    name = "ids" if "ids" in arrays else "files"
-    ids = _words(file, arrays, name, "id")
-    if name not in arrays:
-        ids = [f"{prefix}{number}" for number in range(len(values))]
-    texts, groups = _words(file, arrays, "texts", "text"), _words(file, arrays, "groups", "group")
-    return [
-        FeatureRow(
-            features,
-            preview=b"",
-            pixels=blake2b(features, digest_size=16).digest(),
-            id=id_,
-            text=text[:LONGEST_TEXT] if has_texts else None,
-            group=group,
-        )
-        for features, id_, text, group in zip(values, ids, texts, groups, strict=True)
-    ]
+def _paths(file: Path, arrays: Arrays) -> Iterator[Path]:
+    return map(file.resolve().joinpath, map(str, range(len(arrays["features"]))))
 
 
-def _records(file: Path, arrays: Arrays) -> list[Record]:
-    """As in a table, a checked row with no label is dropped."""
-    name = "given_labels" if "given_labels" in arrays else "labels"
-    if name != "labels" and "labels" in arrays:
-        say_once(printable(f"{file} has given_labels, which are read in place of its labels."))
-    labels, marks = _words(file, arrays, name, "class"), _words(file, arrays, "checked", "mark")
-    if "-1" in labels:
-        say_once('-1 is read as a class. For a row with no label, save "" or NaN.')
-
-    def record(word: str, mark: str) -> Record:
-        if (checked := yes_or_no(mark)) is None:
-            raise InputError(f"`checked` in {file} holds {mark!r}: save True or False.")
-        if {"\n", "\0"} & {*word}:
-            raise InputError(f"`{name}` in {file} holds {word[:40]!r}: give one-line labels.")
-        # "nan" is what an array of strings makes of a missing value.
-        if not word.strip() or word == "nan" or is_unlabelled_name(word):
-            return Record(dropped=checked)
-        return Record(unicodedata.normalize("NFC", word), checked=checked)
-
-    pairs = [*zip(labels, marks, strict=True)]
-    kinds = {pair: record(*pair) for pair in dict.fromkeys(pairs)}
-    return [kinds[pair] for pair in pairs]
-
-
-def _words(file: Path, arrays: Arrays, name: str, each: str) -> list[str]:
-    """An array's values as a table would spell them. All are empty if the file lacks it."""
-    if name not in arrays:
-        return [""] * len(arrays["features"])
-    return [*map(_word, checked_column(str(file), arrays, name, each).tolist())]
-
-
-def _word(value: object) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, float):  # One missing value turns a column of whole numbers into floats.
-        return "" if np.isnan(value) else str(value).removesuffix(".0")
-    return str(value)
+def _rows(files: dict[Path, Arrays], values: dict[Path, np.ndarray]) -> Iterator[FeatureRow]:
+    """The rows of all the files. Among several, a row with no id is called as in `a.npz:17`."""
+    shared = len(common_start(file.resolve().parts for file in files))
+    ids, is_numbered = {}, False
+    for file, arrays in files.items():
+        prefix = "/".join(file.resolve().parts[shared:]) + ":" if len(files) > 1 else ""
+        ids[file] = read_ids(file, arrays, prefix)
+        is_numbered |= all(id_.removeprefix(prefix) == str(n) for n, id_ in enumerate(ids[file]))
+    has_texts = any("texts" in arrays for arrays in files.values())
+    copies: Counter[bytes] = Counter()
+    for file, arrays in files.items():
+        columns = values[file], ids[file], read_texts(file, arrays), read_groups(file, arrays)
+        for features, id_, text, group in zip(*columns, strict=True):
+            copies[digest := blake2b(features, digest_size=16).digest()] += 1
+            yield FeatureRow(
+                features,
+                preview=b"",
+                pixels=digest,
+                id=id_,
+                text=text if has_texts else None,
+                group=group,
+                copy=copies[digest],
+                is_numbered=is_numbered,
+            )
 
 
 def _as_among(known: Container[str], cell: str) -> str:
@@ -258,8 +247,9 @@ def _shared(views: dict[Path, list[int]]) -> list[int]:
 def _require_unique(ids: Sequence[str], files: Sequence[Path]) -> None:
     for id_, count in Counter(ids).items():
         if count > 1 or not id_.strip():
+            problem = f"The id {id_[:40]!r} is repeated" if id_.strip() else "An id is missing"
             raise InputError(
-                f"{count:,} of the rows in {some([*map(str, files)])} have the id {id_[:40]!r}: "
+                f"{problem} in {some([*map(str, files)])}: "
                 "give each row an id of its own, or leave `ids` out. Texts belong in `texts`."
             )
 

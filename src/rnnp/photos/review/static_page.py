@@ -63,7 +63,6 @@ class Review:
     classes: Sequence[str]
     entries: Sequence[Entry]
     model: Path | None = None
-    table: Path | None = None  # An audit's list of every entry, for those that the page leaves out.
     summary: Summary = Summary()
     calibrated: bool = True  # If not, an entry's `chance` is only a score to sort by.
     # The command's options that `rnnp fit` must be given too. A list repeats its option.
@@ -72,9 +71,9 @@ class Review:
 
 def write_review(page: Path, review: Review) -> None:
     ranked = sorted(review.entries, key=_doubtful_first)
-    entries, typical = _with_room(ranked, _typical_photos(review.classes, ranked))
-    data = _data(review, entries, typical)
-    if len(entries) < len(ranked):
+    entries, unseen, typical = _with_room(ranked, _typical_photos(review.classes, ranked))
+    data = _data(review, entries, unseen, typical)
+    if unseen:
         say(f"The page has room for the {MOST_ON_A_PAGE:,} most doubtful. The table has them all.")
     pieces = render(
         "static",
@@ -94,15 +93,16 @@ def typical_per_class(classes: int) -> int:
 
 def _with_room(
     ranked: list[Entry], typical: dict[str, list[int]]
-) -> tuple[list[Entry], dict[str, list[int]]]:
-    """The entries that a browser has room for, and the typical photos' positions among those."""
+) -> tuple[list[Entry], list[Entry], dict[str, list[int]]]:
+    """The entries that a browser has room for, the rest, and the typical photos' new positions."""
     kept = {row for rows in typical.values() for row in rows}
     for has_label in True, False:
         rows = (row for row, entry in enumerate(ranked) if bool(entry.label) == has_label)
         kept.update(islice(rows, MOST_ON_A_PAGE))
     places = {row: place for place, row in enumerate(sorted(kept))}
     moved = {name: [places[row] for row in rows] for name, rows in typical.items()}
-    return [ranked[row] for row in places], moved
+    rest = [entry for row, entry in enumerate(ranked) if row not in kept]
+    return [ranked[row] for row in places], rest, moved
 
 
 def _doubtful_first(entry: Entry) -> tuple[bool, bool, bool, bool, float]:
@@ -124,9 +124,11 @@ def _as_typed(options: Mapping[str, object]) -> Iterator[str]:
             yield from (option, quoted(word))
 
 
-def _data(review: Review, entries: list[Entry], typical: dict[str, list[int]]) -> dict[str, Any]:
-    """What the page's script works on."""
-    root = common_start(entry.path.parent.parts for entry in entries)
+def _data(
+    review: Review, entries: list[Entry], unseen: list[Entry], typical: dict[str, list[int]]
+) -> dict[str, Any]:
+    """What the page's script works on. Of the `unseen`, it needs only their rows in its table."""
+    root = common_start(entry.path.parts[:-1] for entry in review.entries)
     names = [Path(*entry.path.parts[len(root) :]).as_posix() for entry in entries]
     # Copies share an id, and so a choice. An unreadable file has only its name to go by.
     ids = [
@@ -140,8 +142,6 @@ def _data(review: Review, entries: list[Entry], typical: dict[str, list[int]]) -
         *([review.model] if review.model else filter(is_model, review.sources)),
         *feature_files,
     ]
-    if review.table and len(entries) < len(review.entries):
-        sources.append(review.table)
     return {
         "noun": "row" if feature_files else "photo",
         "predicted": bool(review.model),
@@ -154,12 +154,18 @@ def _data(review: Review, entries: list[Entry], typical: dict[str, list[int]]) -
             for pattern in (spreadsheet.FORMULA, spreadsheet.VALUE, spreadsheet.KEPT_AS_TYPED)
         ],
         "classes": [*typical.items()],
+        "keyColumns": [*_keys(entries[0])] if entries else [],
+        "unseen": [
+            [[*_keys(entry).values()], entry.label, bool(entry.checked), bool(entry.flagged)]
+            for entry in unseen
+            if entry.label or entry.checked
+        ],
         "photos": [
             {
                 "id": id_,
                 "group": str(id_ if group is None else group),
                 "name": name,
-                "path": entry.path.as_posix(),
+                "keys": [*_keys(entry).values()],
                 "url": entry.path.as_uri(),
                 "label": entry.label,
                 "suggested": entry.suggested,
@@ -175,11 +181,17 @@ def _data(review: Review, entries: list[Entry], typical: dict[str, list[int]]) -
     }
 
 
+def _keys(entry: Entry) -> dict[str, str]:
+    """The cells that name an entry in the table that the page saves."""
+    row = entry.embedded
+    return row.keys if isinstance(row, FeatureRow) else {"path": entry.path.as_posix()}
+
+
 def _as_a_row(row: Embedded | None) -> dict[str, str]:
     """A feature file's row goes by its id, and its text stands in for a picture."""
     if not isinstance(row, FeatureRow):
         return {}
-    return {"name": row.id, "path": row.id, "url": "", "text": (row.text or row.id)[:LONGEST_TEXT]}
+    return {"name": row.id, "url": "", "text": (row.text or row.id)[:LONGEST_TEXT]}
 
 
 def _groups(entries: list[Entry]) -> list[int | str | None]:

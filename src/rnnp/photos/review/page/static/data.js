@@ -5,7 +5,9 @@ const data = JSON.parse($("#data").textContent);
 // each with a `text` in place of a preview.
 const { photos, predicted, noun } = data;
 const previews = $("#previews").textContent.split(" ");
-photos.forEach((photo, rank) => Object.assign(photo, { rank, preview: previews[rank] }));
+photos.forEach((photo, rank) =>
+  Object.assign(photo, { rank, preview: previews[rank], path: photo.keys[0] }),
+);
 const previewOf = (photo) => `data:image/webp;base64,${photo.preview}`;
 // Each class's name, and its typical photos.
 const classes = new Map(

@@ -7,23 +7,27 @@ const asText = (cell) => (AT_RISK.test(cell) ? `'${cell}` : cell);
 
 // A model's guess is never a label: of a prediction, only what the user decided is saved.
 function tableRows() {
-  return photos.flatMap((photo) => {
+  const shown = photos.flatMap((photo) => {
     const settled = choices.settled(photo);
     const checked = settled !== undefined;
     if (predicted && !checked) return [];
     // A checked row with no label is a dropped photo, which no folder or model brings back.
     const label = settled === DROP ? "" : (settled ?? photo.label);
-    return [{ path: photo.path, label, checked, flagged: !checked && photo.flagged }];
+    return [{ keys: photo.keys, label, checked, flagged: !checked && photo.flagged }];
   });
+  // The labels that the page has no room for are saved too, so that the table alone is whole.
+  return shown.concat(
+    data.unseen.map(([keys, label, checked, flagged]) => ({ keys, label, checked, flagged })),
+  );
 }
 
 function asCsv(rows) {
   const quote = (cell) => `"${asText(cell).replaceAll('"', '""')}"`;
   const word = (flag) => (flag ? "True" : "False");
-  const lines = rows.map(({ path, label, checked, flagged }) =>
-    [quote(path), quote(label), word(checked), word(flagged)].join(),
+  const lines = rows.map(({ keys, label, checked, flagged }) =>
+    [...keys.map(quote), quote(label), word(checked), word(flagged)].join(),
   );
-  const header = `\ufeff${noun === "row" ? "id" : "path"},label,checked,flagged`;
+  const header = `\ufeff${data.keyColumns.join()},label,checked,flagged`;
   return [header, ...lines.sort(), ""].join("\r\n");
 }
 

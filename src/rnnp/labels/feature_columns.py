@@ -1,0 +1,87 @@
+"""What a feature file says of each row beside its features, in the words that a table would use."""
+
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+
+from rnnp.errors import InputError
+from rnnp.labels.cells import yes_or_no
+from rnnp.labels.feature_file import Arrays, checked_column
+from rnnp.labels.folder_names import is_unlabelled_name
+from rnnp.labels.record import Record
+from rnnp.util.console import printable, say_once
+
+COLUMNS = "labels", "given_labels", "ids", "files", "texts", "checked", "groups"
+GAPS = frozenset({"nan", "<NA>"})  # What an array of strings makes of a missing value.
+# These often mark a gap too, but either may be a class.
+LIKELY_GAPS = "-1", "None"
+LONGEST_TEXT = 10_000  # A spreadsheet's cell holds little more.
+
+
+def read_ids(file: Path, arrays: Arrays, prefix: str) -> list[str]:
+    """If the file has no ids, each row is called by its number, after `prefix`."""
+    name = "ids" if "ids" in arrays else "files"
+    if name not in arrays:
+        return [f"{prefix}{number}" for number in range(len(arrays["features"]))]
+    return _words(file, arrays, name, "id")
+
+
+def read_texts(file: Path, arrays: Arrays) -> list[str]:
+    return [text[:LONGEST_TEXT] for text in _words(file, arrays, "texts", "text")]
+
+
+def read_groups(file: Path, arrays: Arrays) -> list[str]:
+    """Each row's group, or an empty string."""
+    gaps = {*GAPS, *LIKELY_GAPS}
+    return ["" if word in gaps else word for word in _words(file, arrays, "groups", "group")]
+
+
+def read_records(file: Path, arrays: Arrays) -> list[Record]:
+    """As in a table, a checked row with no label is dropped."""
+    name = "given_labels" if "given_labels" in arrays else "labels"
+    if name != "labels" and "labels" in arrays:
+        say_once(printable(f"{file} has given_labels, which are read in place of its labels."))
+    labels, marks = _words(file, arrays, name, "class"), _words(file, arrays, "checked", "mark")
+    gaps = _gaps_among({*labels}, are_numbers=name in arrays and arrays[name].dtype.kind in "if")
+
+    def record(word: str, mark: str) -> Record:
+        if (checked := yes_or_no(mark)) is None:
+            raise InputError(f"`checked` in {file} holds {mark!r}: save True or False.")
+        if {"\n", "\0"} & {*word}:
+            raise InputError(f"`{name}` in {file} holds {word[:40]!r}: give one-line labels.")
+        if not word.strip() or word in gaps or is_unlabelled_name(word):
+            return Record(dropped=checked)
+        return Record(unicodedata.normalize("NFC", word), checked=checked)
+
+    pairs = [*zip(labels, marks, strict=True)]
+    kinds = {pair: record(*pair) for pair in dict.fromkeys(pairs)}
+    return [kinds[pair] for pair in pairs]
+
+
+def _gaps_among(labels: set[str], *, are_numbers: bool) -> frozenset[str]:
+    """The words that stand for no label. The user is told how a doubtful one was read.
+
+    Beside classes numbered from 0, pandas and scikit-learn write a gap as -1. But with no class
+    past 1, as on a scale of sentiment, it is more likely a class.
+    """
+    others = labels - {"-1", ""}
+    if are_numbers and "-1" in labels and all(map(str.isdigit, others)) and others - {"0", "1"}:
+        say_once("-1 is read as no label. If it is a class, save the labels as strings.")
+        return GAPS | {"-1"}
+    for word in filter(labels.__contains__, LIKELY_GAPS):
+        say_once(f'{word} is read as a class. For a row with no label, save "" or NaN.')
+    return GAPS
+
+
+def _words(file: Path, arrays: Arrays, name: str, each: str) -> list[str]:
+    """An array's values as a table would spell them. All are empty if the file lacks it."""
+    if name not in arrays:
+        return [""] * len(arrays["features"])
+    column = checked_column(str(file), arrays, name, each)
+    if column.dtype.kind == "S":
+        return [word.decode(errors="backslashreplace") for word in column.tolist()]
+    if column.dtype.kind == "f":  # One missing value turns a column of whole numbers into floats.
+        numbers = column + 0  # This turns -0 into 0.
+        return ["" if np.isnan(n) else np.format_float_positional(n, trim="-") for n in numbers]
+    return [*map(str, column.tolist())]
