@@ -138,6 +138,18 @@ def test_copies_of_a_row_keep_their_own_labels_through_a_table():
     assert [*model.examples.labels] == [*LABELS, "cat"]
 
 
+def test_a_table_may_spell_its_header_in_words(corrections):
+    Path("t.csv").write_text(Path(corrections).read_text().replace("row_hash", "Row Hash"))
+    with pytest.raises(InputError, match="made from other features"):
+        fit_photos(["new.npz", "t.csv"])
+
+
+def test_a_speakers_other_rows_neither_settle_nor_share_a_doubt():
+    features = FEATURES[[*range(35), 20]]  # The last is a bee, labelled as a cat.
+    save("known.npz", features=features, groups=np.arange(36) % 6, checked=np.arange(36) == 12)
+    assert {example.id for example in audit_photos("known.npz").flagged} == {"0", "20", "35"}
+
+
 def test_a_table_that_counts_rows_from_one_is_refused():
     Path("t.csv").write_text("id,label\n" + "\n".join(f"{n + 1},{LABELS[n]}" for n in range(36)))
     with pytest.raises(InputError, match=r"lists 36, but the ids in new\.npz run from 0 to 35"):

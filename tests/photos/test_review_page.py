@@ -443,11 +443,11 @@ def test_the_saved_table_holds_the_labels_that_the_page_has_no_room_for(page, mo
     assert page.save()[1] == {each.path.name: (each.label, each.checked) for each in entries}
 
 
-def test_a_saved_table_finds_numbered_rows_after_they_moved(page):
+def test_a_choice_covers_one_row_of_a_group_and_finds_it_after_it_moved(page):
     features, labels = blobs(classes=3, per_class=10, noise=0.3)
     given, file = np.r_[1, labels[1:]], page.root / "posts.npz"
-    np.savez(file, features=features, labels=given)
-    audit_photos(file, page.file.parent, tester="nnp")
+    np.savez(file, features=features, labels=given, groups=np.arange(30) % 5)
+    audit_photos(file, page.file.parent, review=1)
     page.driver.get(page.file.as_uri())
     page.press("2")
     table, _ = page.save()

@@ -96,7 +96,7 @@ class EmbeddedCollection:
 
         With `review`, that many labels are flagged, whether or not they are probably wrong.
         """
-        judgement = judge(self.examples, self.classifier)
+        judgement = judge(self.examples, self.classifier, bursts=self.method.encoder.has_backbone)
         examples, classifier, verdicts = judgement
         if review is not None:
             own = {row: verdict for row, verdict in verdicts.items() if row < len(self.photos)}

@@ -52,10 +52,13 @@ class Judgement(NamedTuple):
     verdicts: dict[int, LabelVerdict]  # By row, for those examples.
 
 
-def judge(examples: ExampleSet, classifier: FewShotClassifier) -> Judgement:
+def judge(examples: ExampleSet, classifier: FewShotClassifier, *, bursts: bool = True) -> Judgement:
     """Fit a copy of `classifier` to the examples, and judge each label.
 
     To judge again after a person's answer, pass `examples.with_records(...)`.
+
+    With `bursts`, a group shows one thing, so checking one member settles the others. Without, a
+    group may be a speaker's or an author's, and a check settles only exact copies.
     """
     rows = np.flatnonzero(examples.has_class)
     given = [*examples.records[rows]]
@@ -77,8 +80,9 @@ def judge(examples: ExampleSet, classifier: FewShotClassifier) -> Judgement:
             for index, found in enumerate(by_name(chances, classes))
             if weighed[index]
         }
-    verdicts = dict(zip(rows.tolist(), _verdicts(examples, fitted, by_votes, rows), strict=True))
-    return Judgement(examples, fitted, verdicts)
+    things = examples.groups if bursts else examples.hashes
+    verdicts = _verdicts(examples, fitted, by_votes, rows, things[rows])
+    return Judgement(examples, fitted, dict(zip(rows.tolist(), verdicts, strict=True)))
 
 
 def doubtful_first(verdict: LabelVerdict) -> tuple[bool, bool, float]:
@@ -148,14 +152,16 @@ def _verdicts(
     fitted: FewShotClassifier,
     by_votes: dict[int, tuple[float, str]],
     rows: np.ndarray,
+    things: np.ndarray,
 ) -> Iterator[LabelVerdict]:
     """A verdict on the example at each of `rows`, which are those that have a class.
 
-    Where votes were weighed, `by_votes` holds the label's chance and the likeliest class.
+    Where votes were weighed, `by_votes` holds the label's chance and the likeliest class. A checked
+    label settles those of its classmates that have the same number in `things`.
     """
     labels, checked = examples.labels[rows], examples.checked[rows]
     groups = np.unique(examples.groups[rows], return_inverse=True)[1].tolist()
-    settled = {(groups[index], labels[index]) for index in np.flatnonzero(checked)}
+    settled = {(things[index], labels[index]) for index in np.flatnonzero(checked)}
     sizes = groups_per_class(examples)
     members: dict[int, dict[str, int]] = defaultdict(dict)  # A group's first row under each label.
     for group, label, row in zip(groups, labels, rows.tolist(), strict=True):
@@ -177,7 +183,7 @@ def _verdicts(
             suggested_label=suggested,
             label_quality=quality,
             familiarity=familiarity,
-            flagged=is_suspect and (group, label) not in settled,
+            flagged=is_suspect and (things[index], label) not in settled,
             checked=bool(checked[index]),
             group=group,
             twin_row=twin,

@@ -96,7 +96,7 @@ class FeatureFiles:
         found: dict[Path, list[Row]] = defaultdict(list)
         unknown = []
         for row in read_rows(table, layout):
-            hashed = row.cells.get(ROW_HASH, "").strip()
+            hashed = _hash_in(row)
             if path := by_hash.get(hashed) if hashed else by_id.get(_as_among(by_id, row.path)):
                 found[path].append(row._replace(label=_as_among(labels, row.label)))
             else:
@@ -110,7 +110,7 @@ class FeatureFiles:
     def _leave_out(self, unknown: list[Row], table: Path, *, is_whole_table: bool) -> None:
         """Name a table's rows that no file has, or refuse it if they show that it is another's."""
         first, ids = next(iter(self.rows.values())), {row.path for row in unknown}
-        have_hashes = all(row.cells.get(ROW_HASH, "").strip() for row in unknown)
+        have_hashes = all(map(_hash_in, unknown))
         if have_hashes and is_whole_table:
             raise InputError(
                 f"{table} was made from other features than those in {self}: give the file that it "
@@ -173,12 +173,15 @@ def groups_of(rows: Sequence[FeatureRow], records: Sequence[Record]) -> np.ndarr
     """[rows]: a number that labelled copies share, and so do classmates in one of a file's groups.
 
     A group such as a speaker may span classes. It is split, since that is no sign of a wrong label.
+    Copies under two labels leave their groups, so that they cast no doubt on the other members.
     """
+    labelled = {(row.pixels, record.label) for row, record in zip(rows, records, strict=True)}
+    labels = Counter(pixels for pixels, label in labelled if label)
     firsts: dict[object, int] = {}
     links = [
         (number, firsts.setdefault(key, number))
         for number, (row, record) in enumerate(zip(rows, records, strict=True))
-        for key in (row.pixels, row.group and (row.group, record.label))
+        for key in (row.pixels, row.group and labels[row.pixels] == 1 and (row.group, record.label))
         if key and record.label
     ]
     ends = np.array(links, int).reshape(-1, 2).T
@@ -214,6 +217,10 @@ def _rows(files: dict[Path, Arrays], values: dict[Path, np.ndarray]) -> Iterator
                 copy=copies[digest],
                 is_numbered=is_numbered,
             )
+
+
+def _hash_in(row: Row) -> str:
+    return row.cells.get(ROW_HASH, row.cells.get(ROW_HASH.replace("_", " "), "")).strip()
 
 
 def _as_among(known: Container[str], cell: str) -> str:

@@ -188,10 +188,14 @@ def _keys(entry: Entry) -> dict[str, str]:
 
 
 def _as_a_row(row: Embedded | None) -> dict[str, str]:
-    """A feature file's row goes by its id, and its text stands in for a picture."""
+    """A feature file's row goes by its id, and its text stands in for a picture.
+
+    Only its copies share its card, since one choice can't cover all that a speaker said.
+    """
     if not isinstance(row, FeatureRow):
         return {}
-    return {"name": row.id, "url": "", "text": (row.text or row.id)[:LONGEST_TEXT]}
+    text = (row.text or row.id)[:LONGEST_TEXT]
+    return {"name": row.id, "url": "", "text": text, "group": row.pixels.hex()}
 
 
 def _groups(entries: list[Entry]) -> list[int | str | None]:

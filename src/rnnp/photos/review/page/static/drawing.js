@@ -48,8 +48,7 @@ function badge({ lead: { chance, label }, checked, unfamiliar, flagged, labels }
 }
 
 function drawFrames({ frames, copies }, element) {
-  const alike = noun === "row" ? "rows of one group" : "near-copies";
-  const kind = copies.length > 1 ? alike : `copies of one ${noun}`;
+  const kind = copies.length > 1 ? "near-copies" : `copies of one ${noun}`;
   const byLabel = groupBy(frames, ({ label }) => label);
   const mixed = byLabel.length > 1;
   const what = `${frames.length} ${kind}${mixed ? ", with different labels" : ""}`;
