@@ -178,6 +178,21 @@ def test_rows_with_no_group_are_not_one_group(gap):
     assert len({example.group for example in audit.examples}) == 36
 
 
+def test_messages_name_a_row_by_its_id_and_a_model_names_none(capsys):
+    private = {
+        name: [f"secret-{name}{n}" for n in range(37)] for name in ("ids", "texts", "groups")
+    }
+    save("known.npz", features=FEATURES[[*range(36), 5]], labels=[*LABELS, "cat"], **private)
+    Path("t.csv").write_text(
+        "id,label,checked,worker\nsecret-ids1,,x,\nsecret-ids2,ant,,secret1\nsecret-ids2,bee,,secret2"
+    )
+    assert rnnp("fit", "known.npz", "t.csv", "-o", "m", "--tester", "nnp") == 0
+    said = capsys.readouterr().err
+    assert "Left out id secret-ids1 (dropped" in said
+    assert "id secret-ids5 (ant) and id secret-ids36 (cat)" in said
+    assert b"secret" not in Path("m").read_bytes()
+
+
 def test_a_table_may_spell_whole_numbers_as_pandas_does():
     Path("t.csv").write_text("id,label,checked\n0.0,2.0,True\n1.0,,True")
     model = fit_photos([save("known.npz", labels=TRUTH), "t.csv"], **QUICK)
@@ -194,6 +209,7 @@ def test_score_leaves_out_the_rows_that_the_model_was_fitted_on():
     save("test.npz", features=np.r_[FEATURES[:4], NEW[4:]], labels=NAMES[TRUTH])
     scores = score_photos(fit_photos("known.npz", **QUICK), "test.npz")
     assert (scores.total, scores.accuracy, len(scores.skipped)) == (32, 1, 4)
+    assert [row.id for row in scores.skipped] == [*"0123"]
 
 
 def test_the_rows_of_several_files_are_named_after_them():

@@ -12,7 +12,7 @@ from rnnp.util.console import printable, say, table_lines
 
 if TYPE_CHECKING:  # `sort` needs no PyTorch.
     from rnnp.labels.sources import Skipped
-    from rnnp.photos.findings import Audit
+    from rnnp.photos.findings import Audit, Example
     from rnnp.photos.predict import Answer
     from rnnp.photos.score import HeldOut
     from rnnp.photos.sort import Sorted
@@ -29,8 +29,9 @@ def print_audit(found: "Audit") -> None:
     for name in found.lost_classes:
         say(printable(f"Left out the class {name} (none of its photos is readable)"))
     twins = [(e, e.twin) for e in found.examples if e.twin and e.flagged and e.label < e.twin.label]
+    names = {example.path: _name(example) for example in found.examples if example.twin}
     for example, twin in twins[:MOST_LISTED]:
-        both = f"{example.path} ({example.label}) and {twin.path} ({twin.label})"
+        both = f"{names[example.path]} ({example.label}) and {names[twin.path]} ({twin.label})"
         say(printable(f"The same {noun} has two labels: {both}"))
     if len(twins) > MOST_LISTED:
         say(f"{len(twins) - MOST_LISTED:,} more {noun}s have two labels.")
@@ -107,7 +108,7 @@ def tallied(answers: Iterable["Answer"]) -> Iterator["Answer"]:
             named += 1
             unfamiliar += answer.fits_no_class
         else:
-            say(printable(f"No answer for {answer.path} ({answer.note})"))
+            say(printable(f"No answer for {_name(answer)} ({answer.note})"))
             unreadable += not answer.checked
         yield answer
     strangers = f" ({unfamiliar:,} as fitting no class)" if unfamiliar else ""
@@ -120,10 +121,15 @@ def _say_skipped(files: Sequence["Skipped"]) -> None:
     for file in files:
         seen[file.reason] += not file.reason.startswith("unreadable")
         if seen[file.reason] <= MOST_LISTED:
-            say(printable(f"Left out {file.path} ({file.reason})"))
+            say(printable(f"Left out {_name(file)} ({file.reason})"))
     for reason, count in seen.items():
         if count > MOST_LISTED:
             say(f"Left out {count - MOST_LISTED:,} more ({reason})")
+
+
+def _name(named: "Example | Answer | Skipped") -> str:
+    """A photo's path, or the id of a feature file's row."""
+    return str(named.path) if named.id is None else f"id {named.id}"
 
 
 def _counted(count: int, noun: str) -> str:

@@ -42,6 +42,7 @@ class Skipped:
     label: str
     reason: str
     checked: bool = False  # Whether a person gave its label, or dropped it.
+    id: str | None = None  # That of a feature file's row.
 
 
 def read_source(source: Path, layout: TableLayout = TableLayout()) -> Records:

@@ -31,7 +31,7 @@ from rnnp.labels.sources import (
 from rnnp.labels.table import DROPPED, TableLayout
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.encoder import Encoder, checkpoint_named
-from rnnp.photos.embedding.feature_rows import FeatureFiles, groups_of
+from rnnp.photos.embedding.feature_rows import FeatureFiles, groups_of, id_of
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.findings import Audit, Example
 from rnnp.photos.judging import HowMany, doubtful_first, judge, with_most_doubtful_flagged
@@ -108,7 +108,7 @@ class EmbeddedCollection:
         for row, (path, embedded) in enumerate(self.photos.items()):
             record = examples.records[row]
             if record.dropped:
-                skipped.append(Skipped(path, "", DROPPED, checked=True))
+                skipped.append(Skipped(path, "", DROPPED, checked=True, id=id_of(embedded)))
                 continue
             if not record.has_class:
                 others[path] = record

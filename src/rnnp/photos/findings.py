@@ -12,7 +12,7 @@ from rnnp.labels.record import Vote
 from rnnp.labels.sources import LabelledPhoto, Records, Skipped
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.encoder import Encoder
-from rnnp.photos.embedding.feature_rows import FeatureRow
+from rnnp.photos.embedding.feature_rows import id_of
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.judging import LabelVerdict
 
@@ -29,7 +29,7 @@ class Example(LabelVerdict):
     @property
     def id(self) -> str | None:
         """The id of a feature file's row. None for a photo."""
-        return self.embedded.id if isinstance(self.embedded, FeatureRow) else None
+        return id_of(self.embedded)
 
 
 @dataclass(frozen=True)

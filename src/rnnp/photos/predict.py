@@ -17,7 +17,7 @@ from rnnp.labels.table import CHECKED, DROPPED, write_table
 from rnnp.labels.table_paths import absolute, speller
 from rnnp.nets.samples import ROWS_PER_TURN
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.embedding.feature_rows import FeatureFiles, FeatureRow, naming_cells
+from rnnp.photos.embedding.feature_rows import FeatureFiles, FeatureRow, id_of, naming_cells
 from rnnp.photos.embedding.inputs import Photo, Photos, as_photos
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.model import PhotoModel, as_model
@@ -48,7 +48,7 @@ class Answer:
     @property
     def id(self) -> str | None:
         """The id of a feature file's row. None for a photo."""
-        return self.row.id if self.row else None
+        return id_of(self.row)
 
     @property
     def fits_no_class(self) -> bool:

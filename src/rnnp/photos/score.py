@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from rnnp.labels.sources import Skipped, with_classes
 from rnnp.labels.table import DROPPED, TableLayout
 from rnnp.nets.samples import ROWS_PER_TURN
 from rnnp.photos.collection import Collection, Sources, unreadable
+from rnnp.photos.embedding.feature_rows import id_of
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.model import PhotoModel, as_model
 from rnnp.util.arguments import StrPath
@@ -92,7 +93,9 @@ def score_photos(
     for turn in _in_turns(examples, np.array([*scored.values()])):
         answers = model.classifier.classes_[model.chances(turn.features, turn.hashes).argmax(1)]
         counts.update(zip(turn.labels, answers, strict=True))
-    return HeldOut(counts, skipped + others, noun)
+    rows = collection.features.rows
+    left_out = [replace(each, id=id_of(rows.get(each.path))) for each in skipped + others]
+    return HeldOut(counts, left_out, noun)
 
 
 def _in_turns(examples: ExampleSet, rows: np.ndarray) -> Iterator[ExampleSet]:

@@ -160,6 +160,11 @@ class FeatureFiles:
             )
 
 
+def id_of(row: Embedded | None) -> str | None:
+    """The id of a feature file's row. None for a photo."""
+    return row.id if isinstance(row, FeatureRow) else None
+
+
 def naming_cells(
     path: Path | None, row: Embedded | None, spell: Callable[[Path], str]
 ) -> dict[str, str]:
