@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
+import torch
 from scipy.sparse import coo_array
-from sklearn.metrics import euclidean_distances, pairwise_distances_argmin_min
 
 from rnnp.estimator.verdicts import Verdicts
-from rnnp.nets.samples import even_sample, rows_by_class
+from rnnp.nets.samples import even_sample, rows_by_class, turns
 
 # Shots are merged only if their distance is at most this share of that to the nearest example of
 # another label. The second share is for a group whose label is in doubt.
@@ -110,35 +110,52 @@ def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.
     """
     features, labels = examples.features, examples.labels
     into, has_company = np.arange(len(labels)), np.bincount(parts)[parts] > 1
-    sample = even_sample(features, labels, MOST_OTHERS)
-    others, room = features[sample], np.full(len(labels), np.inf)
-    for label, of_class in enumerate(rows_by_class(labels)):
-        own, is_other = of_class[has_company[of_class]], labels[sample] != label
-        if not len(own):
-            continue
-        if is_other.any():
-            room[own] = pairwise_distances_argmin_min(features[own], others[is_other])[1]
+    crowds = []  # Runs of shots that are more than may stay, each with the number that may.
+    for of_class in rows_by_class(labels):
         sizes = np.unique(parts[of_class], return_counts=True)[1]
         fair_size = max(np.sort(sizes)[-LARGE_GROUPS:][0], FEWEST_KEPT)
-        for rows in _runs(own, parts):
-            share, kept = (ALIKE_IN_DOUBT, 1) if in_doubt[rows[0]] else (ALIKE, fair_size)
-            leaders = _first_within(features[rows], share * room[rows])
+        for rows in _runs(of_class[has_company[of_class]], parts):
             # Shots with the very same features show nothing more, so they always become one.
-            _, first, same = np.unique(features[rows], True, True, axis=0)
-            targets = np.r_[np.arange(len(rows))[:kept], leaders[kept:]]
-            into[rows] = rows[first[same.ravel()][targets]]
+            into[rows] = rows[_first_equal(features[rows])]
+            if len(rows) > (kept := 1 if in_doubt[rows[0]] else fair_size):
+                crowds.append((rows, kept))
+    if crowds:
+        room = _room(examples, np.concatenate([rows for rows, _ in crowds]))
+        radius = np.where(in_doubt, ALIKE_IN_DOUBT, ALIKE) * room
+        for rows, kept in crowds:
+            into[rows[kept:]] = into[rows[_first_within(features[rows], radius[rows])[kept:]]]
     return into
+
+
+def _room(examples: Supports, rows: np.ndarray) -> np.ndarray:
+    """[examples]: for those in `rows`, the distance to the nearest example of another label."""
+    features, labels = examples.features, examples.labels
+    sample = even_sample(features, labels, MOST_OTHERS)
+    others, room = torch.from_numpy(features[sample]).double(), np.full(len(labels), np.inf)
+    for some in (rows[turn] for turn in turns(len(rows))):
+        distances = torch.cdist(torch.from_numpy(features[some]).double(), others).numpy()
+        room[some] = distances.min(1, where=labels[some, None] != labels[sample], initial=np.inf)
+    return room
 
 
 def _runs(rows: np.ndarray, parts: np.ndarray) -> Iterator[np.ndarray]:
     """The given rows, part by part, and at most `LONGEST_RUN` at a time."""
     for members in rows_by_class(np.unique(parts[rows], return_inverse=True)[1]):
-        yield from np.split(rows[members], range(LONGEST_RUN, len(members), LONGEST_RUN))
+        for start in range(0, len(members), LONGEST_RUN):
+            yield rows[members[start : start + LONGEST_RUN]]
+
+
+def _first_equal(points: np.ndarray) -> list[int]:
+    """For each point, the first that equals it. `np.unique` is slow on long rows."""
+    first: dict[bytes, int] = {}
+    # Adding zero turns -0.0 into 0.0.
+    return [first.setdefault(point.tobytes(), row) for row, point in enumerate(points + 0)]
 
 
 def _first_within(points: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """[points]: the leader of each. A point leads unless an earlier leader is within its radius."""
-    is_near = euclidean_distances(points - points[0]) <= radius
+    centred = torch.from_numpy(points - points[0]).double()
+    is_near = torch.cdist(centred, centred).fill_diagonal_(0).numpy() <= radius
     leaders, left = np.arange(len(points)), np.ones(len(points), bool)
     while left.any():
         leader = left.argmax()
