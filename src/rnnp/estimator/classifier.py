@@ -72,6 +72,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     # A splitter's groups, such as patients, need not be shots of one thing.
     __metadata_request__fit: ClassVar = {"groups": False}
+    # Cross-validation sets this, so that its fits learn only what `predict_proba` needs.
+    _only_predicts = False
 
     def __init__(
         self,
@@ -142,9 +144,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
             supports, informed, verdicts = judge_in_groups(examples, judge)
             self.head_, self.reader_ = informed.head, informed.reader
-            self._keep_verdicts(verdicts, texts)
-            self._learn_familiarity(supports, verdicts)
-            self._answer_pile(informed, pile, places)
+            if not self._only_predicts:
+                self._keep_verdicts(verdicts, texts)
+                self._learn_familiarity(supports, verdicts)
+                self._answer_pile(informed, pile, places)
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:

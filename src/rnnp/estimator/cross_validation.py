@@ -18,9 +18,8 @@ FOLDS = 10
 # More groups than this are cut into quarters, and only enough of those to hold out so many are
 # answered. The interval is then about 3 points or less either way, and more only cost time.
 ENOUGH_HELD_OUT = 1000
-MOST_IN_QUARTERS = (
-    10_000  # Where all of a larger set must be answered, each half answers the other.
-)
+# Where every example must be answered, a set of more groups than this is cut into halves instead.
+MOST_IN_QUARTERS = 10_000
 LIKELIEST = 32  # The classes of each example whose held-out chances are kept.
 FEWEST_TO_JUDGE = 5
 # Between two classes alone, guessing gives a mean recall of 0.5. They can't be told apart if theirs
@@ -148,7 +147,9 @@ def _answers_without(
     Yields those rows, the numbers of the classes that were left, and [rows, those classes] chances.
     """
     kept = ~np.isin(fitted.groups_, fitted.groups_[rows])
-    model = clone(fitted).fit(
+    model = clone(fitted)
+    model._only_predicts = True
+    model.fit(
         fitted.support_[kept],
         fitted.classes_[fitted.given_[kept]],
         checked=fitted.checked_[kept],

@@ -91,12 +91,14 @@ class Familiarity(NamedTuple):
         # A member held out beside its copies would make every real query look strange.
         first = _is_first_of_its_copies(points, belief.argmax(-1), groups)
         means = weighted_means(support, belief), directions(belief.T @ points)
-        strangeness = _held_out_strangeness(points[first], belief[first], means[1], dtype)
-        usual = strangeness.amin(-1).median()
-        norms = Norms.fit(strangeness.amin(-1) - usual, belief[first], usual)
-        farthest = held_out_distances(support[first], belief[first]).amin(-1).max().sqrt()
+        belief = belief[first]
+        farthest = held_out_distances(support[first], belief).amin(-1).max().sqrt()
         reach, rows = REACH_MARGIN * farthest + TINY, is_member.nonzero()[first, 0]
-        held_out = norms.logit(strangeness - usual).sigmoid()
+        strangeness = _held_out_strangeness(points[first], belief, means[1], dtype)
+        usual = strangeness.amin(-1).median()
+        excess = strangeness.sub_(usual)
+        norms = Norms.fit(excess.amin(-1), belief, usual)
+        held_out = torch.cat([norms.logit(excess[turn]) for turn in turns(len(excess))]).sigmoid()
         return cls(*means, points.to(dtype), usual, norms, reach, rows, held_out)
 
     def chance(self, query: Tensor) -> Tensor:
@@ -120,19 +122,20 @@ def _strangeness(to_means: Tensor, to_member: Tensor, to_all_means: Tensor) -> T
 def _held_out_strangeness(
     points: Tensor, belief: Tensor, mean_directions: Tensor, dtype: torch.dtype
 ) -> Tensor:
-    sums = belief.T @ points
-    dots = points @ sums.T
-    others = squared_norms(sums) - belief * (2 * dots - belief)  # |sum without this point|^2
-    to_means = 1 - (dots - belief) / others.clamp_min(TINY).sqrt()
-    # A gap to all the means lowers the strangeness, so holding out there would flatter a member.
-    to_all_means = 1 - points @ mean_directions.T
-    to_member, members = [], points.to(dtype)
+    """[points, ways]: the strangeness of each member, as if it were not one."""
+    sums, members, strangeness = belief.T @ points, points.to(dtype), torch.empty_like(belief)
     for rows in turns(len(points)):
+        dots, own = points[rows] @ sums.T, belief[rows]
+        others = squared_norms(sums) - own * (2 * dots - own)  # |sum without this point|^2
+        to_means = 1 - (dots - own) / others.clamp_min(TINY).sqrt()
+        # A gap to all the means lowers the strangeness, so holding out would flatter a member.
+        to_all_means = 1 - points[rows] @ mean_directions.mean(0)[:, None]
         cosines = members[rows] @ members.T
         cosines.diagonal(rows.start).fill_(-1)
-        to_member.append(_least_gap(points[rows], members, cosines))
-    gaps = torch.cat(to_member) if len(points) > 1 else points.new_full((1, 1), WIDEST_GAP)
-    return _strangeness(to_means, gaps, to_all_means)
+        gaps = _least_gap(points[rows], members, cosines)
+        to_member = gaps if len(points) > 1 else torch.full_like(gaps, WIDEST_GAP)
+        strangeness[rows] = _strangeness(to_means, to_member, to_all_means)
+    return strangeness
 
 
 def _is_first_of_its_copies(points: Tensor, classes: Tensor, groups: Tensor) -> Tensor:
