@@ -1,17 +1,13 @@
-import io
-import json
 import lzma
 from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 from photo_support import make_checkpoint, save_photo
 from rnnp import FewShotClassifier, PhotoModel, fit_photos
 from rnnp.estimator import stored
 from rnnp.testers.sieve import Sieve
-from rnnp.util.tensor_file import write_tensors
 
 pytestmark = pytest.mark.usefixtures("coloured_photos")
 
@@ -76,22 +72,6 @@ def test_a_released_model_never_goes_over_to_blocks(monkeypatch, name):
     for model in PhotoModel.load("old"), fit_photos("packed"):
         assert isinstance(model.classifier.tester_, Sieve)
         np.testing.assert_allclose(answers(model), expected, atol=1e-6)
-
-
-def test_the_library_reads_the_tensors_that_we_write():
-    rng = np.random.default_rng(0)
-    arrays = {
-        f"{dtype} {shape}": np.asarray(rng.uniform(0, 3, shape)).astype(dtype).T
-        for dtype in ("?", "u1", "i4", "i8", "f2", "f4", "f8")
-        for shape in ((), (0, 2), (3,), (3, 5))
-    }
-    write_tensors(file := io.BytesIO(), arrays, {"note": "é"})
-    read, content = safetensors.numpy.load(file.getvalue()), file.getvalue()
-    assert read.keys() == arrays.keys()
-    for name, array in arrays.items():
-        np.testing.assert_array_equal(read[name], array, strict=True)
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    assert header["__metadata__"] == {"note": "é"}
 
 
 @pytest.mark.parametrize("tester", ["sieve", "matching"])

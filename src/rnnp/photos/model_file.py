@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import safetensors
+import safetensors.numpy
 import torch
 from rich.filesize import decimal
 from torch import Tensor, nn
@@ -44,7 +44,6 @@ from rnnp.testers.sieve import Sieve
 from rnnp.util.console import say
 from rnnp.util.files import require_format
 from rnnp.util.fingerprint import fingerprint
-from rnnp.util.tensor_file import write_tensors
 
 FORMAT = 3
 METADATA = "rnnp"  # The key of our JSON in the file's header.
@@ -104,7 +103,8 @@ def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None
         tensors |= {f"fit.{name}": tensor for name, tensor in fit.tensors.items()}
     tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
     header = {METADATA: json.dumps(metadata), "checksum": _checksum(metadata, tensors)}
-    write_tensors(file, {name: tensor.numpy() for name, tensor in tensors.items()}, header)
+    arrays = {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
+    file.write(safetensors.numpy.save(arrays, header))
 
 
 def read_model(path: Path, *, fitted: bool = True) -> ModelParts:

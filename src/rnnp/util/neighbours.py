@@ -24,7 +24,7 @@ def neighbourhoods(
     while pending:
         ours, theirs = pending.pop()
         if len(theirs) <= MOST_COMPARED or not len(ours):
-            yield from ((ours[n : n + AT_A_TIME], theirs) for n in range(0, len(ours), AT_A_TIME))
+            yield from ((some, theirs) for some in _in_turns(ours))
             continue
         sample = normalize(known[theirs[:: len(theirs) // SAMPLE + 1]])
         direction = randomized_svd(sample - sample.mean(0), 1, n_iter=2, random_state=0)[2][0]
@@ -46,7 +46,11 @@ def nearest_pairs(points: np.ndarray, count: int) -> np.ndarray:
     return np.stack(np.divmod(np.unique(np.concatenate(keys)), len(points)), 1)
 
 
+def _in_turns(rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (rows[start : start + AT_A_TIME] for start in range(0, len(rows), AT_A_TIME))
+
+
 def _along(direction: np.ndarray, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """[rows]: their cosines with the direction, without copying all those points at once."""
-    parts = (points[rows[n : n + AT_A_TIME]] for n in range(0, len(rows), AT_A_TIME))
+    parts = (points[some] for some in _in_turns(rows))
     return np.concatenate([part @ direction / row_norms(part).clip(1e-30) for part in parts])
