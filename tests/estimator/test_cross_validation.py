@@ -96,3 +96,12 @@ def test_a_large_sets_halves_answer_each_other_with_their_likeliest_classes(monk
     expected[expected < np.sort(expected)[:, -2:-1]] = 0
     np.testing.assert_allclose(chances[is_odd], expected, atol=1e-6)
     assert not chances[24].any()
+
+
+def test_its_fits_learn_no_familiarity_and_leave_the_classifier_whole(monkeypatch):
+    features, labels = blobs(classes=3, per_class=4)
+    fitted = FewShotClassifier("nnp").fit(features, labels)
+    with monkeypatch.context() as patch:
+        patch.delattr("rnnp.estimator.familiarity.Familiarity.fit")
+        assert cross_validate(fitted).total == 12
+    assert len(fitted.fit(features[1:], labels[1:]).example_familiarity_) == 11
