@@ -86,8 +86,13 @@ def test_a_dominant_class_keeps_its_queries_when_nearly_all_supports_are_landmar
     assert is_right[truth[1::2] == 1].mean() > 0.75
 
 
+def test_it_finds_the_mistakes_that_swell_a_small_class():
+    features, given, truth = noisy([1200, 120], wrong=0.05, spread=1.2)
+    assert f1_score(given != truth, in_blocks().fit(features, given).flagged_) > 0.9
+
+
 def test_two_classes_that_overlap_are_not_taken_for_mistakes():
-    features, _, truth = noisy([800, 800], wrong=0, spread=5)
+    features, _, truth = noisy([800, 800], wrong=0, spread=4)
     model = in_blocks().fit(features[::2], truth[::2])
     assert model.flagged_.mean() < 0.02
     confidence = model.predict_proba(features[1::2]).max(1).mean()

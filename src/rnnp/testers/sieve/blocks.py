@@ -98,7 +98,7 @@ def _fit(network: SieveNetwork, episode: Episode) -> tuple[LinearHead, Tensor]:
 
 def _propose(ridge: LandmarkRidge, labels: Tensor) -> tuple[Tensor, float]:
     """Each support's held-out logits, and the share of the labels that seem to be mistakes."""
-    head = ridge.fit(labels)
+    head = ridge.fit(labels, for_supports=True)
     logits = ridge.held_out(head.weights, labels, torch.arange(len(labels)))
     for rows in turns(len(labels)):
         logits[rows] = head.calibration(logits[rows])

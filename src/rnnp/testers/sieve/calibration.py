@@ -20,7 +20,9 @@ DOMINANT, INTERCEPTS = 0.55, torch.tensor([0, 0.1, 0.2, 0.4, 0.7])
 BY_SIZE = 0.3  # In calibrating, a class counts with this power of its size.
 # The shares of wrong labels that are tried.
 RATES = torch.tensor([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6])
-RATE_PENALTY = 10  # Overlap can look just like mistakes. Where it does, the lower rate wins.
+# Overlap can look just like mistakes, so a higher rate costs more. The cost fades as a class grows
+# dominant, where it would hide real mistakes.
+RATE_PENALTY = 10
 # This share of the mistakes name a class that the support resembles. The logits, multiplied by
 # the second number, say which.
 LOOKALIKES, BLUNTNESS = 0.5, 0.4
@@ -45,22 +47,29 @@ def mistakes(logits: Tensor, classes: Tensor) -> Tensor:
     return LOOKALIKES * by_looks + (1 - LOOKALIKES) / logits.shape[1]
 
 
-def calibrate(scores: Tensor, targets: Tensor, lengths: Tensor, sizes: Tensor) -> Calibration:
+def calibrate(
+    scores: Tensor, targets: Tensor, lengths: Tensor, sizes: Tensor, for_supports: bool
+) -> Calibration:
     """The calibration under which held-out `scores` explain their `targets` best.
 
     Both are [points, ways]. `lengths` and `sizes` are [ways]: the length of each class's summed
-    descriptions, as the ridge measures it, and the class's number of supports.
+    descriptions, as the ridge measures it, and the class's number of supports. The logits will
+    judge labels if they are `for_supports`, and else answer queries.
     """
+    shares, fits = sizes / sizes.sum(), []
+    # A dominant class's mistakes may be a large part of a small class. If that counted for more
+    # than its size, they would pass for its members.
+    by_size = 1 if for_supports and shares.max() > DOMINANT else BY_SIZE
+    penalty = RATE_PENALTY * min(1, 2 * (1 - float(shares.max())))
     weights, classes = targets.topk(min(LIKELIEST, len(sizes)))
     # The only support of a class can't be held out of it.
-    weights = weights * ((sizes > 1.5) * sizes**BY_SIZE / or_one(targets.sum(0)))[classes]
+    weights = weights * ((sizes > 1.5) * sizes**by_size / or_one(targets.sum(0)))[classes]
     weights *= len(weights) / or_one(weights.sum())
-    shares, fits = sizes / sizes.sum(), []
     for boost, intercept in product(_boosts(shares), _intercepts(shares)):
         scale = boost / lengths
         scale /= KNEE * or_one((scale * (scores + intercept)).amax(1).mean())
         shape = Calibration(intercept, scale, sharpness=1, rate=0)
-        loss, sharpness, rate = _sharpen(shape(scores), classes, weights)
+        loss, sharpness, rate = _sharpen(shape(scores), classes, weights, penalty)
         fits.append((loss, shape._replace(sharpness=sharpness, rate=rate)))
     return min(fits, key=lambda fit: fit[0])[1]
 
@@ -84,7 +93,9 @@ def _intercepts(shares: Tensor) -> Tensor:
     return (INTERCEPTS if shares.max() > DOMINANT else torch.zeros(1)).outer(shares - shares.mean())
 
 
-def _sharpen(logits: Tensor, classes: Tensor, weights: Tensor) -> tuple[float, float, float]:
+def _sharpen(
+    logits: Tensor, classes: Tensor, weights: Tensor, penalty: float
+) -> tuple[float, float, float]:
     """Find the sharpness and the rate that explain the targets best. Their loss comes first.
 
     `classes` and `weights` are [points, any]: each point's targets, and how much each counts.
@@ -95,7 +106,7 @@ def _sharpen(logits: Tensor, classes: Tensor, weights: Tensor) -> tuple[float, f
         sharpened = math.exp(log_sharpness) * logits
         chances = sharpened.softmax(1).gather(1, classes)
         likelihood = (1 - rates) * chances + rates * mistakes(sharpened, classes)
-        prior = (log_sharpness - math.log(USUAL_SHARPNESS)) ** 2 + RATE_PENALTY * RATES
+        prior = (log_sharpness - math.log(USUAL_SHARPNESS)) ** 2 + penalty * RATES
         return prior - (weights * likelihood.log()).sum((1, 2))
 
     bounds, precision = [math.log(each) for each in SHARPNESS], {"xatol": 0.01}

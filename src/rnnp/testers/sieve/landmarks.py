@@ -92,7 +92,7 @@ class LandmarkRidge:
         self.leverage = torch.cat([squared_norms(whiten(each.T).T) for each in self._in_turns()])
         self.leverage = self.leverage.clamp_max(1 - RESOLUTION).unsqueeze(1)
 
-    def fit(self, targets: Tensor) -> LinearHead:
+    def fit(self, targets: Tensor, for_supports: bool = False) -> LinearHead:
         """Fit the targets, [supports, ways], and calibrate on the landmarks' held-out scores."""
         sums = torch.zeros(targets.shape[1], len(self.factor))
         for rows, described in zip(turns(len(targets)), self._in_turns(), strict=True):
@@ -102,7 +102,8 @@ class LandmarkRidge:
         lengths = (sums.T * weights).sum(0).clamp_min(TINY).sqrt()
         scores = self.held_out(weights, targets, self.sample)
         sizes, targets = targets.sum(0).float(), targets[self.sample].float()
-        return LinearHead(self.landmarks, weights, calibrate(scores, targets, lengths, sizes))
+        calibration = calibrate(scores, targets, lengths, sizes, for_supports)
+        return LinearHead(self.landmarks, weights, calibration)
 
     def held_out(self, weights: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
         """[rows, ways]: the scores of some supports, each as if the fit had not seen it."""
