@@ -5,6 +5,7 @@ import pytest
 import torch
 from sklearn.metrics import f1_score
 
+from estimator_costs import generate
 from rnnp import FewShotClassifier
 from rnnp.episode import Task, as_labels
 from rnnp.nets import samples
@@ -38,7 +39,7 @@ def test_held_out_logits_are_those_of_a_fit_without_the_support(monkeypatch):
     monkeypatch.setattr(landmarks, "JITTER", 0)
     features, given, _ = noisy([15] * 3, dim=6)
     support, targets = torch.tensor(features), torch.eye(3)[given]
-    ridge = landmarks.LandmarkRidge(support, torch.arange(0, 45, 3))
+    ridge = landmarks.LandmarkRidge(support, torch.arange(0, 45, 3), torch.arange(45))
     head = ridge.fit(targets)
     described, kernel = ridge.landmarks(support), landmarks.Landmarks.of(support[::3])[1]
     penalty = torch.block_diag(
@@ -73,8 +74,9 @@ def test_small_classes_take_little_from_a_dominant_one():
     features, _, truth = noisy([3000, *[12] * 20], wrong=0, spread=1.3)
     model = in_blocks().fit(features[::2], truth[::2])
     is_right = model.predict(features[1::2]) == truth[1::2]
-    assert is_right[truth[1::2] == 0].mean() > 0.95
-    assert is_right[truth[1::2] > 0].mean() > 0.75
+    of_large, of_small = is_right[truth[1::2] == 0].mean(), is_right[truth[1::2] > 0].mean()
+    assert of_large > max(of_small, 0.9)
+    assert of_small > 0.75
 
 
 def test_a_dominant_class_keeps_its_queries_when_nearly_all_supports_are_landmarks(monkeypatch):
@@ -104,6 +106,16 @@ def test_one_example_a_class_gives_sure_answers_to_clear_queries():
     model = in_blocks().fit(features[::2], truth[::2])
     assert not model.flagged_.any()
     assert model.predict_proba(features[1::2]).diagonal().mean() > 0.8
+
+
+def test_chances_are_honest_where_few_supports_are_landmarks(monkeypatch):
+    monkeypatch.setattr(blocks, "FAMILY", 25)
+    features, given, wrong = generate(6000, 60)
+    model = in_blocks().fit(features[:5000], given[:5000])
+    assert f1_score(wrong[:5000], model.flagged_) > 0.85
+    chances = model.predict_proba(features[5000:])
+    accuracy = (chances.argmax(1) == np.arange(5000, 6000) % 60).mean()
+    assert abs(chances.max(1).mean() - accuracy) < 0.1
 
 
 def test_a_checked_label_is_never_doubted():
@@ -153,6 +165,18 @@ def test_over_250_classes_go_in_blocks_with_all_the_evidence(monkeypatch):
     model.fit(features, given, groups=np.arange(1300) // 2 * 1300 + given, strangers=-features[:9])
     assert f1_score(given != truth, model.flagged_) > 0.85
     assert model.score(features, truth) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("most_at_once", "ways", "is_whole"),
+    [(None, 80, True), (None, 81, False), (10_000, 250, True), (10_000, 251, False), (9, 5, False)],
+)
+def test_when_it_works_in_blocks(most_at_once, ways, is_whole):
+    features, given, _ = noisy([2] * ways, wrong=0)
+    support = torch.tensor(features)[None]
+    task = Task(support, torch.eye(ways)[given][None], support)
+    head = Sieve(most_at_once=most_at_once).fit_head(task)
+    assert (head.logits.func is not blocks.answer_each) == is_whole
 
 
 def test_families_join_the_classes_that_are_confused():

@@ -19,21 +19,21 @@ def evenly_spaced(count: int, points: Tensor) -> Tensor:
     return points if total <= count else points[:, rows]
 
 
-def places_in_class(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def places_in_class(points: np.ndarray, labels: np.ndarray, seed: int = 0) -> np.ndarray:
     """[rows]: each row's place, from 0, in a shuffle of the rows that have its label."""
     by_value = np.lexsort((points.sum(1), labels))
-    shuffled = np.random.default_rng(0).permutation(by_value)
+    shuffled = np.random.default_rng(seed).permutation(by_value)
     order = shuffled[labels[shuffled].argsort(kind="stable")]
     places = np.empty(len(labels), int)
     places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return places
 
 
-def even_sample(points: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+def even_sample(points: np.ndarray, labels: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
     """The numbers of up to `count` rows, in rising order. The classes take turns to give one."""
     if len(labels) <= count:
         return np.arange(len(labels))
-    return np.sort(np.lexsort((labels, places_in_class(points, labels)))[:count])
+    return np.sort(np.lexsort((labels, places_in_class(points, labels, seed)))[:count])
 
 
 def rows_by_class(labels: np.ndarray, ways: int = 0) -> list[np.ndarray]:

@@ -207,7 +207,7 @@ def _encoder_by_name(metadata: Metadata) -> Encoder | None:
     return encoder if fingerprint(ours) == fingerprint(theirs) else None
 
 
-def _restored_tester(name: str, weights: Tensors, most_at_once: int) -> Tester:
+def _restored_tester(name: str, weights: Tensors, most_at_once: int | None) -> Tester:
     """The tester as it was at `fit`, whichever weights and defaults this version ships."""
     tester = stored_tester(name, weights)
     _restore(tester, weights, "tester")

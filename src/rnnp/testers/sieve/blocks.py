@@ -76,8 +76,8 @@ def _fit(network: SieveNetwork, episode: Episode) -> tuple[LinearHead, Tensor]:
     """
     support, labels, _ = episode
     given = labels.argmax(1)
-    sample = torch.from_numpy(even_sample(support.numpy(), given.numpy(), LANDMARKS))
-    ridge = LandmarkRidge(support, sample)
+    samples = (even_sample(support.numpy(), given.numpy(), LANDMARKS, seed) for seed in (0, 1))
+    ridge = LandmarkRidge(support, *map(torch.from_numpy, samples))
 
     # This one large array holds the ridge's logits, and then, family by family, the beliefs.
     table, rate = _propose(ridge, labels)

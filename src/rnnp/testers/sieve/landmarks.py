@@ -71,9 +71,13 @@ class LinearHead(NamedTuple):
 class LandmarkRidge:
     """The part of the ridge that doesn't depend on the targets, so that it can serve several."""
 
-    def __init__(self, support: Tensor, landmarks: Tensor) -> None:
-        """`support` is [supports, dim], and `landmarks` holds the numbers of some of its rows."""
-        self.sample = landmarks
+    def __init__(self, support: Tensor, landmarks: Tensor, sample: Tensor) -> None:
+        """`support` is [supports, dim]. The others hold the numbers of some of its rows.
+
+        The `sample` is for calibrating. It can't be the landmarks, since even when they are held
+        out, they score up to twice as high as other points.
+        """
+        self.landmark_rows, self.sample = landmarks, sample
         self.landmarks, kernel = Landmarks.of(support[landmarks])
         # Half precision is enough for these, and they are the largest array.
         self.described = torch.empty(len(support), len(self.landmarks.mean), dtype=torch.float16)
@@ -93,7 +97,7 @@ class LandmarkRidge:
         self.leverage = self.leverage.clamp_max(1 - RESOLUTION).unsqueeze(1)
 
     def fit(self, targets: Tensor, for_supports: bool = False) -> LinearHead:
-        """Fit the targets, [supports, ways], and calibrate on the landmarks' held-out scores."""
+        """Fit the targets, [supports, ways], and calibrate on the sample's held-out scores."""
         sums = torch.zeros(targets.shape[1], len(self.factor))
         for rows, described in zip(turns(len(targets)), self._in_turns(), strict=True):
             sums.addmm_(_without_negligible(targets[rows]).to_sparse().T, described)
@@ -120,7 +124,7 @@ class LandmarkRidge:
         The descriptions average zero over the landmarks, so no weights could fit that part, and
         the attempt would fill a dominant class's scores with noise.
         """
-        sizes = targets[self.sample].sum(0).float()
+        sizes = targets[self.landmark_rows].sum(0).float()
         return sizes / sizes.sum()
 
     def _in_turns(self) -> Iterator[Tensor]:

@@ -15,6 +15,8 @@ from rnnp.testers.sieve.blocks import fit_in_blocks
 from rnnp.testers.sieve.network import SieveNetwork
 
 MOST_IN_FLOAT64 = 4000  # Supports. More are compared in float32, which takes half the memory.
+# Beyond these, blocks are quicker, and with so many classes they also judge labels better.
+USUAL_SUPPORTS, USUAL_WAYS = 2500, 80
 MOST_WAYS_AT_ONCE = 250
 
 
@@ -26,14 +28,16 @@ class Sieve(HeadTester):
     Args:
         weights: "bundled", or the checkpoint or folder of a run of `train.py model=sieve`.
         most_at_once: With more supports than this, or over 250 classes, it works in blocks, whose
-            cost grows in proportion to the supports and not to their cube.
+            cost grows in proportion to the supports and not to their cube. By default it does so
+            beyond 2,500 supports or 80 classes.
     """
 
     reads_checked = True
 
-    def __init__(self, weights: str = BUNDLED, most_at_once: int = 2500) -> None:
+    def __init__(self, weights: str = BUNDLED, most_at_once: int | None = None) -> None:
         super().__init__()
-        require_count("tester.most_at_once", most_at_once, 0, MAX_COMPARED)
+        if most_at_once is not None:
+            require_count("tester.most_at_once", most_at_once, 0, MAX_COMPARED)
         self.most_at_once = most_at_once
         checkpoint = _bundled() if weights == BUNDLED else read_weights(weights, "sieve")
         shape = checkpoint.metadata["network"]
@@ -43,7 +47,7 @@ class Sieve(HeadTester):
 
     def fit_head(self, task: Task) -> Head:
         _, supports, ways = task.labels.shape
-        if supports > self.most_at_once or ways > MOST_WAYS_AT_ONCE:
+        if not self._takes_at_once(supports, ways):
             return fit_in_blocks(copy.deepcopy(self.network).to("cpu", torch.float32), task)
         network = self.network
         if supports > MOST_IN_FLOAT64:
@@ -54,6 +58,11 @@ class Sieve(HeadTester):
         if task.checked is not None:
             quality = torch.where(task.checked, 1, quality)
         return Head(partial(network.answer, classes), belief[..., :-1], quality)
+
+    def _takes_at_once(self, supports: int, ways: int) -> bool:
+        if self.most_at_once is None:
+            return supports <= USUAL_SUPPORTS and ways <= USUAL_WAYS
+        return supports <= self.most_at_once and ways <= MOST_WAYS_AT_ONCE
 
 
 @cache
