@@ -95,6 +95,14 @@ def test_a_model_says_how_large_its_backbones_download_is(hub, here, monkeypatch
     assert "small, needs a download of 88.0 MB" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("image_size", [None, 32])
+def test_opening_a_model_loads_no_backbone(hub, monkeypatch, image_size):
+    use_stand_ins(hub, monkeypatch)
+    fitted = fit_photos("photos", "m", backbone="small", tester="nnp", image_size=image_size)
+    monkeypatch.setitem(sys.modules, "timm", None)
+    assert PhotoModel.load("m").encoder.probe == fitted.encoder.probe
+
+
 def test_unlabelled_photos_are_the_pile_and_get_a_guess(here, capsys):
     save_pile("photos/no_label", 6)
     assert rnnp("audit", "photos", "-o", "out", *TINY, "--tester", "nnp") == 0

@@ -199,7 +199,7 @@ def _encoder_by_name(metadata: Metadata) -> Encoder | None:
     if not (config["pretrained"] and frame and name) or checkpoint_named(name):
         return None
     try:
-        encoder = Encoder.named(name, frame["size"])
+        encoder = Encoder.named(name, config["image_size"])
     except UnusableCacheError:  # A model must open where nothing can be written.
         return None
     ours = encoder.name, encoder.config, asdict(encoder.framing), encoder.adapts
