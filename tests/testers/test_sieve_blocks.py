@@ -179,6 +179,14 @@ def test_when_it_works_in_blocks(most_at_once, ways, is_whole):
     assert (head.logits.func is not blocks.answer_each) == is_whole
 
 
+def test_a_huge_class_keeps_its_right_labels():
+    rng, truth = np.random.default_rng(0), np.arange(2).repeat([2150, 280])
+    features = rng.standard_normal((len(truth), 64), np.float32)
+    features[:, 0] += 3 * truth
+    given = truth ^ (rng.random(len(truth)) < 0.05)
+    assert FewShotClassifier().fit(features, given).flagged_[given == truth].mean() < 0.05
+
+
 def test_families_join_the_classes_that_are_confused():
     kin = torch.arange(20) % 4
     logits = 5.0 * (kin[:, None] == kin) + torch.eye(20)

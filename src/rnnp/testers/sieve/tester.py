@@ -17,6 +17,7 @@ from rnnp.testers.sieve.network import SieveNetwork
 MOST_IN_FLOAT64 = 4000  # Supports. More are compared in float32, which takes half the memory.
 # Beyond these, blocks are quicker, and with so many classes they also judge labels better.
 USUAL_SUPPORTS, USUAL_WAYS = 2500, 80
+USUAL_SHOTS = 1000  # Given a class of twice this size, the network can doubt most right labels.
 MOST_WAYS_AT_ONCE = 250
 
 
@@ -29,7 +30,7 @@ class Sieve(HeadTester):
         weights: "bundled", or the checkpoint or folder of a run of `train.py model=sieve`.
         most_at_once: With more supports than this, or over 250 classes, it works in blocks, whose
             cost grows in proportion to the supports and not to their cube. By default it does so
-            beyond 2,500 supports or 80 classes.
+            beyond 2,500 supports, 80 classes, or 1,000 supports in one class.
     """
 
     reads_checked = True
@@ -46,11 +47,10 @@ class Sieve(HeadTester):
         self.requires_grad_(False)
 
     def fit_head(self, task: Task) -> Head:
-        _, supports, ways = task.labels.shape
-        if not self._takes_at_once(supports, ways):
+        if not self._takes_at_once(task):
             return fit_in_blocks(copy.deepcopy(self.network).to("cpu", torch.float32), task)
         network = self.network
-        if supports > MOST_IN_FLOAT64:
+        if task.support.shape[1] > MOST_IN_FLOAT64:
             network = copy.deepcopy(network).float()
         beliefs, classes = network(task)
         belief = beliefs[-1].to(task.labels)
@@ -59,10 +59,14 @@ class Sieve(HeadTester):
             quality = torch.where(task.checked, 1, quality)
         return Head(partial(network.answer, classes), belief[..., :-1], quality)
 
-    def _takes_at_once(self, supports: int, ways: int) -> bool:
-        if self.most_at_once is None:
-            return supports <= USUAL_SUPPORTS and ways <= USUAL_WAYS
-        return supports <= self.most_at_once and ways <= MOST_WAYS_AT_ONCE
+    def _takes_at_once(self, task: Task) -> bool:
+        _, supports, ways = task.labels.shape
+        if self.most_at_once is not None:
+            return supports <= self.most_at_once and ways <= MOST_WAYS_AT_ONCE
+        if supports > USUAL_SUPPORTS or ways > USUAL_WAYS:
+            return False
+        # A small episode is not counted, since that would make the host wait for a GPU.
+        return supports <= USUAL_SHOTS or int(task.labels.sum(1).max()) <= USUAL_SHOTS
 
 
 @cache
