@@ -18,7 +18,7 @@ from rnnp.estimator import FewShotClassifier
 from rnnp.estimator.cross_validation import held_out_chances
 from rnnp.labels.names import NONE
 from rnnp.labels.votes import are_weighed, by_name, weigh_votes, with_likeliest_votes
-from rnnp.nets.samples import ROWS_PER_TURN
+from rnnp.nets.samples import turns
 from rnnp.photos.example_set import ExampleSet
 
 # An unfamiliar photo is flagged unless its label has this quality. Chosen on development data.
@@ -119,8 +119,8 @@ def with_most_doubtful_flagged(judgement: Judgement, review: HowMany) -> dict[in
         if verdicts[row].flagged
     }
     added = [row for row in ranked[:count] if not verdicts[row].flagged]
-    for start in range(0, len(added), ROWS_PER_TURN):
-        rows = added[start : start + ROWS_PER_TURN]
+    for turn in turns(len(added)):
+        rows = added[turn]
         chances = fitted.predict_proba(examples.features[rows])
         own = np.searchsorted(fitted.classes_, [verdicts[row].label for row in rows])
         chances[np.arange(len(rows)), own] = -1

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from sklearn.utils import gen_batches
 
 from rnnp.errors import InputError, some
 from rnnp.estimator.cross_validation import Scores
 from rnnp.labels.names import NONE, require_distinct
 from rnnp.labels.sources import Skipped, with_classes
 from rnnp.labels.table import DROPPED, TableLayout
-from rnnp.nets.samples import ROWS_PER_TURN
+from rnnp.nets.samples import turns
 from rnnp.photos.collection import Collection, Sources, unreadable
 from rnnp.photos.embedding.feature_rows import id_of
 from rnnp.photos.example_set import ExampleSet
@@ -100,7 +99,7 @@ def score_photos(
 
 def _in_turns(examples: ExampleSet, rows: np.ndarray) -> Iterator[ExampleSet]:
     """The examples at these rows, so few at a time that their chances take little memory."""
-    return (examples.where(rows[turn]) for turn in gen_batches(len(rows), ROWS_PER_TURN))
+    return (examples.where(rows[turn]) for turn in turns(len(rows)))
 
 
 def _why_not_held_out(model: PhotoModel, photos: ExampleSet) -> list[str]:
