@@ -16,7 +16,7 @@ from rnnp.data.features import Features
 from rnnp.data.store import ImageStore
 from rnnp.engine.loaders import AUTO, BatchData
 from rnnp.engine.rows import Rows
-from rnnp.engine.trainer import HARDWARE, build_trainer, uses_cuda
+from rnnp.engine.trainer import HARDWARE, build_trainer, precision_of, uses_cuda
 from rnnp.nets.backbone import Backbone
 from rnnp.util.process import launched_ranks
 
@@ -62,7 +62,7 @@ class Embedder:
             module = Embedding(backbone, Rows(len(rows), backbone.dim, trainer.world_size), path)
             trainer.test(module, BatchData(test=batches, workers=self.workers), verbose=False)
 
-        return cached_features(store, rows, backbone, str(settings["precision"]), run)
+        return cached_features(store, rows, backbone, str(precision_of(settings)), run)
 
 
 class Embedding(LightningModule):

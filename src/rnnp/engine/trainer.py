@@ -17,7 +17,13 @@ from rnnp.engine.checkpointing import AtomicCheckpointIO
 from rnnp.errors import InputError
 from rnnp.images.decoding import configure_pillow
 from rnnp.util.console import progress
-from rnnp.util.devices import announce, falls_back_to_cpu, require_kernels, true_float32
+from rnnp.util.devices import (
+    announce,
+    cpu_has_bfloat16,
+    falls_back_to_cpu,
+    require_kernels,
+    true_float32,
+)
 from rnnp.util.process import exit_on_sigterm, launched_ranks, reuse_freed_memory
 
 DEFAULTS = {
@@ -69,7 +75,7 @@ def build_trainer(
     """
     has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     options = {**DEFAULTS, "enable_progress_bar": has_bar, **options, **settings}
-    options |= _without_unusable_gpus(options)
+    options |= _without_unusable_gpus(options) | {"precision": precision_of(options)}
     plugins: list[Any] = [AtomicCheckpointIO()]
     if alone or launched_ranks() is None:
         plugins.append(LightningEnvironment())
@@ -88,6 +94,14 @@ def build_trainer(
     except (TypeError, ValueError, MisconfigurationException) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"Lightning refuses the trainer.* settings: {cause}") from error
+
+
+def precision_of(settings: Mapping[str, Any]) -> Any:
+    """Return `trainer.precision`, where `auto` means bfloat16 if the device is quick in it."""
+    if (precision := settings.get("precision")) != "auto":
+        return precision
+    is_quick = torch.cuda.is_bf16_supported(False) if uses_cuda(settings) else cpu_has_bfloat16()
+    return "bf16-mixed" if is_quick else "32-true"
 
 
 def uses_cuda(settings: Mapping[str, Any]) -> bool:

@@ -47,6 +47,9 @@ def check_settings(command: str, config: Config) -> None:
         require_choice("split", config["split"], ("test", "val"))
         for key in "normalize", "skip_trained_classes", "save_episodes":
             require_flag(key, config[key])
+    # A result records the precision of its features, so a test has to name one.
+    precisions = (*PRECISIONS, "auto") if command == "train" else PRECISIONS
+    require_choice("trainer.precision", str(config["trainer"].get("precision")), precisions)
     _check_trainer(config["trainer"])
 
 
@@ -61,7 +64,6 @@ def require_checkpoints(config: Config) -> None:
 def _check_trainer(settings: Config) -> None:
     """Check only names and counts, since a job may run on a machine with other devices."""
     require_choice("trainer.accelerator", settings.get("accelerator", "auto"), ACCELERATORS)
-    require_choice("trainer.precision", str(settings.get("precision")), PRECISIONS)
     require_count("trainer.num_nodes", nodes := settings.get("num_nodes", 1))
     devices, launched = settings.get("devices"), launched_ranks()
     if devices not in ("auto", -1) and not isinstance(devices, list):

@@ -110,8 +110,8 @@ def build_learner(config: Config, data: FewShotData, *, to_check: bool = False) 
     seed_generators(config["seed"])
     kind = parts.import_target("model", config["model"], Learner)
     given: dict[str, Any] = {"backbone": None, "network": None}
+    start = read_checkpoint(init) if (init := weights_path(config)) else None
     if config["backbone"]:
-        start = read_checkpoint(init) if (init := weights_path(config)) else None
         backbone = parts.build_backbone(config["backbone"], weights=not (to_check or start))
         given["backbone"] = backbone
         if kind.meta_trains:
@@ -126,5 +126,7 @@ def build_learner(config: Config, data: FewShotData, *, to_check: bool = False) 
         dim = data.features("train", None).values.shape[1] if is_file else given["backbone"].dim
         given["tester"] = parts.build_tester(config["tester"], dim=dim, ways=data.spec.most_ways)
     learner = parts.build("model", config["model"], Learner, **given)
+    if start and start.metadata["data"] == config["data"]:
+        learner.take_heads(start)
     learner.metadata |= {key: config[key] for key in ("model", "data", "tester") if config.get(key)}
     return learner

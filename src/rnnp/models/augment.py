@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample, pad
+from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, pad
 
 from rnnp.errors import require_count, require_flag, require_share
 
@@ -58,8 +58,11 @@ class Augmentation:
         transform[:, 1, 1] = height
         transform[:, 0, 2] = (1 - width) * between(-1, 1)
         transform[:, 1, 2] = (1 - height) * between(-1, 1)
-        grid = affine_grid(transform, [len(images), 3, size, size], align_corners=False)
-        return grid_sample(images, grid, padding_mode="border", align_corners=False)
+        # Shrinking an image would skip some of its pixels, so each new pixel averages several.
+        samples = max(1, round(images.shape[-1] / size))
+        grid = affine_grid(transform, [len(images), 3, *[size * samples] * 2], align_corners=False)
+        images = grid_sample(images, grid, padding_mode="border", align_corners=False)
+        return avg_pool2d(images, samples) if samples > 1 else images
 
     def _jitter(self, images: Tensor) -> Tensor:
         def blend(images: Tensor, towards: Tensor) -> Tensor:

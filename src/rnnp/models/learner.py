@@ -18,7 +18,7 @@ from rnnp.data.trained_classes import TRAINED_CLASSES, TrainedClasses
 from rnnp.engine.datamodule import FewShotData
 from rnnp.errors import InputError
 from rnnp.models.optimizer import Optimizer
-from rnnp.nets.checkpoint import FORMAT, METADATA, Role, read_checkpoint
+from rnnp.nets.checkpoint import FORMAT, METADATA, Checkpoint, Role, read_checkpoint
 from rnnp.nets.network import build_backbone
 from rnnp.util.arguments import StrPath, accepted, storable, takes
 from rnnp.util.fingerprint import fingerprint
@@ -72,6 +72,9 @@ class Learner(LightningModule):
         unused = () if self.optimizer.schedule == "drops" else drops
         return dict.fromkeys(unused, "add model.optimizer.schedule=drops")
 
+    def take_heads(self, start: Checkpoint) -> None:
+        """Take what fits, besides the backbone, from an `init` that trained on the same data."""
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": self.parameters()}]
 
@@ -88,12 +91,12 @@ class Learner(LightningModule):
             return self.optimizer.rate_factor(epoch=0, share_done=0)
         trainer = self.trainer
         if (
-            self.optimizer.schedule == "one_cycle"
+            self.optimizer.schedule != "drops"
             and not 0 < trainer.estimated_stepping_batches < math.inf
         ):
             raise InputError(
-                "The one_cycle schedule needs to know when training ends: give the Trainer "
-                "max_epochs or max_steps, or the optimizer schedule=drops."
+                f"The {self.optimizer.schedule} schedule needs to know when training ends: give "
+                "the Trainer max_epochs or max_steps, or the optimizer schedule=drops."
             )
         per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
         return self.optimizer.rate_factor(

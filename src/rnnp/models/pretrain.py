@@ -17,7 +17,7 @@ from rnnp.models.backbone_learner import AugmentationLike, BackboneLearner
 from rnnp.models.learner import OptimizerLike
 from rnnp.models.optimizer import Optimizer
 from rnnp.nets.backbone import Backbone
-from rnnp.nets.checkpoint import Role
+from rnnp.nets.checkpoint import Checkpoint, Role
 
 TURNS = 4
 
@@ -28,6 +28,7 @@ class Pretrain(BackboneLearner):
     Args:
         classes: How many the training split has.
         early_sizes: Image sizes for the first epochs. Smaller images are cheaper to learn from.
+        epochs_per_size: How many epochs each of `early_sizes` lasts.
         rotation_weight: The weight of a second loss, for telling by how many quarter turns each
             image was rotated (Gidaris et al., ICCV 2019). At 0, no image is rotated.
         compile: Whether training steps run the backbone through `torch.compile`.
@@ -45,17 +46,19 @@ class Pretrain(BackboneLearner):
         augmentation: AugmentationLike = Augmentation(smallest_crop=0.5, flip=True),
         rotation_weight: float = 0,
         compile: bool = False,
+        epochs_per_size: int = 1,
     ) -> None:
         require_non_negative("model.rotation_weight", rotation_weight)
         require_flag("model.compile", compile)
         require_count("model.batch_size", batch_size, 2)
+        require_count("model.epochs_per_size", epochs_per_size)
         for size in early_sizes:
             require_count("model.early_sizes", size, SMALLEST_IMAGE)
         super().__init__(backbone, optimizer, augmentation)
         self.head = nn.Linear(backbone.dim, classes)
         self.turn_head = nn.Linear(backbone.dim, TURNS) if rotation_weight else None
         self.batch_size, self.rotation_weight, self.compiles = batch_size, rotation_weight, compile
-        self.early_sizes = dict(enumerate(early_sizes))
+        self.early_sizes, self.epochs_per_size = dict(enumerate(early_sizes)), epochs_per_size
 
     def batches(self, data: FewShotData) -> tuple[Batches, Batches]:
         geometry = self.network.backbone.geometry
@@ -70,9 +73,15 @@ class Pretrain(BackboneLearner):
             own["corruption"] = own["noise"]
         return super().ignored_settings(data) | own
 
+    def take_heads(self, start: Checkpoint) -> None:
+        for name, head in ("head", self.head), ("turn_head", self.turn_head):
+            stored = start.weights.get(f"{name}.weight")
+            if head is not None and stored is not None and stored.shape == head.weight.shape:
+                start.load_into(head, f"{name}.")
+
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         images, labels = batch
-        size = self.early_sizes.get(self.current_epoch, images.shape[-1])
+        size = self.early_sizes.get(self.current_epoch // self.epochs_per_size, images.shape[-1])
         images = self.augment(images, size)
         if self.turn_head is None:
             logits = self.head(self._embed(images))

@@ -41,12 +41,18 @@ def quickest_dtype(device: torch.device) -> torch.dtype:
         )
     if asked != "auto":
         return getattr(torch, asked)
-    if device.type == "cpu":  # oneDNN's own test also passes where it only emulates, slowly.
-        if torch.cpu._is_avx512_bf16_supported():
+    if device.type == "cpu":
+        if cpu_has_bfloat16():
             return torch.bfloat16
         return torch.int8 if has_onednn(device) else torch.float32
     is_old = device.type == "cuda" and torch.cuda.get_device_capability(device) < (7, 0)
     return torch.float32 if is_old else torch.float16
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether this CPU has instructions for bfloat16. If PyTorch no longer says, it has none."""
+    # oneDNN's own test also passes where it only emulates them, slowly.
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
 
 
 def has_onednn(device: torch.device) -> bool:
