@@ -30,30 +30,34 @@ $(INSTALLED): pyproject.toml
 	@$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	@touch $@
 
-# From mini-ImageNet's images to the paper's Table 1, with ResNet-12. It is meant for a GPU.
-# TRAIN and TEST hold further settings for each training, and for the table. If it is interrupted,
-# the same command goes on where it stopped.
+# From mini-ImageNet's images to the paper's Table 1, with ResNet-12. RECIPE is `quick` if there is a
+# GPU, and else `cpu`. TRAIN and TEST hold further settings for each training, and for the table. If
+# it is interrupted, the same command goes on where it stopped.
 PAPER ?= outputs/paper
 start = $(if $(wildcard $(PAPER)/$(1)/plan.json),resume=$(PAPER)/$(1),$(2) "data.path=$(DATA)" \
 	hydra.run.dir=$(PAPER)/$(1))
-QUICK := experiment=resnet12_mini_quick
+RECIPE ?= $(shell $(BIN)/python -c 'from rnnp.util.devices import choose_device; \
+	print("cpu" if choose_device("auto").type == "cpu" else "quick")')
+STAGE = experiment=resnet12_mini_$(RECIPE)
 BOTH = $(PAPER)/protonet,$(PAPER)/feat
 
 paper: $(INSTALLED)
 	@test -d "$(DATA)" || { echo "Name the data: make paper DATA=path/to/mini-imagenet"; exit 1; }
-	$(BIN)/python train.py $(call start,pretrain,$(QUICK) $(TRAIN))
-	$(BIN)/python train.py $(call start,protonet,$(QUICK)_protonet init=$(PAPER)/pretrain $(TRAIN))
-	$(BIN)/python train.py $(call start,feat,$(QUICK)_feat init=$(PAPER)/pretrain $(TRAIN))
+	$(BIN)/python train.py $(call start,pretrain,$(STAGE) $(TRAIN))
+	$(BIN)/python train.py $(call start,protonet,$(STAGE)_protonet init=$(PAPER)/pretrain $(TRAIN))
+	$(BIN)/python train.py $(call start,feat,$(STAGE)_feat init=$(PAPER)/pretrain $(TRAIN))
 	$(BIN)/python test.py $(call start,table1,experiment=table1 checkpoint=$(BOTH) $(TEST)) -m
 
 bundled-resnet12: $(INSTALLED)
 	$(BIN)/python -m rnnp.jobs.bundle $(PAPER)/protonet
 	$(BIN)/python -m rnnp.jobs.bundle $(PAPER)/feat
 
-# Remake everything else in src/rnnp/pretrained, or Sieve alone. Its README says what DATA and CROWD are.
+# Remake everything else in src/rnnp/pretrained, or Sieve and the pile's network alone.
+# Its README says what DATA, CROWD and OTHERS are.
 RUNS ?= outputs/bundled
 train = $(BIN)/python train.py experiment=bundled_$(1) "data.path=$(DATA)" hydra.run.dir=$(RUNS)/$(1)
 bundle = $(BIN)/python -m rnnp.jobs.bundle $(RUNS)/$(1)
+FURTHER_DATA = "model.crowd=$(CROWD)" "model.others=[$(OTHERS)]"
 require_data = @test -d "$(DATA)" -a -f "$(CROWD)" || \
 	{ echo "Name the data: make $@ DATA=path/to/mini-imagenet CROWD=path/to/crowd.npz"; exit 1; }
 
@@ -67,5 +71,5 @@ bundled: $(INSTALLED)
 
 bundled-sieve: $(INSTALLED)
 	$(require_data)
-	$(call train,sieve) "model.crowd=$(CROWD)"
-	$(call bundle,sieve/last.ckpt)
+	$(call train,sieve) $(FURTHER_DATA) && $(call bundle,sieve/last.ckpt)
+	$(call train,pile) $(FURTHER_DATA) && $(call bundle,pile/last.ckpt)

@@ -86,7 +86,7 @@ def live_page(pile: Pile, answered: np.ndarray, order: str = "own") -> Turn:
         FewShotClassifier(views=widths, descriptions=pile.descriptions),
         np.unique(pile.labels).tolist(),
     )
-    guesses, left = np.array(advice.choices)[advice.chances.argmax(1)], np.flatnonzero(~answered)
+    guesses, left = advice.guesses, np.flatnonzero(~answered)
     if order == "own":
         return Turn(guesses, advice.queue, advice if advice.is_learned else None)
     if order == "random" or is_starting(pile, answered):
@@ -155,7 +155,7 @@ def sitting(method: Method, pile: Pile) -> Iterator[Moment]:
         if advice := turn.advice:
             left = np.flatnonzero(~answered)
             counts = estimate_wrong(advice, left, np.ones(len(left)), trials)
-            estimate = [count / size for count in counts]
+            estimate = [count / size for count in counts[:3]]
             trials += [Trial(1 - advice.wrong[row], is_right[row]) for row in asked]
         yield Moment(answers, wrong, estimate)
         if wrong <= 1 - GOALS[-1] and answers >= ESTIMATED_FROM:

@@ -4,9 +4,13 @@ defaults:
   - override /model: sieve
   - override /data: mini_imagenet
 
+model:
+  optimizer: { schedule: trapezoid }
+
 episodes: 32000
 validation:
-  episodes: 6400
+  episodes: 3200
 trainer:
-  max_epochs: 16
-  gradient_clip_val: 1.0
+  max_epochs: 42
+  check_val_every_n_epoch: 6
+  gradient_clip_val: 2.0

@@ -10,6 +10,8 @@ backbones:
   - { name: vit_small_patch16_224.augreg_in21k_ft_in1k, image_size: 96 }
 images_per_class: 160
 crowd: null # a feature file with people's labels in given_labels; else their mistakes are imitated
+others: [] # feature files of other data, such as texts
+weights: null # a Sieve to start from: bundled, or a run
 rounds: 6
 width: 40
 batch_size: 32 # in 5-way 5-shot episodes; larger ones come fewer at a time

@@ -1,11 +1,14 @@
 """The benchmarks of `FewShotClassifier` run, at their smallest."""
 
+from operator import attrgetter
+
 import numpy as np
 import pytest
 
 import estimator_costs
 import evidence
-import in_blocks
+import refit
+import rnnp
 import trust
 from support import blobs
 
@@ -45,11 +48,23 @@ def test_classifiers(saved, capsys):
     assert float(cells(capsys.readouterr().out, "plain")[2]) > 90
 
 
-def test_in_blocks(saved, capsys):
-    in_blocks.main([str(saved / "plain.npz"), "--folds", "2"])
-    assert float(cells(capsys.readouterr().out, "plain")[3]) > 90
-
-
 def test_costs(capsys):
     estimator_costs.main(["--tiny"])
     assert cells(capsys.readouterr().out, "10")[0].endswith(" s")
+
+
+def test_refit_moves_a_number_that_is_far_off_and_knows_every_tuned_one(saved, capsys, monkeypatch):
+    for groups in refit.TUNED.values():
+        for module, names in groups.items():
+            for name in names.split():  # This also puts each back afterwards.
+                monkeypatch.setattr(f"rnnp.{module}.{name}", attrgetter(f"{module}.{name}")(rnnp))
+    monkeypatch.setattr(refit.learning, "UNSEEN_MISTAKES", -9)
+    monkeypatch.setitem(refit.TUNED, "evidence", {"testers.evidence.names": "WEIGHT"})
+    monkeypatch.setitem(refit.TUNED, "votes", {"labels.votes": "USUAL_ABILITY"})
+    files = "--views", str(saved / "views.npz"), "--features", str(saved / "plain.npz")
+    refit.main([*files, "--tasks", "1"])
+    today, best, before, after = cells(
+        capsys.readouterr().out, "estimator.learning.UNSEEN_MISTAKES"
+    )
+    assert float(today) < float(best)
+    assert float(after) < float(before)

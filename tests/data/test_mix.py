@@ -13,6 +13,7 @@ from rnnp.data.features import Features
 from rnnp.data.mix import shapes
 from rnnp.data.mix.batches import NoisyMix
 from rnnp.data.mix.labelling import with_human_labels, with_noise_model
+from rnnp.data.mix.piles import PileMix
 from rnnp.data.mix.pool import Pool, human_like_labels
 from rnnp.data.mix.shapes import Shape
 from rnnp.errors import InputError
@@ -43,7 +44,8 @@ def test_the_docs_give_the_shares():
 
 
 def test_the_shares_of_families_and_of_noises_hold_at_every_size(rng):
-    drawn = [shapes.draw_shape(rng, 63, 80) for _ in range(6000)]
+    names = [shapes.choose(rng, shapes.FAMILIES) for _ in range(6000)]
+    drawn = [shapes.draw_shape(rng, family, 63, 80) for family in names]
     families = Counter(shape.family for shape in drawn)
     assert {k: n / len(drawn) for k, n in families.items()} == pytest.approx(
         shapes.FAMILIES, abs=0.02
@@ -101,13 +103,30 @@ def test_batches_are_wide_and_repeatable(features):
     assert min(size.min() for size in sizes) == 1
     assert max(size.max() / size.min() for size in sizes) > 15
     assert {2, 5} < {size.shape[1] for size in sizes}
-    assert max(size.shape[1] for size in sizes) > 35
+    assert max(size.shape[1] for size in sizes) > 100
+    assert max(size.max() / size.min() for size in sizes) > 100
+    assert any(batch.support.shape[1] > max(1000, batch.anchors) for batch in batches)
     assert min(batch.support[0].any(0).sum() for batch in batches) <= 2  # Few dimensions.
     assert any(batch.checked.any() for batch in batches)
     for batch in batches:
         assert (batch.truth == batch.labels.argmax(-1))[batch.checked].all()
         assert batch.support.isfinite().all()
     assert torch.equal(mix[7].support, batches[7].support)
+
+
+def test_a_pile_is_apart_from_the_supports_and_holds_all_that_people_bring(features):
+    mix = PileMix([features], None, 120, size=1, seed=0)
+    batches = [mix[number] for number in range(len(mix))]
+    for batch in batches:
+        assert (batch.truth == batch.labels.argmax(-1))[batch.checked].all()
+        assert batch.pile.shape[:2] == batch.pile_truth.shape
+        assert (batch.pile_truth >= 0).all() or not batch.only_members
+        if batch.pile.shape[-1] > 8:
+            assert (batch.pile[0, :, None] != batch.support[0]).any(-1).all()
+    strangers = [(batch.pile_truth < 0).float().mean() for batch in batches]
+    assert (min(strangers), max(strangers)) == (0, 1)
+    assert any(batch.checked.any() for batch in batches)
+    assert any(batch.descriptions is not None for batch in batches)
 
 
 def test_too_little_data_is_refused():

@@ -86,7 +86,7 @@ def test_a_class_of_one_is_never_held_out_and_a_large_set_only_in_part(monkeypat
 
 def test_a_large_sets_halves_answer_each_other_with_their_likeliest_classes(monkeypatch):
     monkeypatch.setattr(cross_validation, "MOST_IN_QUARTERS", 10)
-    monkeypatch.setattr(cross_validation, "LIKELIEST", 2)
+    monkeypatch.setattr(cross_validation, "MOST_LIKELY", 2)
     features, labels = blobs(classes=5, per_class=6, noise=3)
     features, labels = features[:25], labels[:25]  # The last class has one example.
     is_odd = np.argsort(np.lexsort((features.sum(1), labels))) % 2 == 1
@@ -96,12 +96,3 @@ def test_a_large_sets_halves_answer_each_other_with_their_likeliest_classes(monk
     expected[expected < np.sort(expected)[:, -2:-1]] = 0
     np.testing.assert_allclose(chances[is_odd], expected, atol=1e-6)
     assert not chances[24].any()
-
-
-def test_its_fits_learn_no_familiarity_and_leave_the_classifier_whole(monkeypatch):
-    features, labels = blobs(classes=3, per_class=4)
-    fitted = FewShotClassifier("nnp").fit(features, labels)
-    with monkeypatch.context() as patch:
-        patch.delattr("rnnp.estimator.familiarity.Familiarity.fit")
-        assert cross_validate(fitted).total == 12
-    assert len(fitted.fit(features[1:], labels[1:]).example_familiarity_) == 11

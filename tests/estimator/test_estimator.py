@@ -196,10 +196,9 @@ def test_a_tester_that_needs_no_limit_has_none(tester):
     assert FewShotClassifier(tester).fit(features, labels).score(features, labels) > 0.99
 
 
-@pytest.mark.parametrize(("most_compared", "is_checked"), [(1000, False), (999, True)])
+@pytest.mark.parametrize(("most_compared", "is_checked"), [(1000, False), (90, True)])
 def test_sampling_leaves_a_rare_look_familiar(monkeypatch, most_compared, is_checked):
-    monkeypatch.setattr("rnnp.estimator.classifier.MAX_COMPARED", most_compared)
-    monkeypatch.setattr("rnnp.estimator.classifier.SAMPLE", 40)
+    monkeypatch.setattr("rnnp.estimator.strangers.MAX_COMPARED", most_compared)
     rng = np.random.default_rng(0)
     looks, centres = np.arange(7).repeat([490, 490, 4, 4, 4, 4, 4]), rng.normal(size=(7, 64))
     features = centres[looks] + 0.3 * rng.normal(size=(1000, 64))

@@ -39,7 +39,7 @@ def test_with_everything_a_query_still_depends_on_no_other(tester):
 
 
 def test_the_rows_that_it_keeps_make_the_same_model_and_so_does_a_pickle(monkeypatch):
-    monkeypatch.setattr(unlabelled, "MOST_LANDMARKS", 60)
+    monkeypatch.setattr(unlabelled, "MOST_LANDMARKS", 120)
     model, query = everything(), FEATURES[FRESH]
     assert model.unlabelled_.shape == (60, 64)
     assert (model.unlabelled_proba_.argmax(1) == TRUTH[PILE]).mean() > 0.95
@@ -68,15 +68,19 @@ def test_strangers_teach_it_to_reject_their_like(tester):
     assert (model.flagged_.nonzero()[0].tolist(), model.suggested_labels_[-1]) == ([160], "owl")
 
 
-def test_questions_are_doubtful_rows_and_a_batch_holds_no_two_alike():
-    means = np.stack([X[name == Y].mean(0) for name in NAMES[:4]])
-    between = np.repeat([means[:2].mean(0), means[2:].mean(0)], 10, 0)
-    between += np.random.default_rng(0).normal(0, 0.05, between.shape)
-    sure = X + np.random.default_rng(1).normal(0, 0.5, X.shape)
-    model = FewShotClassifier().fit(X, Y, unlabelled=np.r_[between, sure])
-    assert sorted(model.next_questions(2) // 10) == [0, 1]
-    assert sorted(model.next_questions(1000)) == list(range(36))
+def test_the_least_sure_rows_are_asked_about_first():
+    model = FewShotClassifier().fit(X, Y, unlabelled=FEATURES[PILE])
+    sureness = model.unlabelled_proba_.max(1)[model.next_questions(1000)]
+    assert len(sureness) == 160
+    assert (np.diff(sureness) >= 0).all()
     assert model.next_questions(0).tolist() == []
+
+
+@pytest.mark.parametrize("rows", [[0], [0, 1, 2, 3], [0, 30]])
+def test_the_first_questions_find_the_classes_that_have_no_example(rows):
+    pile, truth = blobs(classes=5, per_class=30, dim=64)
+    model = FewShotClassifier().fit(pile[rows], truth[rows], unlabelled=pile)
+    assert {*truth[model.next_questions(4)]} >= {2, 3, 4}
 
 
 def test_copies_of_a_row_are_asked_about_last():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from scipy.special import softmax
 
 from rnnp import FewShotClassifier
 from rnnp.labels import votes
@@ -51,8 +52,9 @@ def test_the_likelihoods_against_a_loop():
     def share(count, total, guess, worth):
         return (count + worth * guess) / (total + worth)
 
-    right = [truth[v, labels[v]] for v in range(20)]
-    overall = share(sum(right), 20, votes.USUAL_ACCURACY, votes.WORTH_OF_USUAL_ACCURACY)
+    chance = truth.mean(0)[labels]
+    lead, room = truth[range(20), labels] - chance, 1 - chance
+    crowd = share(max(lead.sum(), 0), room.sum(), votes.USUAL_ABILITY, votes.WORTH_OF_ABILITY)
     for vote, true in np.ndindex(20, 3):
         others = [v for v in range(20) if v != vote]
         own = [v for v in others if workers[v] == workers[vote]]
@@ -64,10 +66,11 @@ def test_the_likelihoods_against_a_loop():
             )
             for among in (own, wrong)
         )
-        guess = share(sum(right[v] for v in own), len(own), overall, votes.WORTH_OF_CROWDS_ACCURACY)
-        if labels[vote] != true:
-            guess = (1 - guess) * share(mistaken, mistakes, 1 / 2, votes.WORTH_OF_EVEN_MISTAKES)
-        expected = share(alike, seen, guess, votes.WORTH_OF_CROWDS_MISTAKES)
+        ability = share(max(lead[own].sum(), 0), room[own].sum(), crowd, votes.WORTH_OF_ABILITY)
+        is_said, worth = labels[vote] == true, votes.WORTH_OF_MISTAKES
+        usual = 1 / 3 if is_said else share(2 / 3 * mistaken, mistakes, 1 / 3, worth)
+        habit = share(sum(labels[own] == labels[vote]), len(own), usual, worth)
+        expected = share(alike, seen, ability * is_said + (1 - ability) * habit, worth)
         assert found[vote, true] == pytest.approx(expected)
 
 
@@ -76,9 +79,7 @@ def test_weighing_only_the_likeliest_classes_changes_little(has_looks, monkeypat
     rng, truth = np.random.default_rng(0), np.arange(800) % 40
     records, classes = crowd(truth, [0.4, 0.6, 0.8]), [*map(str, range(40))]
     records[0] = Record("7", records[0].votes, checked=True)
-    looks = (
-        votes._softmax(rng.normal(size=(800, 40)) + 3 * np.eye(40)[truth]) if has_looks else None
-    )
+    looks = softmax(rng.normal(size=(800, 40)) + 3 * np.eye(40)[truth], 1) if has_looks else None
     whole = weigh_votes(records, classes, looks)
     monkeypatch.setattr(votes, "MOST_PAIRS", 0)
     some = weigh_votes(records, classes, None if looks is None else csr_array(looks))
@@ -104,7 +105,7 @@ def test_the_features_break_a_tie_and_judging_changes_nothing_given():
     records[6] = voted(("0", ""), ("1", ""))
     records[7] = Record("2", (Vote("1"), Vote("1")), checked=True)
     examples, unfitted = ExampleSet.of_features(features, records), FewShotClassifier()
-    judged, fitted, verdicts = judge(examples, unfitted)
+    judged, fitted, _, verdicts = judge(examples, unfitted)
     assert [verdicts[row].label for row in (6, 7)] == [*judged.labels[6:8]] == ["1", "2"]
     assert (verdicts[6].flagged, verdicts[7].flagged, fitted.given_[6]) == (False, False, 1)
     assert (examples.labels[6], hasattr(unfitted, "classes_")) == ("0", False)

@@ -78,3 +78,37 @@ def test_checkpoints_are_saved_at_the_interval_and_whenever_they_must(here, monk
     assert [epoch for epoch, name in saves if name == "last"] == [1, 3, 4, 6, 7]
     assert [epoch for epoch, name in saves if name == "best"] == [1, 3, 4]
     assert read_checkpoint("run/last.ckpt").metadata["training"]["epochs"] == 7
+
+
+CPU = "data=glyphs", "backbone=conv4", "wandb.mode=disabled", *BRIEF, *SMALL[:2]
+
+
+@pytest.mark.parametrize(("has_it", "dtype"), [(False, torch.float32), (True, torch.bfloat16)])
+def test_the_cpu_recipe_grows_its_images_in_the_quickest_precision(
+    here, monkeypatch, has_it, dtype
+):
+    seen, embed = [], Pretrain._embed
+
+    def recorded(model, images):
+        seen.append((images.shape[-1], model.head(embed(model, images)).dtype))
+        return embed(model, images)
+
+    monkeypatch.setattr(Pretrain, "_embed", recorded)
+    monkeypatch.setattr("rnnp.engine.trainer.cpu_has_bfloat16", lambda: has_it)
+    sizes = "model.early_sizes=[16,20]", "model.epochs_per_size=2", "trainer.max_epochs=5"
+    assert rnnp("train", "experiment=resnet12_mini_cpu", *CPU, *sizes) == 0
+    assert seen == [(size, dtype) for size in (16, 16, 20, 20, 24)]
+
+
+def test_annealing_goes_on_from_the_runs_own_head(here):
+    brief = *CPU, "trainer.max_epochs=1", "model.early_sizes=[]"
+    assert rnnp("train", "experiment=resnet12_mini_cpu", *brief, "hydra.run.dir=a", "seed=1") == 0
+    anneal = "experiment=resnet12_mini_cpu_anneal", "init=a/last.ckpt", "hydra.run.dir=b"
+    assert rnnp("train", *anneal, *brief) == 0
+    # The one step of such a run has a rate of zero.
+    torch.testing.assert_close(*(read_checkpoint(run).weights["head.weight"] for run in "ab"))
+
+
+def test_a_shrunken_image_averages_its_pixels():
+    stripes = (255.0 * (torch.arange(84) % 3 == 1)).expand(1, 3, 84, 84)
+    torch.testing.assert_close(Augmentation()(stripes, 28).mean(), stripes.mean(), atol=0.1, rtol=0)

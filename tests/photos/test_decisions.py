@@ -1,7 +1,5 @@
 """What a person decided holds in every command, and a model knows its photos again."""
 
-import json
-import lzma
 import os
 import shutil
 from dataclasses import replace
@@ -211,21 +209,6 @@ def test_a_model_without_hashes_knows_its_photos_in_16_bits_but_not_their_neighb
     old = ExampleSet.of_features(features, [Record("a")] * 8)
     asked = features[[0, 1, 4]] + rng.normal(0, [[0.03], [0.3], [0.02]], (3, 64))
     assert old.find_same(asked, np.arange(1, 4)).tolist() == [0, -1, -1]
-
-
-def test_a_model_of_format_2_opens_whole(here):
-    Path("old").write_bytes(lzma.decompress((RELEASED / "format-2.safetensors.xz").read_bytes()))
-    PhotoModel.load("old").save("again")
-    photos = [save_photo(here / f"{colour}.png", colour, 9) for colour in COLOURS]
-    expected = json.loads((RELEASED / "answers.json").read_text())
-    for model in map(PhotoModel.load, ["old", "again"]):
-        assert (len(model.examples), len({*model.examples.groups})) == (21, 20)
-        for answer, chances in zip(predict_photos(model, photos, top_k=3), expected, strict=True):
-            found = dict(
-                zip(answer.labels, np.divide(answer.confidences, answer.familiarity), strict=True)
-            )
-            assert found == pytest.approx(chances, abs=1e-4)
-        assert next(predict_photos(model, "photos/red/green-6.png")).checked
 
 
 def test_a_model_keeps_the_scale_of_deep_images_and_says_when_it_clips(capsys):

@@ -122,17 +122,7 @@ def test_the_file_has_nothing_that_older_onnx_runtimes_fail_on(folder):
     body = onnx.helper.get_node_attr_value(scan, "body")
     double = onnx.TensorProto.DOUBLE
     doubles = {v.name for v in body.value_info if v.type.tensor_type.elem_type == double}
-    in_float64 = {node.op_type for node in body.node if doubles & {*node.output}}
-    assert "Einsum" in in_float64
-    assert not in_float64 & {"MatMul", "Cos"}
-
-
-@pytest.mark.parametrize("left", [(4,), (3, 4), (2, 3, 4), (5, 1, 3, 4)])
-@pytest.mark.parametrize("right", [(4,), (4, 6), (2, 4, 6)])
-def test_a_product_as_einsum_is_the_same_product(left, right):
-    first, second = map(np.random.default_rng(0).random, (left, right))
-    equation = onnx_graph._product_equation(len(left), len(right))
-    np.testing.assert_allclose(np.einsum(equation, first, second), first @ second)
+    assert not doubles  # Up to version 1.25, it has no float64 kernel for a fused product.
 
 
 @pytest.mark.parametrize("part", ["backbone", "tester", "familiarity"])
@@ -140,21 +130,21 @@ def test_an_export_that_differs_from_its_model_is_not_written(
     folder, model, part, here, monkeypatch
 ):
     monkeypatch.setattr(onnx_graph, "as_onnx", lambda _: onnx.load(folder / "m.onnx"))
-    fitted, head = model.classifier, model.classifier.head_
+    fitted, logits = model.classifier, model.classifier._tester_logits
     if part == "backbone":
         model.encoder.network.backbone.parts[0].shift += 5
     elif part == "tester":
-        fitted.head_ = head._replace(logits=lambda query: head.logits(query) / 2)
+        fitted._tester_logits = lambda query: logits(query) / 2
     else:
-        fitted.familiarity_ = fitted.familiarity_._replace(usual=fitted.familiarity_.usual / 2)
+        fitted.fit_.strangeness.norm.limit.sub_(1)
     with pytest.raises(InputError, match="other answers"):
         export_model(model, "m.onnx")
     assert not any(here.iterdir())
 
 
 def test_a_tester_that_cannot_be_traced_gets_one_line(model, here, capfd):
-    model.classifier.head_ = model.classifier.head_._replace(
-        logits=lambda query: torch.from_numpy(query.numpy()) if query.sum() > 0 else query
+    model.classifier._tester_logits = lambda query: (
+        torch.from_numpy(query.numpy()) if query.sum() > 0 else query
     )
     with pytest.raises(InputError, match=r"^The tester mine can't be exported.*--tester.*sieve.$"):
         export_model(replace(model, tester="mine"), "m.onnx")

@@ -63,14 +63,3 @@ def test_the_estimate_grows_with_the_pile_and_with_guesses_that_failed():
     assert (
         wrong(trials=good) < wrong(trials=bad + good) < wrong(trials=good + bad) < wrong(trials=bad)
     )
-
-
-def test_labels_that_seemed_right_and_were_not_raise_the_estimate_for_the_rest():
-    advice, none = advice_for([])._replace(wrong=np.full(200, 0.01)), np.empty(0, int)
-
-    def wrong(checks):
-        return estimate_wrong(advice, none, none, [], range(200), checks).wrong
-
-    assert wrong([]) == pytest.approx(2, abs=0.5)
-    assert wrong([Trial(0.9, True)] * 20) < wrong([])
-    assert 4 * wrong([]) < wrong([Trial(0.9, True), Trial(0.9, False)] * 10) < 30

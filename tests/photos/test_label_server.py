@@ -14,6 +14,7 @@ from backbone_support import publish_stand_ins, use_stand_ins
 from live_support import TABLE, Client, colour_of, labelling, make_pile, saved, until
 from photo_support import COLOURS, MISFILED, TINY, contents, read_rows, save_photo
 from process_support import running
+from rnnp import fit_photos
 from rnnp.cli import main
 from rnnp.errors import InputError
 from rnnp.photos.labelling import outlook, store, table
@@ -76,7 +77,7 @@ def test_one_queue_holds_doubtful_labels_and_unlabelled_photos(pile):
         page.answer_rightly(2)
     rows = [(r["label"], r["original_label"]) for r in read_rows(TABLE) if r["checked"] == "True"]
     assert sorted(rows) == [("green", "red"), ("red", "blue")]
-    assert sorted(row["guess_was_right"] for row in read_rows(TABLE)) == [""] * 18 + ["False"] * 2
+    assert fit_photos(TABLE, backbone="tiny.ckpt").classifier.has_trials_
 
 
 def test_none_of_these_is_learned_and_a_dropped_photo_is_not(pile):
@@ -85,7 +86,7 @@ def test_none_of_these_is_learned_and_a_dropped_photo_is_not(pile):
     with labelling("photos", "pile") as page:
         for seed in range(3):
             page.answer(f"grey-{seed}", None)
-        assert page.settled()["classes"][-1]["guessed"] == 0
+        assert page.settled()["classes"][-1]["guessed"] == 3  # As `predict` would call them.
         for seed in range(3):
             page.answer(f"grey-{seed}", "_none")
         page.settled()

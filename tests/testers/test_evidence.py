@@ -121,7 +121,7 @@ def test_an_awkward_pile_costs_under_a_point(draws, kind):
     plain = Sieve().fit_head(draws.task).logits
     on_pile = accuracy(informed.unlabelled_logits[:, : len(ways)], ways)
     assert on_pile - accuracy(plain(members), ways) > -1
-    assert accuracy(informed.head.logits(draws.task.query)) - accuracy(plain(draws.task.query)) > -1
+    assert accuracy(informed.logits(draws.task.query)) - accuracy(plain(draws.task.query)) > -1
 
 
 def test_a_pile_of_nothing_but_strangers_costs_under_a_point():
@@ -133,12 +133,7 @@ def test_a_pile_of_nothing_but_strangers_costs_under_a_point():
 def test_a_pile_from_another_source_is_all_but_ignored():
     draws = Draws(5, 0)
     members = draws.of(TARGET)
-    own, foreign = (
-        fit_with_evidence(Sieve(), replace(draws.task, unlabelled=pile)).head.logits.pile.trust
-        for pile in (members, members.flip(-1))
-    )
-    assert own.mean() > 0.5
-    assert foreign.mean() < 0.05
+    assert abs(gain(replace(draws.task, unlabelled=members.flip(-1)), draws.task)) < 0.5
 
 
 @pytest.mark.parametrize("tester", ["sieve", "nnp", "rnnp", "ridge", "nearest_k", "linear"])

@@ -18,7 +18,7 @@ from rnnp.testers import NNP, RNNP, Sieve
 from rnnp.testers.sieve.inputs import CellInputs, Labels
 from rnnp.testers.sieve.loss import sieve_loss
 from rnnp.testers.sieve.network import SieveNetwork
-from rnnp.testers.sieve.similarities import measure
+from rnnp.testers.sieve.similarities import Similarities
 from support import blobs, random_task
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -28,6 +28,10 @@ def episodes_of(features, count, **spec):
     sampler = EpisodeSampler(EpisodeSpec(**spec), features.classes, features.labels)
     drawn = sampler.sample(range(count))
     return Task(features[drawn.support], one_hot(drawn.given).float(), features[drawn.query]), drawn
+
+
+def measure(task):
+    return Similarities.of(task, torch.float64, 100)
 
 
 def accuracy(tester, task, drawn):
@@ -52,22 +56,23 @@ def test_both_views_equal_products_of_explicit_features():
         (task.support - mean, task.query - mean),
         [normalize(points - support.mean(1), dim=-1) for points in (support, query)],
     )
-    measured, different = measure(task, torch.float64), ~torch.eye(15, dtype=torch.bool)
-    to_queries = measured.anchors.compare(task.query).between
+    measured, different = measure(task), ~torch.eye(15, dtype=torch.bool)
+    queries = torch.stack(measured.anchors.compare(task.query).views, 1)
+    to_queries = queries @ measured.views.mT / measured.anchors.contrast
     for view, (support, query) in enumerate(views):
         between = (support @ support.mT)[0] * different
-        unit = between.norm() / measured.between[0, view].norm()
-        torch.testing.assert_close(measured.between[0, view] * unit, between)
+        unit = between.norm() / measured.pairs.between[0, view].norm()
+        torch.testing.assert_close(measured.pairs.between[0, view] * unit, between)
         torch.testing.assert_close(to_queries[:, view] * unit, query @ support.mT)
 
 
 def test_a_cells_inputs_follow_their_formulas():
     task = random_task((4, 2, 3), episodes=1)
-    measured = measure(task, torch.float64)
+    measured = measure(task)
     labels, rng = Labels.of(task, measured), torch.Generator().manual_seed(0)
     belief, voice = (torch.rand(1, 9, n, generator=rng).double() for n in (3, 1))
     inputs = CellInputs.of(measured, labels, belief, voice)
-    s, y, b, w = measured.between[0, 1], task.labels[0], belief[0], (belief * voice)[0]
+    s, y, b, w = measured.pairs.between[0, 1], task.labels[0], belief[0], (belief * voice)[0]
     points, contrast = measured.anchors.views[0, 0], measured.anchors.contrast[0, 0].item()
     for i in range(9):
         others, label = [j for j in range(9) if j != i], y[i].argmax()
@@ -84,6 +89,11 @@ def test_a_cells_inputs_follow_their_formulas():
                 "kept": (y[:, c] * b[:, c]).sum() / n,
                 "usual_vote": sum(w[j, c] * inputs.vote[0, -1, j, c] for j in others) / (m + 0.5),
             }
+            vote, outside = inputs.vote[0, 1, :, c], 1 - b[:, c]
+            lead = vote - outside @ vote / (outside.sum() + 0.5)
+            deviation = (outside @ lead**2 / (outside.sum() + 0.5) + 0.05**2).sqrt()
+            expected["surprise"] = (lead[i] / deviation).asinh()
+            expected["prior"] = ((m + 1) / (y[:, label].sum() + 1)).log() / 2
             for name, value in expected.items():
                 torch.testing.assert_close(getattr(inputs, name)[0, -1, i, c], value, msg=name)
             mean = sum(w[j, c] * points[j] for j in others) / (m + 0.05)
@@ -137,7 +147,7 @@ def test_training_learns_to_find_wrong_labels():
     task, drawn = episodes_of(blob_features(dim=32, seed=1), 50, noise=0.4)
 
     def mistakes():
-        return (network(task).beliefs[-1].argmax(-1) != drawn.truth).float().mean()
+        return (network(task).logits[-1].argmax(-1) != drawn.truth).float().mean()
 
     before, untrained = mistakes(), copy.deepcopy(network)
     with torch.enable_grad():

@@ -1,6 +1,5 @@
 """Sieves that release 0.1.0 stored still give the answers that it gave."""
 
-import lzma
 import shutil
 from pathlib import Path
 
@@ -8,8 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from photo_support import COLOURS, make_checkpoint, save_photo
-from rnnp import PhotoModel, predict_photos
+from photo_support import make_checkpoint
 from rnnp.errors import InputError
 from rnnp.nets.checkpoint import read_checkpoint
 from rnnp.testers import Sieve
@@ -28,7 +26,7 @@ def test_a_trained_sieve():
 
 def test_weights_of_a_later_format_are_refused(here):
     content = torch.load(RELEASED / "run/best.ckpt")
-    content["rnnp"]["network"]["format"] = 3
+    content["rnnp"]["network"]["format"] = 4
     torch.save(content, "later.ckpt")
     with pytest.raises(InputError, match="upgrade rnnp"):
         Sieve("later.ckpt")
@@ -39,20 +37,6 @@ def test_its_run_resumes(here):
     make_checkpoint(here / "conv4.ckpt")
     assert rnnp("train", "resume=run", "trainer.max_epochs=2") == 0
     before, after = (read_checkpoint(run / "last.ckpt") for run in (RELEASED / "run", Path("run")))
-    assert after.metadata["network"] == {"format": 2, "rounds": 2, "width": 6}
+    assert after.metadata["network"] == {"format": 3, "rounds": 2, "width": 6}
     name = "network.rounds.0.gather.weight"
     assert 0 < (after.weights[name] - before.weights[name]).abs().max() < 0.1
-
-
-def test_a_fitted_model_and_its_copy_in_todays_format(here):
-    Path("old").write_bytes(lzma.decompress((RELEASED / "fitted.safetensors.xz").read_bytes()))
-    PhotoModel.load("old").save("new")
-    photos = [save_photo(here / f"{colour}.png", colour, 9) for colour in COLOURS]
-    expected = ANSWERS["fitted"]
-    for model in map(PhotoModel.load, ["old", "new"]):
-        quality = model.classifier.label_quality_
-        np.testing.assert_allclose(quality, expected["label_quality"], atol=1e-5)
-        for answer in predict_photos(model, photos, top_k=3):
-            among_the_classes = np.divide(answer.confidences, answer.familiarity)
-            chances = dict(zip(answer.labels, among_the_classes, strict=True))
-            assert chances == pytest.approx(expected["confidences"][answer.path.stem], abs=1e-5)

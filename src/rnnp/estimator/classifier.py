@@ -2,8 +2,10 @@
 
 import copy
 import inspect
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -13,34 +15,41 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
-from rnnp.defaults import DEFAULT_TESTER, MAX_COMPARED, require_size
+from rnnp.defaults import DEFAULT_TESTER, require_size
 from rnnp.episode import Tester, identity
 from rnnp.errors import InputError, require_choice, require_count
-from rnnp.estimator.familiarity import Familiarity
-from rnnp.estimator.groups import Supports, judge_in_groups
+from rnnp.estimator import stored
+from rnnp.estimator.beliefs import flags, label_quality, suggestions
+from rnnp.estimator.groups import Supports
 from rnnp.estimator.inputs import (
     as_descriptions,
     as_groups,
     as_mask,
+    as_originals,
     as_views,
     require_labels,
     untensored,
     within_range,
 )
 from rnnp.estimator.judge import Judge
+from rnnp.estimator.learning import learn
 from rnnp.estimator.migration import upgraded
-from rnnp.estimator.misnamed import misnamed
-from rnnp.estimator.queries import in_turns, require_numbers
-from rnnp.estimator.unlabelled import MOST_LANDMARKS, Questions, choose_landmarks, doubt_of
-from rnnp.estimator.verdicts import Verdicts
+from rnnp.estimator.queries import as_tensor, in_turns
+from rnnp.estimator.strangers import placed
+from rnnp.estimator.unlabelled import Sample, most_landmarks
 from rnnp.nets.frame import far_offset
-from rnnp.nets.samples import even_sample, turns
-from rnnp.testers import TESTERS
-from rnnp.testers.evidence import Informed
+from rnnp.testers import TESTERS, Sieve
+from rnnp.util.console import say_once
 
-# Of a set too large to compare in full, familiarity and the check of the names learn from a sample.
-SAMPLE, SAMPLE_PER_CLASS = 4000, 8  # It has whichever of these sizes is the greater.
-MOST_CHECKED = 1000  # So many checked examples join it, since each may show a rare look.
+REFITTED = (
+    "This model was fitted by another release of rnnp, so its examples are fitted again, and its "
+    "answers may differ a little. Save it again to skip that."
+)
+# The attributes that `restore` sets again.
+LEARNED = (
+    *("fit_", "_tester_logits", "beliefs_", "label_quality_", "flagged_", "suggested_labels_"),
+    *("example_familiarity_", "unlabelled_proba_", "misnamed_", "has_trials_"),
+)
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):
@@ -59,10 +68,14 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         classes_: The labels, sorted. They name the columns of `predict_proba`.
+        beliefs_: Per example, the chances of its likeliest classes and of none. The next four
+            attributes are read from it.
         label_quality_: Per example given to `fit`, how likely its label is right, from 0 to 1.
         flagged_: Per example, whether its label deserves a second look.
-        suggested_labels_: Per example, its likeliest class if it is flagged, else its own label.
-        example_familiarity_: Per example, its `familiarity` to the other examples.
+        suggested_labels_: Per example, its likeliest class if its label is probably wrong.
+        example_familiarity_: Per example, the chance that it is of any of the classes.
+        has_trials_: Whether checks have shown how far to trust the unchecked labels. Until then,
+            `label_quality_` misses the mistakes that look right.
         misnamed_: Each class that doesn't look like its description, with the class whose
             description it does look like, or None.
         unlabelled_proba_: [pile, classes]: each unlabelled row's chances, judged by all the others.
@@ -72,8 +85,6 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     # A splitter's groups, such as patients, need not be shots of one thing.
     __metadata_request__fit: ClassVar = {"groups": False}
-    # Cross-validation sets this, so that its fits learn only what `predict_proba` needs.
-    _only_predicts = False
 
     def __init__(
         self,
@@ -100,6 +111,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         groups: ArrayLike | None = None,
         unlabelled: ArrayLike | None = None,
         strangers: ArrayLike | None = None,
+        original_labels: ArrayLike | None = None,
     ) -> Self:
         """Learn from the examples, [examples, features], and judge their labels.
 
@@ -109,50 +121,55 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                 they can't vouch for each other, or outvote the rest of their class.
             unlabelled: [pile, features]: more rows from the same source, in any mix of classes.
             strangers: [rows, features]: examples of none of the classes.
+            original_labels: Per example, its label before it was checked, or None. How many the
+                checks overturned shows how far to trust the labels that nobody has checked.
         """
+        pile = self.take_examples(X, y, checked, groups, unlabelled, strangers, original_labels)
+        return self._learn(pile)
+
+    def take_examples(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        checked: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        unlabelled: ArrayLike | None = None,
+        strangers: ArrayLike | None = None,
+        original_labels: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """Check and keep what `fit` is given, and return the pile. Nothing is learned yet."""
         tester = build_tester(self.tester, self.tester_params)
         self._check_backbone(tester)
         require_labels(y)
         support, labels = validate_data(
             self, untensored(X), untensored(y), dtype=[np.float64, np.float32], order="C", copy=True
         )
-        check_classification_targets(labels)
+        with warnings.catch_warnings():  # One example a class is no sign of a regression here.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            check_classification_targets(labels)
         classes, given = np.unique(labels, return_inverse=True)
         checked, groups = as_mask(checked, len(given)), as_groups(groups, len(given))
-        views = as_views(self.views, support.shape[1])
-        texts = as_descriptions(self.descriptions, classes, views[-1])
+        originals = as_originals(original_labels, classes, len(given))
+        as_descriptions(self.descriptions, classes, as_views(self.views, support.shape[1])[-1])
         pile = self._more_rows("unlabelled", unlabelled, support)
         strangers = self._more_rows("strangers", strangers, support).copy()
         require_size(len(given) + len(strangers), len(classes))
-        tester.check_size(len(given) + len(strangers))
-        offset = far_offset(support)
-        examples = Supports.of(within_range(support - offset), given, checked, groups)
-        examples = examples.with_checked_class(strangers - offset)
-        tester.check(int(examples.labels.max()) + 1, int(np.bincount(examples.labels).max()))
+        tester.check_size(len(given))
+        tester.check(len(classes), int(np.bincount(given).max()))
 
         dtype = torch.from_numpy(support).dtype
         self.classes_, self.support_, self.given_ = classes, support, given
-        self.checked_, self.groups_, self.offset_ = checked, groups, offset
+        self.checked_, self.groups_, self.originals_ = checked, groups, originals
         self.strangers_, self.tester_ = strangers, tester.to(dtype).eval()
+        self.unlabelled_ = pile[Sample.of(pile, support).originals[: most_landmarks(len(given))]]
         self.adapter_ = copy.deepcopy(self.adapter)
         if self.adapter_ is not None:
             self.adapter_.to("cpu", dtype).eval()
-        landmarks, places = choose_landmarks(pile, support, len(classes))
-        self.unlabelled_ = pile[landmarks]
-        adapter = identity if self.adapter_ is None else self.adapter_
-        judge = Judge(self.tester_, adapter, views, texts, self.unlabelled_ - offset)
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            supports, informed, verdicts = judge_in_groups(examples, judge)
-            self.head_, self.reader_ = informed.head, informed.reader
-            if not self._only_predicts:
-                self._keep_verdicts(verdicts, texts)
-                self._learn_familiarity(supports, verdicts)
-                self._answer_pile(informed, pile, places)
-        return self
+        return pile
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """[queries, classes]. A query's row never depends on the other queries."""
-        return in_turns(lambda rows: self._chances(self._logits(rows)), self._queries(X)).numpy()
+        return in_turns(self._chances, self._queries(X)).numpy()
 
     def familiarity(self, X: ArrayLike) -> np.ndarray:
         """[queries]: the chance that each is of any of the classes, and not something else."""
@@ -165,24 +182,77 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def answer(self, query: Tensor) -> tuple[Tensor, Tensor]:
         """`predict_proba` and `familiarity` as one function of a tensor, which can be traced."""
-        logits = self._logits(query)
-        return self._chances(logits), self._familiarity(query, logits)
+        return self._chances(query), self._familiarity(query)
 
     def next_questions(self, count: int = 10) -> np.ndarray:
-        """Up to `count` rows of the unlabelled pile, the most useful to label first."""
+        """Up to `count` rows of the unlabelled pile: a varied start, then the least sure."""
         check_is_fitted(self)
         require_count("count", count, 0)
-        if self.questions_ is None:
-            return np.empty(0, int)
-        step = len(self.support_) // MOST_LANDMARKS + 1
-        points, support = (
-            self.reader_(self._centred(rows))[0]
-            for rows in (self.questions_.points, torch.from_numpy(self.support_[::step]))
-        )
-        return self.questions_.first(count, points, support)
+        return self.fit_.questions[:count].copy()
+
+    def stored_fit(self) -> tuple[str, dict[str, Tensor]]:
+        """Return what was learned as named tensors, after the version of their engine."""
+        return stored.version(), stored.named_tensors(self.fit_)
+
+    def restore(self, version: str, tensors: Mapping[str, Tensor], pile: np.ndarray) -> Self:
+        """Finish `take_examples` with what `stored_fit` gave, or by fitting if that is too old."""
+        if version != stored.version():
+            say_once(REFITTED)
+            return self._learn(pile)
+        fit = stored.from_named_tensors(tensors)
+        if fit.classes is None:  # Only Sieve's head is stored.
+            self._learn(self.unlabelled_)
+        return self._adopt(fit)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the examples and named tensors, so that any later release can open them."""
+        state = dict(super().__getstate__())
+        if "fit_" in state:
+            state = {k: v for k, v in state.items() if k not in LEARNED}
+            state["_stored"] = self.stored_fit()
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgraded(state))
+        state = dict(state if "_stored" in state else upgraded(state))
+        kept, answers = state.pop("_stored", None), state.pop("_pile_answers", None)
+        super().__setstate__(state)
+        if kept is None:
+            return
+        self.tester_.to(torch.from_numpy(self.support_[:0].copy()).dtype).eval()
+        self.restore(kept[0], kept[1], self.unlabelled_)
+        if answers:
+            self._adopt(self.fit_._replace(pile_chances=answers[0], questions=answers[1]))
+
+    def _learn(self, pile: np.ndarray) -> Self:
+        offset = far_offset(self.support_)
+        views = as_views(self.views, len(offset))
+        texts = as_descriptions(self.descriptions, self.classes_, views[-1])
+        adapter = identity if self.adapter_ is None else self.adapter_
+        judge = Judge(self.tester_, adapter, views, texts, self.unlabelled_ - offset)
+        support = within_range(self.support_ - offset)
+        examples = Supports.of(support, self.given_, self.checked_, self.groups_)
+        places = Sample.of(pile, self.support_)
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)  # So that fitting again gives the same head.
+            fit, self._tester_logits = learn(
+                judge, examples, self.originals_, self.strangers_, pile, places, offset
+            )
+        # Sums are rounded in the order of the memory, so the fit takes the order that a file has.
+        return self._adopt(stored.from_named_tensors(stored.named_tensors(fit)))
+
+    def _adopt(self, fit: stored.Fit) -> Self:
+        """Set the attributes that are read from a fit."""
+        self.fit_, self.beliefs_, self.unlabelled_proba_ = fit, fit.beliefs, fit.pile_chances
+        if fit.classes is not None:
+            answer = cast(Sieve, self.tester_).network.answer
+            self._tester_logits = partial(answer, fit.classes)
+        labels, names = self.given_, self.classes_.tolist()
+        self.label_quality_ = label_quality(fit.beliefs, labels, self.checked_)
+        self.flagged_, self.example_familiarity_ = flags(fit.beliefs, labels), 1 - fit.beliefs.none
+        self.suggested_labels_ = self.classes_[suggestions(fit.beliefs, labels)]
+        self.has_trials_ = bool((self.checked_ & (self.originals_ >= 0)).any())
+        self.misnamed_ = {names[c]: None if to < 0 else names[to] for c, to in fit.misnamed}
+        return self
 
     def _check_backbone(self, tester: Tester) -> None:
         try:
@@ -207,93 +277,19 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                 f"({str(error).splitlines()[0]})"
             ) from error
 
-    def _keep_verdicts(self, verdicts: Verdicts, texts: np.ndarray | None) -> None:
-        """Set the attributes that judge the labels. Strangers come last, and are left out."""
-        own = verdicts.take(np.arange(len(self.given_)))
-        self.label_quality_, self.flagged_, suggested = own.quality, own.flagged, own.suggested
-        is_known = suggested < len(self.classes_)
-        self.suggested_labels_ = self.classes_[np.where(is_known, suggested, self.given_)]
-        names, rows = self.classes_.tolist(), np.unique(self.groups_, return_index=True)[1]
-        rows = rows[~self.flagged_[rows]]
-        found = {}
-        if texts is not None:
-            rows = rows[_sample(self.support_[rows], self.given_[rows], self.checked_[rows])]
-            found = misnamed(self.support_[rows], self.given_[rows], texts)
-        self.misnamed_ = {names[c]: None if to is None else names[to] for c, to in found.items()}
-
-    def _learn_familiarity(self, supports: Supports, verdicts: Verdicts) -> None:
-        ways = len(self.classes_)
-        own = slice(np.count_nonzero(supports.labels < ways))  # Strangers come last.
-        verdicts = verdicts.take(np.unique(supports.of_example, return_index=True)[1][own])
-        points = self.reader_.uncentred(torch.from_numpy(supports.features[own])[None])[0]
-        rows = _sample(supports.features[own], supports.labels[own], supports.checked[own])
-        belief, groups = verdicts.take(rows).belief(ways), supports.groups[rows]
-        self.familiarity_ = Familiarity.fit(points[rows], *map(torch.from_numpy, (belief, groups)))
-        members = rows[self.familiarity_.rows.numpy()]
-        others = np.setdiff1d(np.arange(len(points)), members)
-        chance = points.new_empty(len(points))
-        chance[members] = self.familiarity_.held_out.to(chance)
-        for turn in turns(len(others)):
-            chance[others[turn]] = self.familiarity_.chance(points[others[turn]])
-        familiar = chance.numpy() * (1 - verdicts.chance_of(ways))
-        familiar = np.where(supports.checked[own], 1, familiar)
-        self.example_familiarity_ = familiar[supports.of_example[: len(self.given_)]]
-
-    def _answer_pile(self, informed: Informed, pile: np.ndarray, places: np.ndarray) -> None:
-        """Set the pile's chances and questions. `places` is as `choose_landmarks` gives it."""
-        self.questions_: Questions | None = None
-        self.unlabelled_proba_ = np.empty((len(pile), len(self.classes_)), pile.dtype)
-        if not len(pile):
-            return
-        rows, place = _as_tensor(pile), torch.from_numpy(places)
-        doubt = rows.new_empty(len(rows))
-        for turn in turns(len(rows)):
-            logits = require_numbers(self._pile_logits(informed, rows[turn], place[turn]))
-            self.unlabelled_proba_[turn], doubt[turn] = self._chances(logits), doubt_of(logits)
-        self.questions_ = Questions.of(rows, doubt)
-
-    def _pile_logits(self, informed: Informed, rows: Tensor, place: Tensor) -> Tensor:
-        logits = rows.new_empty(len(rows), len(self.classes_) + bool(len(self.strangers_)))
-        if informed.unlabelled_logits is not None:
-            logits[place >= 0] = informed.unlabelled_logits[0, place[place >= 0]]
-        if (place < 0).any():  # The rest are answered as queries that come from the same pile.
-            logits[place < 0] = (self._logits(rows[place < 0])[None] + informed.log_shares)[0]
-        return logits
-
     def _queries(self, X: ArrayLike) -> Tensor:
-        check_is_fitted(self)
+        check_is_fitted(self, "fit_")
         dtype = self.support_.dtype
-        return _as_tensor(validate_data(self, untensored(X), dtype=dtype, order="C", reset=False))
+        return as_tensor(validate_data(self, untensored(X), dtype=dtype, order="C", reset=False))
 
-    def _centred(self, rows: Tensor) -> Tensor:
-        """Take any far offset off [rows, dim], and make them one episode."""
-        return (rows - torch.as_tensor(self.offset_))[None]
+    def _chances(self, query: Tensor) -> Tensor:
+        query = query - torch.as_tensor(self.fit_.offset)
+        return self.fit_.evidence.logits(self._tester_logits, query[None])[0].softmax(-1)
 
-    def _logits(self, query: Tensor) -> Tensor:
-        return self.head_.logits(self._centred(query))[0]
-
-    def _chances(self, logits: Tensor) -> Tensor:
-        return logits[:, : len(self.classes_)].softmax(-1)
-
-    def _familiarity(self, query: Tensor, logits: Tensor | None = None) -> Tensor:
-        chance = self.familiarity_.chance(self.reader_.uncentred(self._centred(query))[0])
-        if not len(self.strangers_):
-            return chance
-        logits = self._logits(query) if logits is None else logits
-        return chance * (1 - logits.softmax(-1)[:, -1])
-
-
-def _sample(features: np.ndarray, labels: np.ndarray, checked: np.ndarray) -> np.ndarray:
-    """The numbers of the rows to learn from, in rising order."""
-    if len(labels) <= MAX_COMPARED:
-        return np.arange(len(labels))
-    rows = even_sample(features, labels, max(SAMPLE, SAMPLE_PER_CLASS * (labels.max() + 1)))
-    of_checked = even_sample(features[checked], labels[checked], MOST_CHECKED)
-    return np.union1d(rows, np.flatnonzero(checked)[of_checked])
-
-
-def _as_tensor(rows: np.ndarray) -> Tensor:
-    return torch.from_numpy(rows if rows.flags.writeable else rows.copy())
+    def _familiarity(self, query: Tensor) -> Tensor:
+        views = as_views(self.views, len(self.fit_.offset))
+        points = placed(query - torch.as_tensor(self.fit_.offset), views)
+        return self.fit_.strangeness.log_odds(points).sigmoid()
 
 
 def build_tester(

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from scipy.stats import binom, binomtest
 from sklearn.base import clone
 
+from rnnp.estimator.beliefs import MOST_LIKELY
 from rnnp.estimator.classifier import FewShotClassifier
 from rnnp.nets.samples import turns
 from rnnp.util.console import progress
@@ -20,7 +21,6 @@ FOLDS = 10
 ENOUGH_HELD_OUT = 1000
 # Where every example must be answered, a set of more groups than this is cut into halves instead.
 MOST_IN_QUARTERS = 10_000
-LIKELIEST = 32  # The classes of each example whose held-out chances are kept.
 FEWEST_TO_JUDGE = 5
 # Between two classes alone, guessing gives a mean recall of 0.5. They can't be told apart if theirs
 # is below the first of these, and if there are photos enough to rule out the second.
@@ -118,7 +118,7 @@ def held_out_chances(fitted: FewShotClassifier) -> csr_array:
     for fold in progress("Weighing the votes", folds, unit="fold"):
         members = np.flatnonzero(np.isin(fitted.groups_, fitted.groups_[fold]))
         for turn, classes, chances in _answers_without(fitted, members):
-            count = min(LIKELIEST, len(classes))
+            count = min(MOST_LIKELY, len(classes))
             best = chances.argpartition(-count)[:, -count:]
             kept = np.take_along_axis(chances, best, 1)
             cells.append((kept.ravel(), turn.repeat(count), classes[best].ravel()))
@@ -147,15 +147,12 @@ def _answers_without(
     Yields those rows, the numbers of the classes that were left, and [rows, those classes] chances.
     """
     kept = ~np.isin(fitted.groups_, fitted.groups_[rows])
-    model = clone(fitted)
-    model._only_predicts = True
-    model.fit(
+    model = clone(fitted).fit(
         fitted.support_[kept],
         fitted.classes_[fitted.given_[kept]],
         checked=fitted.checked_[kept],
         groups=fitted.groups_[kept],
         unlabelled=fitted.unlabelled_,
-        strangers=fitted.strangers_,
     )
     classes = np.searchsorted(fitted.classes_, model.classes_)
     for turn in turns(len(rows)):

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from scipy.sparse import coo_array
 
-from rnnp.estimator.verdicts import Verdicts
+from rnnp.defaults import MAX_COMPARED
+from rnnp.estimator.beliefs import Beliefs, probably_wrong
 from rnnp.nets.samples import even_sample, rows_by_class, turns
 
 # Shots are merged only if their distance is at most this share of that to the nearest example of
@@ -19,9 +20,8 @@ from rnnp.nets.samples import even_sample, rows_by_class, turns
 ALIKE, ALIKE_IN_DOUBT = 0.4, 0.75
 LARGE_GROUPS = 3  # A class with so many large groups is made that way, as by fixed cameras.
 FEWEST_KEPT = 5  # So few shots outvote little, and merging them would lose what they show.
-# These bound the work on a large set. Distances to other labels are measured to a sample, and
-# a shot is merged only into one of the same run of its group.
-MOST_OTHERS, LONGEST_RUN = 10_000, 4000
+# To bound the work on a large group, a shot is merged only into one of the same run of so many.
+LONGEST_RUN = 4000
 
 Fitted = TypeVar("Fitted")
 
@@ -42,17 +42,6 @@ class Supports(NamedTuple):
         """One support for each example."""
         return cls(features, labels, checked, groups, np.arange(len(labels)))
 
-    def with_checked_class(self, features: np.ndarray) -> Self:
-        """These examples, and after them one more class, whose examples each stand alone."""
-        if not (count := len(features)):
-            return self
-        return self.of(
-            np.concatenate([self.features, features]),
-            np.r_[self.labels, np.full(count, self.labels.max() + 1)],
-            np.r_[self.checked, np.ones(count, bool)],
-            np.r_[self.groups, self.groups.max() + 1 + np.arange(count)],
-        )
-
     def merged(self, keys: np.ndarray) -> Self:
         """Replace the supports that share a key, and so a label and a group, by their mean."""
         _, first, rows, sizes = np.unique(keys, True, True, True)
@@ -69,27 +58,27 @@ class Supports(NamedTuple):
 
 
 def judge_in_groups(
-    examples: Supports, judge: Callable[[Supports], tuple[Fitted, Verdicts]]
-) -> tuple[Supports, Fitted, Verdicts]:
-    """The supports that should answer queries, their fit, and a verdict on each example's label.
+    examples: Supports, judge: Callable[[Supports], tuple[Fitted, Beliefs]]
+) -> tuple[Supports, Fitted, Beliefs]:
+    """Return the supports that should answer queries, their fit, and each example's beliefs.
 
-    `judge` fits the tester to some supports, and returns that fit with a verdict for each.
+    `judge` fits the tester to some supports, and returns that fit with its beliefs about them.
     """
     labels, rows = examples.labels, examples.of_example
     # The shots of a group that share a label form a *part*, which is named by its first row.
     _, first, numbers = np.unique(examples.groups * (labels.max() + 1) + labels, True, True)
     parts = first[numbers]
     if len(first) == len(rows):
-        fitted, verdicts = judge(examples)
-        return examples, fitted, _one_label_a_group(examples, verdicts)
+        fitted, beliefs = judge(examples)
+        return examples, fitted, _one_label_a_group(examples, beliefs)
 
     # With one support for each part, no shot can vouch for another.
     whole = examples.merged(parts)
     fitted, of_whole = judge(whole)
-    outside = of_whole.take(whole.of_example)
+    outside, is_wrong = of_whole.take(whole.of_example), probably_wrong(of_whole, whole.labels)
     # Half of a class can't be wrong. If it seems so, the groups were a poor guess.
-    is_credible = np.bincount(whole.labels, of_whole.flagged) < np.bincount(whole.labels) / 2
-    shots = _thinned(examples, parts, in_doubt=outside.flagged & is_credible[labels])
+    is_credible = (np.bincount(whole.labels, is_wrong) < np.bincount(whole.labels) / 2)[labels]
+    shots = _thinned(examples, parts, in_doubt=is_wrong[whole.of_example] & is_credible)
     if (shots == parts).all():
         return whole, fitted, _one_label_a_group(examples, outside)
 
@@ -97,9 +86,9 @@ def judge_in_groups(
     fitted, of_supports = judge(supports)
     inside = of_supports.take(supports.of_example)
     had_company = np.isin(parts, parts[shots != parts])
-    was_flattered = had_company & is_credible[labels] & (outside.quality < inside.quality)
-    verdicts = inside.replaced(was_flattered & ~inside.flagged, outside)
-    return supports, fitted, _one_label_a_group(examples, verdicts)
+    was_flattered = had_company & is_credible & (outside.quality(labels) < inside.quality(labels))
+    beliefs = inside.replaced(was_flattered & ~probably_wrong(inside, labels), outside)
+    return supports, fitted, _one_label_a_group(examples, beliefs)
 
 
 def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.ndarray:
@@ -130,7 +119,7 @@ def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.
 def _room(examples: Supports, rows: np.ndarray) -> np.ndarray:
     """[examples]: for those in `rows`, the distance to the nearest example of another label."""
     features, labels = examples.features, examples.labels
-    sample = even_sample(features, labels, MOST_OTHERS)
+    sample = even_sample(features, labels, MAX_COMPARED)
     others, room = torch.from_numpy(features[sample]).double(), np.full(len(labels), np.inf)
     for some in (rows[turn] for turn in turns(len(rows))):
         distances = torch.cdist(torch.from_numpy(features[some]).double(), others).numpy()
@@ -164,15 +153,12 @@ def _first_within(points: np.ndarray, radius: np.ndarray) -> np.ndarray:
     return leaders
 
 
-def _one_label_a_group(examples: Supports, verdicts: Verdicts) -> Verdicts:
-    """Where a group has several labels, flag all but the checked ones, or else the likeliest."""
+def _one_label_a_group(examples: Supports, beliefs: Beliefs) -> Beliefs:
+    """Where a group has several labels, believe of all its shots what the likeliest one shows."""
     groups, labels = examples.groups, examples.labels
-    order = np.lexsort((-verdicts.quality, verdicts.flagged, ~examples.checked, groups))
+    is_wrong = probably_wrong(beliefs, labels)
+    order = np.lexsort((-beliefs.quality(labels), is_wrong, ~examples.checked, groups))
     best = order[np.searchsorted(groups[order], groups)]
     keys = groups * (labels.max() + 1) + labels
     is_outvoted = (labels != labels[best]) & ~np.isin(keys, keys[examples.checked])
-    of_best = verdicts.take(best)
-    outvoted = of_best._replace(
-        quality=np.minimum(verdicts.quality, 1 - of_best.quality), flagged=is_outvoted
-    )
-    return verdicts.replaced(is_outvoted, outvoted)
+    return beliefs.replaced(is_outvoted, beliefs.take(best))

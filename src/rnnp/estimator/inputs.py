@@ -43,6 +43,18 @@ def as_mask(checked: ArrayLike | None, examples: int) -> np.ndarray:
     return mask.astype(bool)
 
 
+def as_originals(labels: ArrayLike | None, classes: np.ndarray, examples: int) -> np.ndarray:
+    """Number the examples' earlier labels by their class. Anything but a class becomes -1."""
+    given = np.asarray([None] * examples if labels is None else untensored(labels), object)
+    if given.shape != (examples,):
+        raise InputError(
+            f"`original_labels` needs an entry for each of the {examples} examples: "
+            "give None for one that had no label before it was checked."
+        )
+    numbers = {name: number for number, name in enumerate(classes.tolist())}
+    return np.array([numbers.get(label, -1) for label in given.tolist()])
+
+
 def as_groups(groups: ArrayLike | None, examples: int) -> np.ndarray:
     """Number the groups from 0, in the order in which they first appear."""
     names = np.asarray(range(examples) if groups is None else untensored(groups), object)

@@ -1,41 +1,76 @@
-"""Opening a `FewShotClassifier` that release 0.2.0 pickled."""
+"""Opening a `FewShotClassifier` that release 0.2.0 or 0.3.0 pickled.
+
+Such a pickle holds every object of its fit. Those that no longer exist are read as plain tuples and
+thrown away, since today's engine fits the examples again.
+"""
 
 import sys
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
-import numpy as np
-import torch
+from rnnp.episode import Tester
+from rnnp.testers import TESTERS, Sieve
 
-from rnnp.estimator import checked, familiarity
-from rnnp.testers.evidence.combining import Reader
+GONE = {
+    "rnnp.estimator.familiarity": ("Familiarity", "Norms"),
+    "rnnp.estimator.unlabelled": ("Questions",),
+    "rnnp.testers.checked": ("_joined_logits",),
+    "rnnp.testers.evidence.combining": ("Answerer", "Reader"),
+    "rnnp.testers.familiarity": ("Familiarity",),
+    "rnnp.testers.sieve.blocks": ("answer_each",),
+    "rnnp.testers.sieve.calibration": ("Calibration",),
+    "rnnp.testers.sieve.landmarks": ("Landmarks", "LinearHead"),
+    "rnnp.testers.evidence.pile": ("Pile", "Settings"),
+}
 
 
-class Familiarity:
-    """Stands in for that release's familiarity while it is read. `upgraded` replaces it."""
+class Gone(tuple):
+    """Stands in for any type or function in `GONE` while a pickle is read."""
 
-    def __new__(cls, *fields: Any) -> "Familiarity":
-        return super().__new__(cls)
+    def __new__(cls, *fields: Any) -> "Gone":
+        return super().__new__(cls, fields)
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
-    """A pickled classifier's attributes in today's form. Its head, and so its chances, are kept."""
-    if isinstance(state.get("familiarity_"), Familiarity):
-        suggested = np.searchsorted(state["classes_"], state["suggested_labels_"])
-        chances = np.eye(len(state["classes_"]))[suggested]
-        # An example that was flagged with no better label is of none of the classes.
-        chances[state["flagged_"] & (suggested == state["given_"])] = 0
-        parts = state["support_"] - state["offset_"], chances, state["groups_"]
-        state = state | {
-            "familiarity_": familiarity.Familiarity.fit(*map(torch.tensor, parts)),
-            "reader_": Reader(None, None),
-            "misnamed_": {},
-            "questions_": None,
-            "unlabelled_": state["support_"][:0],
-            "strangers_": state["support_"][:0],
-        }
-    return {"views": None, "descriptions": None} | state
+    """Return such a classifier's settings and examples, in the form that today's pickles have."""
+    state = {"views": None, "descriptions": None} | state
+    if "support_" not in state:
+        return state
+    settings = {key: value for key, value in state.items() if not key.endswith("_")}
+    if "most_at_once" in (
+        params := settings["tester_params"] or {}
+    ):  # It chose between two engines.
+        settings["tester_params"] = {key: params[key] for key in params.keys() - {"most_at_once"}}
+    none = state["support_"][:0]
+    kept = {"unlabelled_": none, "strangers_": none, "originals_": 0 * state["given_"] - 1}
+    kept |= {key: state[key] for key in KEPT if key in state}
+    if state.get("questions_"):  # The pile itself was not kept, so its answers must be.
+        kept["_pile_answers"] = state["unlabelled_proba_"], state["questions_"][0]
+    return settings | kept | {"tester_": _todays_tester(state), "_stored": ("", {})}
 
 
-# Such a pickle names the package `rnnp.estimator` first, and then these two modules.
-sys.modules["rnnp.testers.checked"] = checked
-sys.modules["rnnp.testers.familiarity"] = sys.modules[__name__]
+KEPT = (
+    *("n_features_in_", "feature_names_in_", "classes_", "support_", "given_", "checked_"),
+    *("groups_", "unlabelled_", "strangers_", "adapter_"),
+)
+
+
+def _todays_tester(state: dict[str, Any]) -> Tester:
+    """Build a built-in tester anew, but keep any weights that a user gave it."""
+    tester, params = state["tester_"], dict(state["tester_params"] or {})
+    if isinstance(tester, Sieve):
+        today = type(tester)()
+        if params.get("weights", "bundled") != "bundled" or not isinstance(state["tester"], str):
+            today.take_weights(tester.state_dict())
+        return today
+    is_plain = isinstance(state["tester"], str) and not tester.state_dict()
+    return TESTERS[state["tester"]](**params) if is_plain else tester
+
+
+# A pickle names the classifier first, which imports this module before any of those is looked up.
+for _path, _names in GONE.items():
+    _module = import_module(_path) if find_spec(_path) else ModuleType(_path)
+    sys.modules[_path] = _module
+    vars(_module).update(dict.fromkeys(_names, Gone))

@@ -7,15 +7,13 @@ reported: two classes must clearly have each other's names, or one must stand ou
 import numpy as np
 from sklearn.preprocessing import normalize
 
-# These were chosen on development sets.
 FEWEST = 3  # A class with fewer examples is not judged.
+# benchmarks/refit.py chose the next two on development sets.
 # Two classes are *swapped* if the other's description leads one's own by this much, in cosines and
-# summed over both, and if that order holds in this share of their pairs of examples.
-CLEAR_LEAD, MOST_PAIRS = 0.02, 0.95
+# summed over both, and if that order holds in nearly all of their pairs of examples.
+CLEAR_LEAD = 0.02
 LEAST_FIT = 0.08  # Below this cosine, a description doesn't describe an image.
-# A description is *foreign* to its class if their cosine is under the first share of the usual
-# one, while the descriptions name the second share of a usual class's examples rightly.
-FOREIGN, WORKS = 0.5, 0.5
+NEARLY_ALL = 0.95
 
 
 def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dict[int, int | None]:
@@ -34,8 +32,9 @@ def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dic
     found: dict[int, int | None] = {}
     bias = means.mean(0)  # Some descriptions suit every image.
     right = [np.mean((each - bias).argmax(1) == c) for c, each in enumerate(of_class)]
-    if np.median(own) >= LEAST_FIT and np.median(right) >= WORKS:
-        found = dict.fromkeys(judged[own < FOREIGN * np.median(own)].tolist())
+    # Where the names mostly work, one that fits its class under half as well is foreign to it.
+    if np.median(own) >= LEAST_FIT and np.median(right) >= 0.5:
+        found = dict.fromkeys(judged[own < np.median(own) / 2].tolist())
 
     # The clearest swaps go first. A class that is in one can look swapped with third ones too.
     leads = means + means.T - own - own[:, None]
@@ -44,6 +43,6 @@ def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dic
         first, second = judged[[a, b]].tolist()
         in_a, in_b = (each[:, b] - each[:, a] for each in (of_class[a], of_class[b]))
         is_free = found.get(first) is None and found.get(second) is None
-        if is_free and (in_a[:, None] > in_b).mean() >= MOST_PAIRS:
+        if is_free and (in_a[:, None] > in_b).mean() >= NEARLY_ALL:
             found |= {first: second, second: first}
     return found

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,6 +25,10 @@ def in_turns(answer: Callable[[Tensor], Tensor], query: Tensor) -> Tensor:
             answers = part.new_empty(len(query), *part.shape[1:])
         answers[rows] = part
     return answers
+
+
+def as_tensor(rows: np.ndarray) -> Tensor:
+    return torch.from_numpy(rows if rows.flags.writeable else rows.copy())
 
 
 def require_numbers(values: Tensor) -> Tensor:

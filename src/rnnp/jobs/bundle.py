@@ -28,8 +28,6 @@ def bundle(run: Path) -> None:
     checkpoint = read_checkpoint(run)
     metadata = without_paths(checkpoint.metadata)
     metadata["data"] = {"name": metadata["data"]["name"]}
-    if crowd := metadata["model"].get("crowd"):
-        metadata["model"] = metadata["model"] | {"crowd": Path(crowd).name}
     content = {METADATA: metadata, "state_dict": checkpoint.weights}
     path = pretrained.checkpoint_path(checkpoint.model)
     if checkpoint.model in pretrained.MODELS:

@@ -27,6 +27,8 @@ class Record:
     votes: tuple[Vote, ...] = ()
     checked: bool = False  # Whether a person confirmed the label.
     dropped: bool = False  # Whether a person took the photo out. It then has no label.
+    # The label that it had when a person checked it, if that is known.
+    original: str = field(default="", compare=False)
     # The row of a table that it came from, which may also hold a model's guess or its doubts.
     row: Row | None = field(default=None, compare=False, repr=False)
 
@@ -62,7 +64,8 @@ def record_of(rows: Sequence[Row]) -> Record:
     votes = _once_a_worker([Vote(row.label, row.worker) for row in voters])
     if decided:
         label = decided[-1].label
-        return Record(label, votes, checked=bool(label), dropped=not label, row=decided[-1])
+        original = decided[-1].original or (votes[0].label if len(votes) == 1 else "")
+        return Record(label, votes, bool(label), not label, original, decided[-1])
     if not votes:
         return Record(row=max(reversed(rows), key=lambda row: bool(row.label)))
     counts = Counter(vote.label for vote in votes)
@@ -84,6 +87,8 @@ def merge(older: Mapping[Key, Record], newer: Mapping[Key, Record]) -> dict[Key,
 
 def _merged(older: Record, newer: Record) -> Record:
     loser, winner = sorted([older, newer], key=lambda record: record.standing)
+    if newer.checked and older.label:
+        winner = replace(winner, original=older.original if older.checked else older.label)
     if _are_pooled(older, newer):
         return replace(winner, votes=_once_a_worker(older.votes + newer.votes))
     # The votes on a checked photo still show how far each worker can be trusted.

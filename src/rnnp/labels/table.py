@@ -56,6 +56,11 @@ class Row(NamedTuple):
         return self._is_from_predict and not self.is_checked
 
     @property
+    def original(self) -> str:
+        """The label that the photo had before a person's answer, if the table says."""
+        return plain_label(self.cells.get("original_label", ""), self.where)
+
+    @property
     def worker(self) -> str:
         """Who gave the label, if the table says."""
         return next((self.cells[name].strip() for name in WORKER_COLUMNS if name in self.cells), "")

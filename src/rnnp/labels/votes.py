@@ -3,14 +3,19 @@
 This is the model of Dawid and Skene (1979): a worker's vote depends on the photo's true class,
 through that worker's own table of confusions. Few workers vote often enough to fill such a table,
 so each table starts from the worker's accuracy and from the mistakes that all workers make.
+
+Votes can leave it open which workers are the good ones, as when no two of them agree. The tables
+would then pick some by chance. So they are used only if they explain the votes clearly better than
+a plain model does, in which all workers are equally able and each guesses by their own habit.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import log_softmax, logsumexp, softmax
 
 from rnnp.labels.names import require_distinct
 from rnnp.labels.record import Record
@@ -20,13 +25,16 @@ ROUNDS = 10
 # one, and the rest as one, so that the work doesn't grow with the number of classes.
 MOST_PAIRS, FEWEST_CANDIDATES = 4_000_000, 12
 AT_A_TIME = 1024  # Photos, to bound the memory of their chances.
+LEAST_CHANCE = 1e-6  # Enough votes can overrule any look.
 # What is assumed before any vote is seen, and how many votes each assumption is worth. These were
 # chosen on CIFAR-10N's workers and on simulated ones.
-USUAL_ACCURACY, WORTH_OF_USUAL_ACCURACY = 0.8, 10
-WORTH_OF_CROWDS_ACCURACY = 5  # As a guess at one worker's accuracy.
-WORTH_OF_EVEN_MISTAKES = 30  # As a guess at which wrong class the crowd picks.
-WORTH_OF_CROWDS_MISTAKES = 30  # As a guess at one worker's confusions, for each true class.
-WEIGHT_OF_LOOKS = 1.2  # A classifier that learned from noisy labels is a little too unsure.
+USUAL_ABILITY = 0.7  # The chance that a worker knows a photo's class, and doesn't guess.
+WORTH_OF_ABILITY = 5  # The usual one as a guess at the crowd's, and the crowd's at a worker's.
+WORTH_OF_MISTAKES = 30  # Even ones as a guess at the crowd's, and the crowd's at a worker's.
+CLEARLY_BETTER = 3  # The logarithm of how much likelier the tables must make the votes.
+
+Model = Callable[[np.ndarray], np.ndarray]
+"""From the chances of each vote's photo to the vote's likelihood, both [votes, candidates]."""
 
 
 def are_weighed(records: Sequence[Record]) -> np.ndarray:
@@ -66,10 +74,10 @@ def with_likeliest_votes(
             return record
         return replace(record, label=max(voted, key=lambda name: chances.get(name, 0)))
 
-    return [*map(relabelled, records, by_name(chances, classes))]
+    return [*map(relabelled, records, _by_name(chances, classes))]
 
 
-def by_name(chances: csr_array, classes: Sequence[str]) -> Iterator[dict[str, float]]:
+def _by_name(chances: csr_array, classes: Sequence[str]) -> Iterator[dict[str, float]]:
     """Each row of what `weigh_votes` gave, as the chances of that photo's likeliest classes."""
     for start, end in pairwise(chances.indptr.tolist()):
         names = map(classes.__getitem__, chances.indices[start:end].tolist())
@@ -99,20 +107,26 @@ def weigh_votes(
     known = np.array([columns.get(each.label, -1) if each.checked else -1 for each in records])
     candidates, evidence = _candidates(tally, known, looks)
 
-    def given(likelihoods: np.ndarray) -> np.ndarray:
+    def by_photo(likelihoods: np.ndarray) -> np.ndarray:
         logs = np.log(likelihoods).T
-        return _softmax(
-            evidence + np.stack([np.bincount(photos, each, len(records)) for each in logs], 1)
-        )
+        return np.stack([np.bincount(photos, each, len(records)) for each in logs], 1)
 
-    chances = _softmax(evidence)
-    if votes:
-        crowd = _Crowd(workers, labels, candidates[photos], len(classes))
-        chances = given(
-            np.where(crowd.said, USUAL_ACCURACY, (1 - USUAL_ACCURACY) / (len(classes) - 1))
-        )
+    def settled(model: Model, chances: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the chances that agree with the model, and the log-likelihood of the votes."""
         for _ in range(ROUNDS):
-            chances = given(crowd.likelihoods(chances[photos]))
+            sizes = np.bincount(candidates.ravel(), chances.ravel())[:-1] + WORTH_OF_ABILITY
+            prior = evidence + np.log(np.append(sizes, sizes.mean()))[candidates]
+            joint = log_softmax(prior, 1) + by_photo(model(chances[photos]))
+            chances = softmax(joint, 1)
+        return chances, float(logsumexp(joint, 1).sum())
+
+    chances = softmax(evidence, 1)
+    if votes and len(classes) > 1:
+        crowd = _Crowd(workers, labels, candidates[photos], len(classes))
+        start = softmax(evidence + by_photo(crowd.by_habit(1 - USUAL_ABILITY, 1 / len(classes))), 1)
+        plain, of_plain = settled(crowd.plain_likelihoods, start)
+        by_tables, of_tables = settled(crowd.likelihoods, start)
+        chances = by_tables if of_tables > of_plain + CLEARLY_BETTER else plain
     starts = np.arange(len(records) + 1) * (candidates.shape[1] - 1)
     return csr_array((chances[:, :-1].ravel(), candidates[:, :-1].ravel(), starts), tally.shape)
 
@@ -133,7 +147,7 @@ def _candidates(
         votes = tally[rows].toarray()
         chances = np.ones_like(votes) if looks is None else looks[rows]
         chances = chances.toarray() if isinstance(chances, csr_array) else chances
-        weights = chances.clip(1e-6) ** WEIGHT_OF_LOOKS
+        weights = chances.clip(LEAST_CHANCE)
         checked = np.flatnonzero(known[rows] >= 0)
         weights[checked] = 0
         weights[checked, known[rows][checked]] = 1
@@ -161,6 +175,21 @@ class _Crowd:
         self.said = candidates == labels[:, None]
         self.by_worker, self.by_label = cells(workers), cells(labels)
         self.by_both = cells(workers * classes + labels)
+        self.cast = np.bincount(workers)[workers][:, None] - 1  # The worker's other votes.
+        pairs = np.unique(workers * classes + labels, return_inverse=True)[1]
+        self.alike = np.bincount(pairs)[pairs][:, None] - 1  # Those that name the same class.
+
+    def by_habit(self, ability: np.ndarray | float, usual: np.ndarray | float) -> np.ndarray:
+        """Return the likelihoods if a worker knows the class with this chance, and else guesses.
+
+        A worker's guesses follow their other votes, or with few of those, what is `usual`.
+        """
+        habit = _smoothed(self.alike, self.cast, usual, WORTH_OF_MISTAKES)
+        return ability * self.said + (1 - ability) * habit
+
+    def plain_likelihoods(self, truth: np.ndarray) -> np.ndarray:
+        """As `likelihoods`, if all workers are equally able and no class is taken for another."""
+        return self.by_habit(self._abilities(truth)[0], 1 / self.classes)
 
     def likelihoods(self, truth: np.ndarray) -> np.ndarray:
         """[votes, candidates]: the chance that the worker would cast that vote, if each were true.
@@ -168,19 +197,23 @@ class _Crowd:
         `truth` holds the present chances for each vote's photo. Each vote is judged by its worker's
         other votes, so that it can't vouch for itself.
         """
-        right, wrong = (truth * self.said).sum(1), np.where(self.said, 0, truth)
-        crowd = _smoothed(right.sum(), len(right), USUAL_ACCURACY, WORTH_OF_USUAL_ACCURACY)
-        cast = np.bincount(self.workers)[self.workers] - 1
-        accuracy = _smoothed(_others(right, self.workers), cast, crowd, WORTH_OF_CROWDS_ACCURACY)
-        mistakes = _smoothed(
-            _others(wrong, self.by_label),
-            _others(wrong, self.candidates),
-            1 / (self.classes - 1),
-            WORTH_OF_EVEN_MISTAKES,
-        )
-        expected = np.where(self.said, accuracy[:, None], (1 - accuracy[:, None]) * mistakes)
+        wrong, even = np.where(self.said, 0, truth), 1 / self.classes
+        mistaken, mistakes = _others(wrong, self.by_label), _others(wrong, self.candidates)
+        usual = _smoothed((1 - even) * mistaken, mistakes, even, WORTH_OF_MISTAKES)
+        expected = self.by_habit(self._abilities(truth)[1], np.where(self.said, even, usual))
         alike, seen = _others(truth, self.by_both), _others(truth, self.by_worker)
-        return _smoothed(alike, seen, expected, WORTH_OF_CROWDS_MISTAKES)
+        is_rest = self.candidates == self.classes  # Many classes together have no confusions.
+        return np.where(is_rest, expected, _smoothed(alike, seen, expected, WORTH_OF_MISTAKES))
+
+    def _abilities(self, truth: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return Cohen's kappa with the truth, for the crowd and for each vote's worker."""
+        shares = np.bincount(self.candidates.ravel(), truth.ravel()) / len(truth)
+        by_chance = (shares[self.candidates] * self.said).sum(1)
+        lead, room = (truth * self.said).sum(1) - by_chance, 1 - by_chance
+        crowd = _smoothed(lead.sum().clip(0), room.sum(), USUAL_ABILITY, WORTH_OF_ABILITY)
+        own = (np.bincount(self.workers, lead)[self.workers] - lead).clip(0)
+        workers = _smoothed(own, _others(room, self.workers), crowd, WORTH_OF_ABILITY)
+        return float(crowd), workers[:, None]
 
 
 def _others(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
@@ -193,8 +226,3 @@ def _smoothed(
 ) -> np.ndarray:
     """The share `count / total`, drawn toward `guess` as if that came from `worth` more votes."""
     return (count + worth * guess) / (total + worth)
-
-
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    weights = np.exp(logits - logits.max(1, keepdims=True))
-    return weights / weights.sum(1, keepdims=True)

@@ -5,6 +5,7 @@ than with SGD. PyTorch's own Muon takes only matrices, and leaves the other weig
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import torch
@@ -63,14 +64,12 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     # convolution is nine times as wide as that, so the steps are gathered there and applied once.
     matrix = matrix / matrix.norm().clamp_min(torch.finfo(matrix.dtype).tiny)
     gram = matrix @ matrix.T
-    product = None
+    factors: list[Tensor] = []
     for step in range(NEWTON_SCHULZ_STEPS):
-        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal().add_(a)
-        product = factor if product is None else factor @ product
-        if step + 1 < NEWTON_SCHULZ_STEPS:
-            gram = factor @ gram @ factor
-    return product @ matrix
+        gram = factors[-1] @ gram @ factors[-1] if step else gram
+        factors.append(torch.addmm(gram, gram, gram, beta=b, alpha=c))
+        factors[-1].diagonal().add_(a)
+    return reduce(torch.matmul, reversed(factors)) @ matrix
 
 
 def _is_inner_convolution(weights: Tensor) -> bool:

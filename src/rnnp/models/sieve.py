@@ -1,9 +1,10 @@
 """Training Sieve on a feature file, or on several backbones' features of a data set's images."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from rnnp import pretrained
@@ -22,6 +23,8 @@ from rnnp.nets.backbone import Backbone
 from rnnp.nets.checkpoint import METADATA, read_checkpoint
 from rnnp.nets.migration import SIEVE_FORMAT, upgrade_sieve_run
 from rnnp.nets.timm_backbone import timm_backbone
+from rnnp.testers.evidence.views import OUTPUT_KNEE, View
+from rnnp.testers.learned import PREFIX, read_weights
 from rnnp.testers.sieve.loss import sieve_loss
 from rnnp.testers.sieve.network import SieveNetwork
 from rnnp.util.arguments import StrPath
@@ -34,9 +37,12 @@ class SieveLearner(TesterLearner):
         backbones: What embeds the images. Each is a checkpoint, or the `name` and `image_size` of a
             timm model. A feature file needs none.
         crowd: A feature file with people's labels in `given_labels`. Only training draws on it.
+        others: Feature files of other data, such as texts. Only training draws on them.
+        weights: A Sieve of the same rounds and width to start from: `bundled`, or a run.
     """
 
     needs_images = False
+    mix = NoisyMix
 
     def __init__(
         self,
@@ -48,6 +54,8 @@ class SieveLearner(TesterLearner):
         batch_size: int,
         support_weight: float,
         crowd: StrPath | None = None,
+        others: Sequence[StrPath] = (),
+        weights: StrPath | None = None,
     ) -> None:
         for name, count in ("rounds", rounds), ("width", width), ("batch_size", batch_size):
             require_count(f"model.{name}", count)
@@ -55,10 +63,14 @@ class SieveLearner(TesterLearner):
         if images_per_class is not None:
             require_count("model.images_per_class", images_per_class)
         super().__init__(optimizer)
-        self.metadata |= {"network": {"format": SIEVE_FORMAT, "rounds": rounds, "width": width}}
-        self.network = SieveNetwork(rounds, width)
+        self.network = self.build_network(rounds, width)
         self.batch_size, self.support_weight = batch_size, support_weight
         self.backbones, self.images_per_class, self.crowd = backbones, images_per_class, crowd
+        self.others, self.weights = others, weights
+
+    def build_network(self, rounds: int, width: int) -> SieveNetwork:
+        self.metadata |= {"network": {"format": SIEVE_FORMAT, "rounds": rounds, "width": width}}
+        return SieveNetwork(rounds, width)
 
     def check(self, data: FewShotData) -> None:
         super().check(data)
@@ -81,12 +93,11 @@ class SieveLearner(TesterLearner):
 
     def batches(self, data: FewShotData) -> tuple[Batches, Batches]:
         train, val = zip(*self._features(data), strict=True)
-
-        def mix(features: Sequence[Features], crowd: Features | None, episodes: int) -> Batches:
-            batches = math.ceil(episodes / self.batch_size)
-            return NoisyMix(features, crowd, batches, self.batch_size, data.spec.seed)
-
-        return mix(train, self._crowd(), data.episodes), mix(val, None, data.validation.episodes)
+        episodes = data.episodes, data.validation.episodes
+        steps, checks = (math.ceil(count / self.batch_size) for count in episodes)
+        size, seed, others = self.batch_size, data.spec.seed, [*map(read_features, self.others)]
+        training = self.mix(train, self._crowd(), steps, size, seed, others)
+        return training, self.mix(val, None, checks, size, seed)
 
     def _features(self, data: FewShotData) -> Iterator[tuple[Features, Features]]:
         """Yield the training and the validation features: the file's, or each backbone's."""
@@ -104,9 +115,18 @@ class SieveLearner(TesterLearner):
             )
             yield as_loose_as(base, novel), novel
 
+    def on_fit_start(self) -> None:
+        if self.weights is not None and self.trainer.ckpt_path is None:
+            start = read_weights(self.weights, self.metadata["model"]["name"])
+            start.load_into(self.network, PREFIX)
+
     def loss_and_logits(self, batch: MixBatch) -> tuple[Tensor, Tensor]:
-        task = Task(batch.support, batch.labels, batch.query, checked=batch.checked)
-        return sieve_loss(self.network, task, batch.truth, batch.target, self.support_weight)
+        support, query = batch.support, batch.query
+        if batch.is_evened:
+            support, query = map(evening(support), (support, query))
+        task = Task(support, batch.labels, query, checked=batch.checked)
+        truth, target = batch.truth, batch.target
+        return sieve_loss(self.network, task, truth, target, self.support_weight, batch.anchors)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # To resume, Lightning reads the file itself, and not through `read_checkpoint`.
@@ -120,6 +140,12 @@ class SieveLearner(TesterLearner):
                 "people's labels beside the true ones."
             )
         return crowd
+
+
+def evening(support: Tensor) -> Callable[[Tensor], Tensor]:
+    """Return what evens out an episode's features, as a photo's views are before Sieve."""
+    ones = torch.ones_like(support[..., :1])
+    return View.fit(support, ones, OUTPUT_KNEE, ones[:, :1])
 
 
 def _backbone(entry: str | Mapping[str, Any], **options: Any) -> Backbone:

@@ -81,7 +81,8 @@ def audit_photos(
                 audit.classes,
                 [*_entries(audit, embedded.photos), *guesses],
                 summary=summarise(audit),
-                calibrated=audit.classifier.head_.support_quality is not None,
+                calibrated=audit.classifier.beliefs_.are_chances,
+                is_least=not audit.classifier.has_trials_,
                 options={
                     "--backbone": backbone,
                     "--image-size": image_size,
@@ -115,7 +116,7 @@ def _entries(audit: Audit, photos: Mapping[Path, Embedded]) -> Iterator[Entry]:
             each.path,
             each.embedded,
             each.label,
-            suggested=each.suggested_label,
+            suggested=each.rival if each.flagged and not each.fits_no_class else each.label,
             chance=each.label_quality,
             flagged=each.flagged,
             checked=each.checked,
@@ -168,6 +169,7 @@ def _note(example: Example, name: Callable[[Path], str], noun: str) -> str:
     if example.fits_no_class:
         return NO_CLASS
     counts = Counter(vote.label for vote in example.votes).most_common()
-    return (
-        f"votes: {', '.join(f'{n} for {label}' for label, n in counts)}" if len(counts) > 1 else ""
-    )
+    if len(counts) > 1:
+        return f"votes: {', '.join(f'{n} for {label}' for label, n in counts)}"
+    is_open = example.flagged and example.suggested_label == example.label
+    return f"may be {example.rival}" if is_open else ""

@@ -97,12 +97,10 @@ class EmbeddedCollection:
         With `review`, that many labels are flagged, whether or not they are probably wrong.
         """
         judgement = judge(self.examples, self.classifier, bursts=self.method.encoder.has_backbone)
-        examples, classifier, verdicts = judgement
+        examples, classifier, _, verdicts = judgement
         if review is not None:
             own = {row: verdict for row, verdict in verdicts.items() if row < len(self.photos)}
-            verdicts = verdicts | with_most_doubtful_flagged(
-                judgement._replace(verdicts=own), review
-            )
+            verdicts = verdicts | with_most_doubtful_flagged(own, review)
         paths, judged, skipped = [*self.photos], [], [*self.skipped]
         others = {}
         for row, (path, embedded) in enumerate(self.photos.items()):
@@ -192,7 +190,7 @@ class Collection:
         self.require_labels()
         method = self.method(backbone, tester, image_size, describe)
         stored, sizes = [model.examples for model in self.models], self._class_sizes
-        pile_size = most_landmarks(sizes.total(), len(sizes))
+        pile_size = most_landmarks(sizes.total())
         unread = _beyond_the_sample(self.records, pile_size)
         wanted = {path: record for path, record in self.records.items() if path not in unread}
         encoder = method.encoder if self.features else method.encoder.scaled_to([*wanted])

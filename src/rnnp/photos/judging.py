@@ -7,23 +7,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from scipy.sparse import csr_array
 from sklearn.base import clone
 
 from rnnp.defaults import FAMILIAR
 from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier
+from rnnp.estimator.beliefs import Beliefs, flags, label_quality, suggestions
 from rnnp.estimator.cross_validation import held_out_chances
 from rnnp.labels.names import NONE
-from rnnp.labels.votes import are_weighed, by_name, weigh_votes, with_likeliest_votes
+from rnnp.labels.record import Record
+from rnnp.labels.votes import are_weighed, weigh_votes, with_likeliest_votes
 from rnnp.nets.samples import turns
 from rnnp.photos.example_set import ExampleSet
-
-# An unfamiliar photo is flagged unless its label has this quality. Chosen on development data.
-VOUCHED_FOR = 0.9
-FEWEST_TO_BE_FAMILIAR = 3  # In a smaller class, a photo has too few classmates to resemble.
 
 HowMany = int | float | str  # A number of labels, or a share of them, as in 0.05 or "5%".
 
@@ -34,6 +34,7 @@ class LabelVerdict:
 
     label: str
     suggested_label: str
+    rival: str  # The likeliest class other than the label.
     label_quality: float
     familiarity: float  # The chance that the example is of any of the classes.
     flagged: bool
@@ -43,13 +44,14 @@ class LabelVerdict:
 
     @property
     def fits_no_class(self) -> bool:
-        return self.flagged and self.familiarity < FAMILIAR and self.label_quality < VOUCHED_FOR
+        return self.flagged and self.familiarity < FAMILIAR
 
 
 class Judgement(NamedTuple):
     examples: ExampleSet  # As given, but where votes disagree, with the label that won.
     classifier: FewShotClassifier  # Its examples, and its `unlabelled_proba_`, keep their order.
-    verdicts: dict[int, LabelVerdict]  # By row, for those examples.
+    beliefs: Beliefs  # The classifier's, with any votes weighed in.
+    verdicts: dict[int, LabelVerdict]  # By row, for those examples. They are read from `beliefs`.
 
 
 def judge(examples: ExampleSet, classifier: FewShotClassifier, *, bursts: bool = True) -> Judgement:
@@ -62,7 +64,8 @@ def judge(examples: ExampleSet, classifier: FewShotClassifier, *, bursts: bool =
     """
     rows = np.flatnonzero(examples.has_class)
     given = [*examples.records[rows]]
-    fitted, by_votes = fit_to(examples, classifier), {}
+    fitted = fit_to(examples, classifier)
+    beliefs = fitted.beliefs_
     if (weighed := are_weighed(given)).any():
         classes = fitted.classes_.tolist()
         chances = weigh_votes(given, classes, held_out_chances(fitted))
@@ -75,14 +78,10 @@ def judge(examples: ExampleSet, classifier: FewShotClassifier, *, bursts: bool =
             records[rows] = voted
             examples = examples.with_records(records)
             fitted = fit_to(examples, classifier)
-        by_votes = {
-            index: (found.get(voted[index].label, 0), max(found, key=found.__getitem__))
-            for index, found in enumerate(by_name(chances, classes))
-            if weighed[index]
-        }
+        beliefs = fitted.beliefs_.replaced(weighed, _by_votes(fitted, voted, chances))
     things = examples.groups if bursts else examples.hashes
-    verdicts = _verdicts(examples, fitted, by_votes, rows, things[rows])
-    return Judgement(examples, fitted, dict(zip(rows.tolist(), verdicts, strict=True)))
+    verdicts = _verdicts(examples, fitted, beliefs, rows, things[rows])
+    return Judgement(examples, fitted, beliefs, dict(zip(rows.tolist(), verdicts, strict=True)))
 
 
 def doubtful_first(verdict: LabelVerdict) -> tuple[bool, bool, float]:
@@ -104,12 +103,13 @@ def count_of(review: HowMany, labels: int) -> int:
     )
 
 
-def with_most_doubtful_flagged(judgement: Judgement, review: HowMany) -> dict[int, LabelVerdict]:
+def with_most_doubtful_flagged(
+    verdicts: dict[int, LabelVerdict], review: HowMany
+) -> dict[int, LabelVerdict]:
     """The verdicts, with so many of them flagged from the top of the ranking. No checked one is.
 
     A label that is flagged only to fill that number gets its strongest rival as the suggestion.
     """
-    examples, fitted, verdicts = judgement
     unchecked = [row for row, verdict in verdicts.items() if not verdict.checked]
     ranked = sorted(unchecked, key=lambda row: doubtful_first(verdicts[row]))
     count = count_of(review, len(unchecked))
@@ -118,28 +118,28 @@ def with_most_doubtful_flagged(judgement: Judgement, review: HowMany) -> dict[in
         for row in ranked[count:]
         if verdicts[row].flagged
     }
-    added = [row for row in ranked[:count] if not verdicts[row].flagged]
-    for turn in turns(len(added)):
-        rows = added[turn]
-        chances = fitted.predict_proba(examples.features[rows])
-        own = np.searchsorted(fitted.classes_, [verdicts[row].label for row in rows])
-        chances[np.arange(len(rows)), own] = -1
-        for row, rival in zip(rows, fitted.classes_[chances.argmax(1)], strict=True):
-            changed[row] = replace(verdicts[row], flagged=True, suggested_label=rival)
+    for row in ranked[:count]:
+        if not verdicts[row].flagged:
+            changed[row] = replace(verdicts[row], flagged=True, suggested_label=verdicts[row].rival)
     return verdicts | changed
 
 
 def fit_to(examples: ExampleSet, classifier: FewShotClassifier) -> FewShotClassifier:
     """A copy of `classifier`, fitted to the examples, the strangers and the pile."""
+    return clone(classifier).fit(**fit_arguments(examples))
+
+
+def fit_arguments(examples: ExampleSet) -> dict[str, Any]:
     known = examples.where(examples.has_class)
-    return clone(classifier).fit(
-        known.features,
-        known.labels,
-        checked=known.checked,
-        groups=known.groups,
-        unlabelled=examples.features[examples.is_unlabelled],
-        strangers=examples.features[examples.labels == NONE],
-    )
+    return {
+        "X": known.features,
+        "y": known.labels,
+        "checked": known.checked,
+        "groups": known.groups,
+        "unlabelled": examples.features[examples.is_unlabelled],
+        "strangers": examples.features[examples.labels == NONE],
+        "original_labels": [record.original for record in known.records],
+    }
 
 
 def groups_per_class(examples: ExampleSet) -> Counter[str]:
@@ -147,43 +147,51 @@ def groups_per_class(examples: ExampleSet) -> Counter[str]:
     return Counter(label for label, _ in set(zip(examples.labels, examples.groups, strict=True)))
 
 
+def _by_votes(fitted: FewShotClassifier, records: list[Record], chances: csr_array) -> Beliefs:
+    """Turn the classes' chances by the votes into beliefs about the classifier's examples."""
+
+    def of(rows: slice) -> Beliefs:
+        table = chances[rows].toarray()
+        table = np.c_[table / table.sum(1, keepdims=True), np.zeros(len(table))]
+        return Beliefs.of(torch.from_numpy(table), torch.from_numpy(fitted.given_[rows]), True)
+
+    # A stranger has a label only if everyone who gave it mistook the photo for that class.
+    agreeing = np.array([sum(v.label == each.label for v in each.votes) for each in records])
+    beliefs = Beliefs.joined(map(of, turns(len(records))))
+    return beliefs.with_strangers(1 - fitted.beliefs_.none ** agreeing.clip(1))
+
+
 def _verdicts(
     examples: ExampleSet,
     fitted: FewShotClassifier,
-    by_votes: dict[int, tuple[float, str]],
+    beliefs: Beliefs,
     rows: np.ndarray,
     things: np.ndarray,
 ) -> Iterator[LabelVerdict]:
     """A verdict on the example at each of `rows`, which are those that have a class.
 
-    Where votes were weighed, `by_votes` holds the label's chance and the likeliest class. A checked
-    label settles those of its classmates that have the same number in `things`.
+    A checked label settles those of its classmates that have the same number in `things`.
     """
     labels, checked = examples.labels[rows], examples.checked[rows]
     groups = np.unique(examples.groups[rows], return_inverse=True)[1].tolist()
     settled = {(things[index], labels[index]) for index in np.flatnonzero(checked)}
-    sizes = groups_per_class(examples)
     members: dict[int, dict[str, int]] = defaultdict(dict)  # A group's first row under each label.
     for group, label, row in zip(groups, labels, rows.tolist(), strict=True):
         members[group].setdefault(label, row)
 
+    quality, flagged = label_quality(beliefs, fitted.given_, checked), flags(beliefs, fitted.given_)
+    suggested = fitted.classes_[suggestions(beliefs, fitted.given_)]
+    rivals = fitted.classes_[beliefs.rivals(fitted.given_)]
     for index, (group, label) in enumerate(zip(groups, labels, strict=True)):
-        quality, is_doubted = float(fitted.label_quality_[index]), fitted.flagged_[index]
-        suggested = fitted.suggested_labels_[index]
-        if index in by_votes:
-            quality, suggested = by_votes[index]
-            is_doubted = quality < 0.5
         twin = next((row for other, row in members[group].items() if other != label), None)
-        can_tell = sizes[label] >= FEWEST_TO_BE_FAMILIAR
-        familiarity = float(fitted.example_familiarity_[index]) if can_tell else 1.0
-        is_junk = familiarity < FAMILIAR and quality < VOUCHED_FOR
-        is_suspect = bool(is_doubted or is_junk or twin is not None)
         yield LabelVerdict(
             label,
-            suggested_label=suggested,
-            label_quality=quality,
-            familiarity=familiarity,
-            flagged=is_suspect and (things[index], label) not in settled,
+            suggested_label=suggested[index],
+            rival=rivals[index],
+            label_quality=float(quality[index]),
+            familiarity=1 - float(beliefs.none[index]),
+            flagged=bool(flagged[index] or twin is not None)
+            and (things[index], label) not in settled,
             checked=bool(checked[index]),
             group=group,
             twin_row=twin,

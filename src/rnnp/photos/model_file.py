@@ -4,7 +4,8 @@ Format 1 cropped each photo, had other weights for Sieve, and knew its backbone 
 Format 2 added the checks, groups and hashes of the examples, and the backbone's probe.
 Format 3 added their sketches and capture times, the strangers, the pile, the dropped photos, the
 classes' descriptions, the scale of deep images, and models of feature files, with no backbone.
-It also stores the fit. That has a version of its own, since the examples can always replace it.
+Format 4 added each checked example's earlier label, and the fit as named tensors. The fit has a
+version of its own, since the examples can always replace it, as they do in all earlier formats.
 """
 
 import json
@@ -19,16 +20,14 @@ import torch
 from rich.filesize import decimal
 from torch import Tensor, nn
 
-from rnnp.defaults import MAX_COMPARED
 from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.estimator.classifier import FewShotClassifier
-from rnnp.estimator.stored import StoredFit, restored_fit, stored_fit
 from rnnp.labels.names import NONE
 from rnnp.labels.record import Record
 from rnnp.labels.sources import require_model
 from rnnp.migration import upgraded_backbone
-from rnnp.nets.migration import upgraded_sieve
+from rnnp.nets.migration import is_earlier_sieve
 from rnnp.nets.network import Network, backbone_fingerprint, build_backbone
 from rnnp.nets.timm_backbone import self_contained
 from rnnp.nets.views import NETWORKS, bytes_to_download
@@ -36,16 +35,18 @@ from rnnp.photos.embedding.cache import UnusableCacheError
 from rnnp.photos.embedding.encoder import Encoder, checkpoint_named
 from rnnp.photos.embedding.framing import WholeFrame
 from rnnp.photos.example_set import ExampleSet
-from rnnp.photos.judging import fit_to
+from rnnp.photos.judging import fit_arguments
 from rnnp.photos.recognition import UNKNOWN
 from rnnp.photos.thumbnails import SKETCH_BYTES
+from rnnp.testers import TESTERS
+from rnnp.testers.learned import PREFIX
 from rnnp.testers.own import stored_tester
 from rnnp.testers.sieve import Sieve
 from rnnp.util.console import say
 from rnnp.util.files import require_format
 from rnnp.util.fingerprint import fingerprint
 
-FORMAT = 3
+FORMAT = 4
 METADATA = "rnnp"  # The key of our JSON in the file's header.
 ARRAYS = ("features", "groups", "hashes", "sketches", "times")  # Stored as `ExampleSet` has them.
 NOT_CLASSES = {NONE: -1, "": -2}  # Among the labels, which otherwise count the classes from 0.
@@ -98,9 +99,8 @@ def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None
     }
     if isinstance(encoder.framing, WholeFrame):
         metadata["whole_frame"] = asdict(encoder.framing)
-    if fit := stored_fit(classifier, tensors["features"].numpy()):
-        metadata["fit"] = {"version": fit.version, "attributes": fit.attributes}
-        tensors |= {f"fit.{name}": tensor for name, tensor in fit.tensors.items()}
+    metadata["engine"], fit = classifier.stored_fit()
+    tensors |= {f"fit.{name}": tensor for name, tensor in fit.items()}
     tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
     header = {METADATA: json.dumps(metadata), "checksum": _checksum(metadata, tensors)}
     arrays = {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
@@ -117,6 +117,8 @@ def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
         metadata, tensors = _from_format_1(path, metadata, tensors)
     if metadata["format"] < 3:
         metadata, tensors = _from_format_2(metadata, tensors)
+    if metadata["format"] < 4:
+        metadata, tensors = _from_format_3(metadata, tensors)
 
     encoder = _encoder(metadata, tensors).with_scales(metadata["scales"])
     then, now = tensors["probe"].numpy(), np.array(encoder.probe)
@@ -131,18 +133,9 @@ def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
     )
     classifier = encoder.classifier(tester, descriptions)
     if fitted:
-        classifier = _as_stored(classifier, metadata, tensors) or fit_to(examples, classifier)
+        pile = classifier.take_examples(**fit_arguments(examples))
+        classifier.restore(metadata["engine"], _under("fit.", tensors), pile)
     return ModelParts(classifier, encoder, metadata["tester"], examples, metadata["words"])
-
-
-def _as_stored(
-    classifier: FewShotClassifier, metadata: Metadata, tensors: Tensors
-) -> FewShotClassifier | None:
-    """The classifier with the file's fit, if it has one that this version of rnnp can use."""
-    if "fit" not in metadata:
-        return None
-    fit = StoredFit(**metadata["fit"], tensors=_under("fit.", tensors))
-    return restored_fit(classifier, fit, tensors["features"].numpy())
 
 
 def _example_tensors(examples: ExampleSet, classes: list[str]) -> Tensors:
@@ -152,15 +145,17 @@ def _example_tensors(examples: ExampleSet, classes: list[str]) -> Tensors:
     arrays = {name: getattr(kept, name) for name in ARRAYS} | {
         "labels": np.array([numbers[label] for label in kept.labels]),
         "checked": kept.checked,
+        "originals": np.array([numbers.get(each.original, numbers[""]) for each in kept.records]),
         "dropped": np.unique(examples.hashes[examples.is_kept_out]),
     }
     return {name: torch.from_numpy(np.require(a, None, ["C", "W"])) for name, a in arrays.items()}
 
 
 def _examples(classes: list[str], tensors: Tensors) -> ExampleSet:
-    labels = np.array([*classes, "", NONE], object)[tensors["labels"].numpy()]
-    checks = tensors["checked"].tolist()
-    records = [Record(label, checked=check) for label, check in zip(labels, checks, strict=True)]
+    names = np.array([*classes, "", NONE], object)
+    labels, originals = (names[tensors[key].numpy()] for key in ("labels", "originals"))
+    rows = zip(labels, tensors["checked"].tolist(), originals, strict=True)
+    records = [Record(label, checked=check, original=before) for label, check, before in rows]
     arrays = {name: tensors[name].numpy() for name in ARRAYS}
     kept = replace(ExampleSet.of_features(arrays["features"], records), **arrays)
 
@@ -208,11 +203,14 @@ def _encoder_by_name(metadata: Metadata) -> Encoder | None:
 
 
 def _restored_tester(name: str, weights: Tensors, most_at_once: int | None) -> Tester:
-    """The tester as it was at `fit`, whichever weights and defaults this version ships."""
-    tester = stored_tester(name, weights)
-    _restore(tester, weights, "tester")
-    if isinstance(tester, Sieve):
-        tester.most_at_once = most_at_once
+    """The tester as it was at `fit`, but today's Sieve in place of an earlier bundled one."""
+    tester = stored_tester(name)
+    if not isinstance(tester, Sieve):
+        _restore(tester, weights, "tester")
+        return tester
+    if name not in TESTERS or not is_earlier_sieve(weights, PREFIX):
+        tester.take_weights(weights)
+    tester.most_at_once = most_at_once or tester.most_at_once
     return tester
 
 
@@ -263,8 +261,6 @@ def _checksum(metadata: Metadata, tensors: Tensors) -> str:
 
 def _from_format_1(path: Path, metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors]:
     metadata = metadata | {"format": 2, "backbone": upgraded_backbone(metadata["backbone"])}
-    if metadata["tester"] == "sieve":
-        tensors = upgraded_sieve(tensors, "tester.network.")
 
     # The backbone is checked by its hash, one last time, and its probe stands for it from then on.
     encoder = _encoder(metadata, tensors)
@@ -290,18 +286,15 @@ def _from_format_2(metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tens
     count = len(tensors["labels"])
     # A class that had the name `_none` stays a class, under a name that no longer means no class.
     classes = [f"{name}_" if name == NONE else name for name in metadata["classes"]]
-    # Format 2 learned from the mean of each group, and so goes on giving the same answers.
-    parts = torch.stack([tensors["groups"], tensors["labels"]], 1).unique(
-        dim=0, return_inverse=True
-    )[1]
-    features = tensors["features"].double()
-    sums = torch.zeros_like(features).index_add(0, parts, features)
-    means = (sums[parts] / parts.bincount()[parts, None]).to(tensors["features"].dtype)
     metadata = metadata | {"format": 3, "classes": classes, "scales": None, "words": {}}
-    metadata["most_at_once"] = MAX_COMPARED  # Its Sieve never worked in blocks.
     return metadata, tensors | {
-        "features": means,
         "sketches": torch.zeros(count, SKETCH_BYTES, dtype=torch.uint8),
         "times": torch.full((count,), torch.nan, dtype=torch.float64),
         "dropped": torch.zeros(0, dtype=torch.int64),
     }
+
+
+def _from_format_3(metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors]:
+    unknown = torch.full_like(tensors["labels"], NOT_CLASSES[""])
+    metadata = metadata | {"format": 4, "engine": "", "most_at_once": None}
+    return metadata, tensors | {"originals": unknown}

@@ -29,6 +29,7 @@ def summarise(audit: Audit) -> Summary:
             f"Cross-validated accuracy: {accuracy_in_words(scores)}.",
             "That is agreement with your labels, so a wrong label counts against a right answer.",
         ]
+    sentences += _wrong_labels(audit)
     if all(photos[name] == groups[name] for name in classes):
         del columns["distinct"]
     else:
@@ -46,6 +47,21 @@ def summarise(audit: Audit) -> Summary:
 def accuracy_in_words(scores: Scores) -> str:
     low, high = scores.interval
     return f"{scores.accuracy:.1%} of {scores.total:,} (95% interval: {low:.1%} to {high:.1%})"
+
+
+def _wrong_labels(audit: Audit) -> list[str]:
+    """Count the unchecked labels that are probably wrong. A class's only label can't be judged."""
+    fitted, sizes = audit.classifier, groups_per_class(audit.example_set)
+    judged = [each for each in audit.examples if not each.checked and sizes[each.label] > 1]
+    if not (judged and fitted.beliefs_.are_chances):
+        return []
+    wrong = round(sum(1 - example.label_quality for example in judged))
+    count = f"{wrong:,} of the {len(judged):,} unchecked labels"
+    if fitted.has_trials_:
+        return [f"Going by your checks, about {count} are wrong."]
+    if not wrong:
+        return ["No label looks wrong. Only checking some can reveal mistakes that look right."]
+    return [f"At least {count} are probably wrong. Checking some reveals mistakes that look right."]
 
 
 def _misnamed(audit: Audit) -> list[str]:

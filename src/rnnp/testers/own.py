@@ -2,18 +2,15 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-
-from torch import Tensor
 
 from rnnp.episode import Tester
 from rnnp.errors import InputError, describe
 from rnnp.testers import TESTERS
 from rnnp.testers.sieve import Sieve
-from rnnp.testers.sieve.network import SieveNetwork
 
 OWN_SIEVE = "own_sieve"  # The name that a fitted model stores for a Sieve with a user's weights.
 CLASS_PATH = re.compile(r"\w+(\.\w+)+(?<!\.ckpt)")  # module.Class
@@ -59,18 +56,15 @@ def import_tester(name: str) -> type[Tester]:
         sys.path.remove(folder)
 
 
-def stored_tester(name: str, weights: Mapping[str, Tensor]) -> Tester:
-    """Build the tester that a model's file names, in the shape that its `weights` need.
+def stored_tester(name: str) -> Tester:
+    """Build the tester that a model's file names.
 
     Opening a file never imports anything, so a user's own class must have been imported already.
     """
     if name in TESTERS:
         return TESTERS[name]()
     if name == OWN_SIEVE:
-        rounds = {key.split(".")[2] for key in weights if key.startswith("network.rounds.")}
-        sieve = Sieve()
-        sieve.network = SieveNetwork(len(rounds), len(weights["network.start.weight"]))
-        return sieve.requires_grad_(False)
+        return Sieve()
     if not (classes := [each for each in _descendants(Tester) if _name_of(each) == name]):
         raise InputError(
             f"The model's tester, {name}, is not part of rnnp, and a model's file never runs code. "

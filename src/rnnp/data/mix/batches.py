@@ -12,19 +12,23 @@ from torch.nn.functional import one_hot
 from rnnp.data.batches import Batches
 from rnnp.data.features import Features
 from rnnp.data.mix.distortions import distorted
-from rnnp.data.mix.labelling import with_human_labels, with_noise_model
-from rnnp.data.mix.pool import Pool
-from rnnp.data.mix.shapes import Shape, draw_shape
+from rnnp.data.mix.labelling import Drawn, with_human_labels, with_noise_model
+from rnnp.data.mix.large import with_many_labels
+from rnnp.data.mix.pool import Pool, crossed
+from rnnp.data.mix.shapes import FAMILIES, MOST_SUPPORTS, Shape, choose, draw_shape, log_uniform
 from rnnp.errors import InputError
 
 # A batch has this many parts, each with its own backbone and noise, which steadies the gradient.
 PARTS = 6
 QUERIES = 40  # An episode has about this many, or half as many as its supports if that is more.
 # The share of each family's episodes that come from the features with people's labels.
-CROWD_SHARE = {"standard": 0.0, "any": 0.1, "human": 0.7, "one_shot": 0.1}
+CROWD_SHARE = {"standard": 0.0, "any": 0.1, "human": 0.7, "one_shot": 0.1, "large": 0.3}
 # The share of episodes that have checked labels, and the most of their right labels that are.
 CHECKED_SHARE, MOST_CHECKED = 0.1, 0.6
 MOST_JITTER = 0.45  # How far a near-copy strays, as a share of how far other images do.
+EVENED_SHARE = 0.25  # So many batches are evened out, as the views of a photo are before Sieve.
+# Fewer than a tester takes, so that training also meets sets far larger than their anchors.
+ANCHORS = (200, 900)
 FEWEST_CLASSES, FEWEST_IMAGES = 3, 10
 
 
@@ -35,6 +39,8 @@ class MixBatch(NamedTuple):
     truth: Tensor  # [episodes, supports]; -1 is a class outside the episode.
     query: Tensor
     target: Tensor
+    is_evened: bool = False
+    anchors: int = MOST_SUPPORTS
 
 
 class NoisyMix(Batches):
@@ -44,6 +50,7 @@ class NoisyMix(Batches):
         features: Features with clean labels, one set for each backbone.
         crowd: Features with people's labels beside the true ones. Without them, the `human`
             episodes all have imitated mistakes.
+        others: Clean features of other data, such as texts. `standard` episodes don't use them.
         size: How many 5-way 5-shot episodes make a batch. A batch of larger episodes has fewer.
     """
 
@@ -54,6 +61,7 @@ class NoisyMix(Batches):
         batches: int,
         size: int,
         seed: int,
+        others: Sequence[Features] = (),
     ) -> None:
         everything = [*features, *([crowd] if crowd else [])]
         # One class is kept out of every episode, to supply its outliers.
@@ -68,6 +76,8 @@ class NoisyMix(Batches):
         rng = np.random.default_rng(seed)
         self.pools = [Pool.of(each, rng) for each in features]
         self.crowd = crowd and Pool.of(crowd, rng)
+        self.others = [Pool.of(each, rng) for each in others]
+        self.crossed = [Pool.of(crossed(each, rng), rng) for each in (*features, *others)]
         self.batches, self.size, self.seed = batches, size, seed
 
     def __len__(self) -> int:
@@ -75,20 +85,39 @@ class NoisyMix(Batches):
 
     def __getitem__(self, number: int) -> MixBatch:
         rng = np.random.default_rng([self.seed, number])
-        shape = draw_shape(rng, self.most_ways, self.most_shots)
+        shape = draw_shape(rng, choose(rng, FAMILIES), self.most_ways, self.most_shots)
         cells = shape.sizes.sum() * max(shape.ways, 5)
-        episodes = max(1, min(self.size, self.size * 125 // cells))
+        episodes = max(1, min(self.size, self.size * 125 // cells) * (shape.family != "large"))
         counts = map(len, np.array_split(range(episodes), min(episodes, PARTS)))
-        return _joined([self._part(rng, shape, count) for count in counts])
+        batch = _joined([self._part(rng, shape, count) for count in counts])
+        anchors = batch.support.shape[1]
+        if shape.family == "large":
+            anchors = max(2 * shape.ways, log_uniform(rng, *ANCHORS))
+        return batch._replace(is_evened=self._is_evened(rng, shape), anchors=anchors)
+
+    def _drawn(
+        self, rng: np.random.Generator, shape: Shape, episodes: int, queries: int
+    ) -> tuple[Pool, Drawn]:
+        """Choose a pool that has enough classes, and draw episodes with about so many queries."""
+        pools = self.pools + self.others * (shape.family != "standard")
+        if self.crowd and rng.random() < CROWD_SHARE[shape.family]:
+            pools = [self.crowd]
+        pools = [pool for pool in pools if len(pool.means) > shape.ways]
+        most = max(len(pool.means) for pool in self.crossed)
+        pools = pools or [pool for pool in self.crossed if len(pool.means) == most]
+        pool = pools[rng.integers(len(pools))]
+        if shape.family == "large":
+            fitting = shape._replace(sizes=shape.sizes[: len(pool.means) - 1])
+            return pool, with_many_labels(rng, pool, fitting)
+        draw = with_human_labels if shape.family == "human" else with_noise_model
+        return pool, draw(rng, pool, shape, episodes, math.ceil(queries / shape.ways))
+
+    def _is_evened(self, rng: np.random.Generator, shape: Shape) -> bool:
+        return shape.family != "standard" and rng.random() < EVENED_SHARE
 
     def _part(self, rng: np.random.Generator, shape: Shape, episodes: int) -> MixBatch:
         """Draw episodes from one pool, with one kind of noise and one distortion."""
-        pool = self.pools[rng.integers(len(self.pools))]
-        if self.crowd and rng.random() < CROWD_SHARE[shape.family]:
-            pool = self.crowd
-        draw = with_human_labels if shape.family == "human" else with_noise_model
-        queries = math.ceil(max(QUERIES, shape.sizes.sum() / 2) / shape.ways)
-        drawn = draw(rng, pool, shape, episodes, queries)
+        pool, drawn = self._drawn(rng, shape, episodes, max(QUERIES, shape.sizes.sum() // 2))
         points = distorted(rng, pool, shape, np.concatenate([drawn.support, drawn.query], 1))
         support, query = points.tensor_split([drawn.support.shape[1]], 1)
 
@@ -99,7 +128,8 @@ class NoisyMix(Batches):
         if shape.family != "standard" and rng.random() < CHECKED_SHARE:
             seen = rng.random(given.shape) < rng.uniform(0, MOST_CHECKED)
             checked = torch.from_numpy(seen) & (given == truth)
-        return MixBatch(support, one_hot(given, shape.ways).float(), checked, truth, query, target)
+        labels = one_hot(given, int(target.max()) + 1).float()
+        return MixBatch(support, labels, checked, truth, query, target)
 
 
 def _with_bursts(
@@ -119,7 +149,7 @@ def _with_bursts(
 def _joined(parts: Sequence[MixBatch]) -> MixBatch:
     """Join the parts. Narrower features are padded with zeros, which change no similarity."""
     width = max(part.support.shape[-1] for part in parts)
-    support, *labelling, query, target = zip(*parts, strict=True)
+    support, *labelling, query, target = zip(*(part[:-2] for part in parts), strict=True)
 
     def widened(points: Sequence[Tensor]) -> Tensor:
         counts = [len(part) for part in points]

@@ -9,8 +9,9 @@ from rnnp.data.mix.pool import Pool
 from rnnp.data.mix.shapes import Shape, log_uniform
 
 # The share of each family's episodes that are distorted.
-DISTORTED_SHARE = {"standard": 0.4, "any": 0.8, "human": 0.6, "one_shot": 0.8}
+DISTORTED_SHARE = {"standard": 0.4, "any": 0.8, "human": 0.6, "one_shot": 0.8, "large": 0.65}
 TIGHTENING = (-0.5, 0.5)  # How far each point moves towards its class's mean.
+MOST_TIGHTENING = 0.75  # Among many classes, which real backbones still tell apart.
 # The distortions below are never applied to `standard` episodes. Each has its share of the other
 # distorted episodes, and ranges from which its settings are drawn.
 NUISANCE_SHARE, NUISANCES, NUISANCE_SIZE = 0.5, (1, 16), (0.3, 1.3)
@@ -18,6 +19,8 @@ FEW_DIMENSIONS_SHARE, FEW_DIMENSIONS, FEW_WAYS = 0.22, (1, 16), 25
 # In this share of the episodes in few dimensions, the classes lie along a line or in a plane,
 # and the other columns are noise.
 LINE_SHARE, LINE_COLUMNS, LINE_GAP = 0.4, (1, 256), (2, 12)
+# In this share, each class is a round cloud about a random centre, at this typical distance.
+CLOUDS_SHARE, CLOUD_COLUMNS, CLOUD_GAP = 0.1, (16, 384), (2, 16)
 
 
 def distorted(rng: np.random.Generator, pool: Pool, shape: Shape, rows: np.ndarray) -> Tensor:
@@ -31,7 +34,10 @@ def distorted(rng: np.random.Generator, pool: Pool, shape: Shape, rows: np.ndarr
         if rng.random() < LINE_SHARE:
             return _along_a_line(rng, pool.labels[rows], len(pool.means))
         return _in_few_dimensions(rng, points, means)
-    points.lerp_(means, rng.uniform(*TIGHTENING))
+    if not is_standard and rng.random() < CLOUDS_SHARE:
+        return _as_clouds(rng, pool.labels[rows], len(pool.means))
+    least, most = TIGHTENING
+    points.lerp_(means, rng.uniform(least, most if shape.ways <= FEW_WAYS else MOST_TIGHTENING))
     if not is_standard and rng.random() < NUISANCE_SHARE:
         points += _nuisance(rng, pool, rows.shape)
     points -= rng.choice([0, 0, rng.uniform(-2, 1)]) * pool.means.mean(0)
@@ -74,6 +80,13 @@ def _along_a_line(rng: np.random.Generator, classes: np.ndarray, count: int) -> 
         points[..., axis] += rng.uniform(*LINE_GAP) * np.take_along_axis(places, classes, 1)
     points -= rng.choice([0, 1]) * points.mean(1, keepdims=True)
     return _tensor(points + rng.choice([0, 0, 5]) * rng.normal(size=columns))
+
+
+def _as_clouds(rng: np.random.Generator, classes: np.ndarray, count: int) -> Tensor:
+    columns, gap = log_uniform(rng, *CLOUD_COLUMNS), log_uniform(rng, *CLOUD_GAP)
+    centres = rng.normal(size=(count, columns)) * gap / (2 * columns) ** 0.5
+    offset = rng.choice([0, 0, 1]) * rng.normal(size=columns)
+    return _tensor(centres[classes] + rng.normal(size=(*classes.shape, columns)) + offset)
 
 
 def _tensor(values: np.ndarray) -> Tensor:

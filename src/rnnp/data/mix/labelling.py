@@ -10,7 +10,7 @@ from rnnp.data.mix.pool import Pool
 from rnnp.data.mix.shapes import Shape, draw_noise
 
 # The share of each family's episodes whose classes are *kin*, which means that they look alike.
-KIN_SHARE = {"standard": 0.1, "any": 0.3, "human": 0.7, "one_shot": 0.3}
+KIN_SHARE = {"standard": 0.1, "any": 0.3, "human": 0.7, "one_shot": 0.3, "large": 0.4}
 KIN_PULL = 15  # How strongly those episodes prefer kin: a class's logit is this times its kinship.
 # In this share of `any` episodes, a class is made of several of the pool's, called its *looks*.
 LOOKS_SHARE, MOST_LOOKS = 0.4, 6
@@ -60,7 +60,7 @@ def with_noise_model(
     wanted = np.concatenate([source, target], 1)
     place = np.where(wanted < ways, wanted, wanted + ways * (looks - 1))
     place += ways * _looks(rng, np.minimum(wanted, ways - 1), ways, looks) * (wanted < ways)
-    classes = _by_kinship(rng, pool, shape, episodes)
+    classes = by_kinship(rng, pool, shape, episodes)
     rows = _distinct_rows(rng, pool.labels, np.take_along_axis(classes, place, 1))
     support, query = np.split(rows, [source.shape[1]], 1)
     return Drawn(support, given, np.where(source < ways, source, -1), query, target)
@@ -76,7 +76,7 @@ def with_human_labels(
     is_query = rng.random(len(given)) < QUERY_SHARE
     is_query[np.unique(pool.labels, return_index=True)[1]] = True
 
-    classes = _by_kinship(rng, pool, shape, 1)[0]
+    classes = by_kinship(rng, pool, shape, 1)[0]
     supply = np.bincount(given[(given == pool.labels) & ~is_query], minlength=count)
     classes = classes[(-np.minimum(supply[classes], shape.shots)).argsort(kind="stable")][:ways]
     number = np.full(count, -1)
@@ -95,7 +95,7 @@ def with_human_labels(
     return Drawn(support, given, truth[support], query, target)
 
 
-def _by_kinship(rng: np.random.Generator, pool: Pool, shape: Shape, episodes: int) -> np.ndarray:
+def by_kinship(rng: np.random.Generator, pool: Pool, shape: Shape, episodes: int) -> np.ndarray:
     """[episodes, classes]: all the pool's classes, shuffled or with one class's kin first."""
     pull = KIN_PULL * (rng.random((episodes, 1)) < KIN_SHARE[shape.family])
     kinship = pool.kinship[rng.integers(len(pool.kinship), size=episodes)]

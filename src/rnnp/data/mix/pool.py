@@ -10,9 +10,11 @@ from torch.nn.functional import normalize, one_hot
 
 from rnnp.data.features import Features
 from rnnp.nets.prototypes import weighted_means
+from rnnp.nets.samples import rows_by_class
 
 WIDEST = 512  # Wider features keep only this many principal axes, which saves time.
 IMITATED_RATES = (0.1, 0.2, 0.3, 0.4)  # The shares of wrong labels that imitated people give.
+CROSSED_CLASSES, CROSSED_IMAGES = 210, 36
 
 
 class Pool(NamedTuple):
@@ -38,6 +40,22 @@ class Pool(NamedTuple):
             given = [features.given_labels]
         kinship = (directions @ directions.T).numpy()
         return cls(values, labels, _class_means(values, labels), kinship, given)
+
+
+def crossed(features: Features, rng: np.random.Generator) -> Features:
+    """Make up many classes. Each has the images of one real class, moved towards another."""
+    means = _class_means(features.values, features.labels)
+    of_class = rows_by_class(features.labels)
+    pairs = np.column_stack(np.triu_indices(len(means), 1))
+    first, second = rng.permuted(rng.permutation(pairs)[:CROSSED_CLASSES], axis=1).T
+    size = min(CROSSED_IMAGES, *map(len, of_class))
+    rows = np.array([rng.permutation(of_class[number])[:size] for number in first])
+    # This mixture lies as far from the mean of all as a real class's mean does.
+    centred = means - means.mean(0)
+    shifts = (centred[first] + centred[second]) / 2**0.5 - centred[first]
+    values = features.values[rows] + shifts.unsqueeze(1)
+    labels, names = np.arange(len(rows)).repeat(size), tuple(map(str, range(len(rows))))
+    return Features(values.flatten(0, 1), labels, names, features.fingerprint)
 
 
 def as_loose_as(seen: Features, novel: Features) -> Features:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 # Each family's share of the batches. `standard` is the benchmarks' 5-way 5-shot, `any` has any
-# size, and `human` has people's mistakes or an imitation of them. Pairs below are ranges.
-FAMILIES = {"standard": 0.22, "any": 0.46, "human": 0.3, "one_shot": 0.02}
+# few-shot size, `human` has people's mistakes or an imitation of them, and `large` is shaped like a
+# whole data set. Pairs below are ranges.
+FAMILIES = {"standard": 0.18, "any": 0.32, "human": 0.2, "one_shot": 0.03, "large": 0.27}
 NOISES = {
     "clean": 0.45,
     "permute": 0.09,
@@ -32,6 +33,13 @@ UNEVEN_SHARE, UNEVENNESS = 0.25, (2, 25)  # Unevenness is the largest class over
 # members share, so Sieve must learn not to doubt them for that.
 DOMINANT_SHARE, DOMINANT_SHOTS, DOMINANCE, DOMINANT_WAYS = 0.15, (20, 50), (6, 25), (2, 8)
 BURST_SHARE, BURST_COPIES = 0.12, (2, 20)
+# The kinds of `large` episodes, each with its range of classes, and of sizes of the largest one.
+LARGE_KINDS = {"many classes": 0.3, "long tail": 0.25, "rare classes": 0.27, "few classes": 0.18}
+LARGE_WAYS = {"many classes": (25, 200), "long tail": (4, 60), "rare classes": (2, 20)}
+LARGE_WAYS |= {"few classes": (2, 12)}
+LARGE_SHOTS = {"many classes": (1, 30), "long tail": (25, 300), "rare classes": (80, 1500)}
+LARGE_SHOTS |= {"few classes": (25, 400)}
+TAIL_SHOTS, RARE_SHOTS, MOST_IN_LARGE = (1, 8), (4, 40), 2000
 
 
 class Shape(NamedTuple):
@@ -48,9 +56,10 @@ class Shape(NamedTuple):
         return int(self.sizes.max())
 
 
-def draw_shape(rng: np.random.Generator, most_ways: int, most_shots: int) -> Shape:
-    """Draw a family and its class sizes. Ways and shots are log-uniform, within the limits."""
-    family = choose(rng, FAMILIES)
+def draw_shape(rng: np.random.Generator, family: str, most_ways: int, most_shots: int) -> Shape:
+    """Draw a family's class sizes. Ways and shots are log-uniform, within the limits."""
+    if family == "large":
+        return Shape(family, _large_sizes(rng), 0)
     if family == "standard":
         return Shape(family, np.full(min(5, most_ways), min(5, most_shots)), 0)
     ways = min(log_uniform(rng, *WAYS[family]), most_ways)
@@ -67,6 +76,19 @@ def draw_shape(rng: np.random.Generator, most_ways: int, most_shots: int) -> Sha
     shots = min(shots, most_shots, int(MOST_SUPPORTS / relative.sum()))
     copies = log_uniform(rng, *BURST_COPIES) if rng.random() < BURST_SHARE else 0
     return Shape(family, np.ceil(shots * relative).astype(int), copies)
+
+
+def _large_sizes(rng: np.random.Generator) -> np.ndarray:
+    kind = choose(rng, LARGE_KINDS)
+    ways, shots = log_uniform(rng, *LARGE_WAYS[kind]), log_uniform(rng, *LARGE_SHOTS[kind])
+    sizes = np.full(ways, float(shots))
+    if kind == "long tail":
+        sizes = np.geomspace(shots, log_uniform(rng, *TAIL_SHOTS), ways)
+    elif kind == "rare classes":
+        sizes[1:] = [log_uniform(rng, *RARE_SHOTS) for _ in sizes[1:]]
+    elif rng.random() < UNEVEN_SHARE:
+        sizes *= rng.uniform(0.3, 1, ways)
+    return np.ceil(sizes * min(1, MOST_IN_LARGE / sizes.sum())).astype(int)
 
 
 def draw_noise(rng: np.random.Generator, shape: Shape) -> tuple[str, float]:

@@ -127,36 +127,7 @@ def _classifier_graph(model: PhotoModel) -> onnx.ModelProto:
     remedy = f"fit the model again with another --tester, such as {DEFAULT_TESTER}"
     with _refusing(f"The tester {model.tester}", remedy):
         traced = _traced(_Classify(model), example, FEATURES, ANSWERS, {})
-    return onnx.compose.add_prefix(_with_unfusable_products(traced), "classifier/")
-
-
-def _with_unfusable_products(traced: onnx.ModelProto) -> onnx.ModelProto:
-    """Write each float64 matrix product as an `Einsum`.
-
-    ONNX Runtime fuses a `MatMul` with a transpose or a factor beside it. Up to version 1.25 it has
-    no float64 kernel for the result, and so refuses to open the file.
-    """
-    traced = onnx.shape_inference.infer_shapes(traced)
-    graph = traced.graph
-    double = onnx.TensorProto.DOUBLE
-    axes = {each.name: len(each.dims) for each in graph.initializer if each.data_type == double}
-    for value in *graph.input, *graph.value_info:
-        if (tensor := value.type.tensor_type).elem_type == double:
-            axes[value.name] = len(tensor.shape.dim)
-    for node in graph.node:
-        if node.op_type == "MatMul" and all(map(axes.get, node.input)):
-            equation = _product_equation(*(axes[name] for name in node.input))
-            node.op_type = "Einsum"
-            node.attribute.append(helper.make_attribute("equation", equation))
-    return traced
-
-
-def _product_equation(left_axes: int, right_axes: int) -> str:
-    """The `einsum` that equals `matmul`, for operands with these numbers of axes."""
-    stack = "abcdefgh"[: max(left_axes, right_axes, 2) - 2]
-    left = f"{stack}ij"[-left_axes:]
-    right = f"{stack}jk"[-right_axes:] if right_axes > 1 else "j"
-    return f"{left},{right}->{stack}{'i' * (left_axes > 1)}{'k' * (right_axes > 1)}"
+    return onnx.compose.add_prefix(traced, "classifier/")
 
 
 def backbone_graph(encoder: Encoder) -> onnx.ModelProto:

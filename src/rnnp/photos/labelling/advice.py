@@ -1,128 +1,124 @@
 """What the model guesses, and which photos it asks about. This step is pure, as judging is."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from heapq import merge
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, count
-from typing import NamedTuple
 
 import numpy as np
 
 from rnnp.defaults import FAMILIAR
 from rnnp.estimator import FewShotClassifier
+from rnnp.estimator.questions import MOST_VARIED, Coverage, varied_count
 from rnnp.labels.names import NONE
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.judging import judge
-from rnnp.photos.labelling.exploring import Coverage, NameGuesses
+from rnnp.photos.labelling.exploring import NewClasses, of_another_kind
 
-PLANNED = 30  # The questions that are chosen with each other in mind. The rest follow by doubt.
-FIRST_VARIED, VARIED_PER_CLASS = 6, 2  # The first answers are spent on finding the classes.
-EVERY = 5  # After those, one question in so many may look for a missing class or for a stranger.
+EVERY = 5  # One question in so many may look for a missing class or for a stranger.
 CLUSTER_LEAD = 0.3  # How far apart a cluster must lie to be asked about, if no class is missing.
 
 
-class Advice(NamedTuple):
-    """Arrays have a row for each of the examples."""
+@dataclass(frozen=True)
+class Advice:
+    """The beliefs about every row of `examples`, and what the page reads from them."""
 
+    examples: ExampleSet
     choices: list[str]  # The classes, and then `NONE`.
     chances: np.ndarray  # [rows, choices]: all zero where there is no guess.
-    familiarity: np.ndarray  # [rows]: the chance of being of any class, or 1 if not in doubt.
     is_flagged: np.ndarray  # [rows]: whether it has a label that `audit` would flag.
-    wrong: np.ndarray  # [rows]: the classifier's chance that its label, or its guess, is wrong.
-    queue: list[int]  # The rows that nobody has decided on, the most useful to ask about first.
-    missing: float  # The share of the classes that have no example.
+    sought: list[int]  # Rows that may show a class that has no example yet.
     is_learned: bool = False  # Whether a classifier made the guesses, and not the names alone.
-    is_calibrated: bool = True  # If not, the chances are only scores.
+    are_chances: bool = True  # If not, they are only scores.
+    has_trials: bool = False  # Whether checks have shown how far to trust the other labels.
+
+    @cached_property
+    def fits_no_class(self) -> np.ndarray:
+        return 1 - self.chances[:, -1] < FAMILIAR
+
+    @cached_property
+    def guesses(self) -> np.ndarray:
+        """[rows]: what `predict` would call each photo, or "" where there is no guess."""
+        likeliest = np.c_[self.chances[:, :-1], 2 * self.fits_no_class].argmax(1)
+        return np.where(self.chances.any(1), np.array(self.choices, object)[likeliest], "")
+
+    @cached_property
+    def wrong(self) -> np.ndarray:
+        """[rows]: the chance that a photo's label is wrong, or with no label, its guess."""
+        labels = self.examples.labels
+        is_said = np.where(labels == "", self.guesses, labels)[:, None] == self.choices
+        right = (self.chances * is_said).sum(1)
+        if NONE not in labels:  # Until a person has shown a stranger, none is expected.
+            right = np.where(labels == "", right / (1 - self.chances[:, -1]).clip(FAMILIAR), right)
+            right[(labels == "") & self.fits_no_class] = FAMILIAR
+        return np.where(self.examples.is_decided, 0, 1 - right).clip(0)
+
+    @cached_property
+    def missing(self) -> float:
+        """The share of the classes that have no example."""
+        classes = self.choices[:-1]
+        return len({*classes} - {*self.examples.labels}) / max(len(classes), 1)
+
+    @cached_property
+    def queue(self) -> list[int]:
+        """The rows that nobody has decided on, the most useful to ask about first."""
+        return [*dict.fromkeys(chain(self.sought, _questions(self)))]
 
 
 def advise(examples: ExampleSet, classifier: FewShotClassifier, classes: Sequence[str]) -> Advice:
-    """Judge the labels, guess at the pile, and put both in one queue.
+    """Judge the labels, and guess at the pile.
 
     Some of `classes` may have no example yet. If `classifier` has descriptions of the classes,
     the guesses for those come from their names.
     """
-    labels, pile = examples.labels, np.flatnonzero(examples.is_unlabelled)
-    is_new = np.array([name not in labels for name in classes], bool)
-    advice = Advice(
-        [*classes, NONE],
-        chances=np.zeros((len(examples), len(classes) + 1)),
-        familiarity=np.ones(len(examples)),
-        is_flagged=np.zeros(len(examples), bool),
-        wrong=np.zeros(len(examples)),
-        queue=pile.tolist(),
-        missing=is_new.sum() / max(len(classes), 1),
-    )
-    if (~is_new).sum() >= 2:
-        advice = _learned(advice, examples, classifier)
-
-    chances, sought = advice.chances, []
-    if is_new.any() and classifier.descriptions and len(pile) and len(classes) >= 2:
-        names = NameGuesses.of(examples.features, labels != "", classes, classifier.descriptions)
-        guesses = names.joined_with(chances[:, :-1], is_new) if advice.is_learned else names.chances
-        chances[pile, :-1] = guesses[pile]
-        sought = names.likeliest_examples(pile, is_new)
-    if NONE in labels:  # Until a person has shown one, a stranger is asked about but not guessed.
-        chances[pile] *= advice.familiarity[pile, None]
-        chances[pile, -1] = 1 - advice.familiarity[pile]
-    advice.wrong[pile] = 1 - chances[pile].max(1)
-    return advice._replace(queue=[*dict.fromkeys(chain(sought, _questions(advice, examples)))])
-
-
-def _learned(blank: Advice, examples: ExampleSet, classifier: FewShotClassifier) -> Advice:
-    """Fit the classifier as `audit` does, and fill `blank` in with its chances and questions."""
-    _, fitted, verdicts = judge(examples, classifier)
-    pile, unchecked = np.flatnonzero(examples.is_unlabelled), _unchecked(examples)
-    chances = blank.chances
-    columns = np.array([blank.choices.index(name) for name in fitted.classes_])
-    if len(pile):
-        chances[np.ix_(pile, columns)] = fitted.unlabelled_proba_
-        blank.familiarity[pile] = fitted.familiarity(examples.features[pile])
-    if len(unchecked):
-        chances[np.ix_(unchecked, columns)] = (
-            fitted.predict_proba(examples.features[unchecked]) + 1e-9
+    pile, known = np.flatnonzero(examples.is_unlabelled), {*examples.labels} & {*classes}
+    chances, familiarity = np.zeros((len(examples), len(classes) + 1)), np.ones(len(pile))
+    is_flagged, sought, learned = np.zeros(len(examples), bool), [], {}
+    if len(known) >= 2:
+        _, fitted, beliefs, verdicts = judge(examples, classifier)
+        columns = np.array([classes.index(name) for name in fitted.classes_])
+        chances[np.ix_(np.array([*verdicts]), np.array([*columns, -1]))] = beliefs.table(
+            len(columns)
         )
-    for row in unchecked:
-        # The label has the chance that the other examples give it. Its rivals share the rest.
-        verdict, label = verdicts[row], blank.choices.index(examples.records[row].label)
-        if verdict.label != examples.records[row].label:  # Its votes now favour another class.
-            verdict = replace(verdict, label_quality=1 - verdict.label_quality, flagged=True)
-        blank.wrong[row], blank.is_flagged[row] = 1 - verdict.label_quality, verdict.flagged
-        blank.familiarity[row] = verdict.familiarity if verdict.flagged else 1
-        chances[row, label] = 0
-        chances[row] *= blank.wrong[row] / chances[row].sum()
-        chances[row, label] = verdict.label_quality
-    return blank._replace(
-        queue=pile[fitted.next_questions(PLANNED)].tolist(),
-        is_learned=True,
-        is_calibrated=fitted.head_.support_quality is not None,
-    )
+        chances[np.ix_(pile, columns)] = fitted.unlabelled_proba_
+        familiarity = fitted.familiarity(examples.features[pile]) if len(pile) else familiarity
+        for row, verdict in verdicts.items():  # Its votes may now favour another class.
+            is_flagged[row] = verdict.flagged or verdict.label != examples.records[row].label
+        learned = {"is_learned": True, "are_chances": beliefs.are_chances}
+        learned["has_trials"] = fitted.has_trials_
+    if len(known) < len(classes) >= 2 and classifier.descriptions and len(pile):
+        new = NewClasses.of(examples, classes, classifier.descriptions)
+        guesses = new.joined_with(chances[:, :-1]) if learned else new.chances
+        chances[pile, :-1], sought = guesses[pile], new.likeliest_examples(pile)
+        # The examples can't tell whether a photo is of a class that has none of them.
+        familiarity = familiarity + (1 - familiarity) * (guesses[pile] @ new.is_new)
+    chances[pile] *= familiarity[:, None]
+    chances[pile, -1] = 1 - familiarity
+    return Advice(examples, [*classes, NONE], chances, is_flagged, sought, **learned)
 
 
-def _questions(advice: Advice, examples: ExampleSet) -> Iterator[int]:
-    """Every undecided row, some more than once. Labels and guesses are merged by their doubt."""
+def _questions(advice: Advice) -> Iterator[int]:
+    """Yield every undecided row, some more than once: a varied start, then the least sure."""
+    examples = advice.examples
     pile, labelled = np.flatnonzero(examples.is_unlabelled), np.flatnonzero(examples.labels != "")
-    doubt = np.maximum(advice.wrong, advice.is_flagged / 2)
-
-    def doubtful_first(rows: np.ndarray) -> list[int]:
-        return rows[np.argsort(-doubt[rows], kind="stable")].tolist()
-
-    of_pile = advice.queue + doubtful_first(np.setdiff1d(pile, advice.queue))
-    usual = merge(doubtful_first(_unchecked(examples)), of_pile, key=lambda row: -doubt[row])
+    rows = np.flatnonzero(~examples.is_decided & (examples.labels != NONE))
+    doubt = np.maximum(advice.wrong, advice.is_flagged / 2) * ~(
+        advice.fits_no_class & examples.is_unlabelled & (NONE not in examples.labels)
+    )
+    usual = iter(rows[np.argsort(-doubt[rows], kind="stable")].tolist())
     if not len(pile):
-        return iter(usual)
+        return usual
 
-    coverage = Coverage.of(examples.features, pile, labelled)
-    varied = max(FIRST_VARIED, VARIED_PER_CLASS * (len(advice.choices) - 1) * (advice.missing > 0))
-    varied = min(varied - len(labelled), PLANNED) if advice.is_learned else PLANNED
-    apart = coverage.of_another_kind(-1 if advice.missing else CLUSTER_LEAD)
-    odd = [n for n in np.argsort(advice.familiarity).tolist() if advice.familiarity[n] < FAMILIAR]
+    coverage = Coverage.of(examples.features, pile, examples.features[labelled])
+    classes = len(advice.choices) - 1
+    varied = varied_count(len(labelled), classes if advice.is_learned else 0)
+    if advice.missing:  # Two answers for each class may be spent on finding the rest.
+        varied = max(varied, min(2 * classes - len(labelled), MOST_VARIED))
+    apart = of_another_kind(coverage, -1 if advice.missing else CLUSTER_LEAD)
+    odd = pile[np.argsort(-advice.chances[pile, -1])][: advice.fits_no_class[pile].sum()].tolist()
     turn = int(examples.is_decided.sum())
     occasional = odd + apart if turn // EVERY % 2 else apart + odd  # The two searches take turns.
-    return chain(coverage.typical_and_varied(varied), _mixed(iter(usual), iter(occasional), turn))
-
-
-def _unchecked(examples: ExampleSet) -> np.ndarray:
-    return np.flatnonzero(examples.has_class & ~examples.checked)
+    return chain(coverage.typical_and_varied(varied), _mixed(usual, iter(occasional), turn))
 
 
 def _mixed(usual: Iterator[int], occasional: Iterator[int], first_turn: int) -> Iterator[int]:

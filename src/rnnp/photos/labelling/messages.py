@@ -40,7 +40,7 @@ class Messages:
             "answered": len(answered),
             "undecided": outlook and outlook.undecided,
             "estimate": outlook and outlook.estimate and outlook.estimate._asdict(),
-            "isCalibrated": not outlook or outlook.advice.is_calibrated,
+            "isCalibrated": not outlook or outlook.advice.are_chances,
             "isLearning": session.is_learning,
             "problem": " ".join(filter(None, session.problems.values())),
             "canUndo": session.table.can_undo,

@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from rnnp.defaults import FAMILIAR
 from rnnp.estimator import FewShotClassifier
 from rnnp.labels.record import Record
 from rnnp.photos.example_set import ExampleSet
@@ -58,8 +57,7 @@ class Outlook:
         # The rows of `own` come first. The others have no photo to show.
         queue = np.array([row for row in advice.queue if row < len(own)], int)
         labels, is_flagged = examples.labels[: len(own)], advice.is_flagged[: len(own)]
-        chances = advice.chances[: len(own)]
-        guesses = np.where(chances.any(1), np.array(advice.choices, object)[chances.argmax(1)], "")
+        guesses = advice.guesses[: len(own)]
         pile, unchecked = queue[labels[queue] == ""], queue[labels[queue] != ""]
         surest = queue[np.argsort(advice.wrong[queue], kind="stable")]
         shown = np.where(is_flagged, "", np.where(labels == "", guesses, labels))
@@ -74,11 +72,10 @@ class Outlook:
             typical[name] = numbers[members[labels[members] == name][:TYPICAL]].tolist()
 
         estimate = None
-        if advice.is_learned and advice.is_calibrated and (len(pile) or store.is_whole):
+        if advice.is_learned and advice.are_chances and (len(pile) or store.is_whole):
             tried = sorted(lines.values(), key=attrgetter("step"))
             trials = [line.trial for line in tried if line.trial and not line.original]
-            checks = [line.trial for line in tried if line.trial and line.original]
-            estimate = estimate_wrong(advice, pile, weights[pile], trials, unchecked, checks)
+            estimate = estimate_wrong(advice, pile, weights[pile], trials, unchecked)
         undecided = round(weights[queue].sum())
         return cls(
             advice,
@@ -102,14 +99,14 @@ class Outlook:
         return dict(zip(self.advice.choices, self.advice.chances[row].tolist(), strict=True))
 
     def is_unfamiliar(self, photo: int) -> bool:
-        return photo in self.rows and self.advice.familiarity[self.rows[photo]] < FAMILIAR
+        return photo in self.rows and self.advice.fits_no_class[self.rows[photo]]
 
-    def trial(self, photo: int, label: str, answer: str | None) -> Trial | None:
-        """How a photo's label, or with none its guess, fared against a person's answer."""
-        if answer is None or not self.advice.is_learned or not (chances := self.chances(photo)):
+    def trial(self, photo: int, answer: str | None) -> Trial | None:
+        """How the guess for an unlabelled photo fared against a person's answer."""
+        if answer is None or not self.advice.is_learned or not self.chances(photo):
             return None
-        guess = label or max(chances, key=chances.__getitem__)
-        return Trial(chances[guess], guess == answer) if guess in chances else None
+        row = self.rows[photo]
+        return Trial(1 - self.advice.wrong[row], self.advice.guesses[row] == answer)
 
 
 def _choose_rows(

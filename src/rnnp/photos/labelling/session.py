@@ -67,10 +67,9 @@ class Session:
                 label = as_class_name(label, self.classes)
             answers = []
             for photo in photos:
-                given, trial = self.line(photo).record.label, None
-                # A screenful of sure labels would only crowd out the checks that tell something.
-                if self.outlook and not (self.is_decided(photo) or (given and len(photos) > 1)):
-                    trial = self.outlook.trial(photo, given, label)
+                trial = None
+                if self.outlook and not (self.is_decided(photo) or self.line(photo).record.label):
+                    trial = self.outlook.trial(photo, label)
                 answers.append((self.store.paths[photo], label, trial))
             self.table.answer(answers, is_new or label in self.method.stored_classes)
 

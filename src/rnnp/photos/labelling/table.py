@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rnnp.errors import InputError, some
-from rnnp.labels.cells import plain_label
 from rnnp.labels.names import name_key, require_distinct
 from rnnp.labels.record import Record, Vote, merge, record_of
 from rnnp.labels.renamed_folders import with_renamed_folders
@@ -87,8 +86,9 @@ class AnswerTable:
                 label = as_class_name(label, classes)
                 named = named._replace(current=(*classes, label))
             before = self.lines.get(path, Line())
-            record = Record(label or "", before.record.votes, label is not None, label is None)
             original = before.original or ("" if before.step else before.record.label)
+            decided = label is not None, label is None
+            record = Record(label or "", before.record.votes, *decided, original)
             lines[path] = Line(record, original, step, trial)
         require_room(sum(bool(line.record.label) for line in (self.lines | lines).values()), 0)
         self._do(Change(lines, named))
@@ -220,5 +220,4 @@ def _line_of(row: Row) -> Line:
     trial = None
     if row.cells.get("guess_chance", "").strip() not in ("", *MISSING):
         trial = Trial(row.chance("guess_chance"), row.says("guess_was_right"))
-    original = plain_label(row.cells.get("original_label", ""), row.where)
-    return Line(record, original, int(step) if step.isdecimal() else 0, trial)
+    return Line(record, row.original, int(step) if step.isdecimal() else 0, trial)

@@ -42,7 +42,7 @@ class Pile:
             self._model.classes,
             self._grouped(),
             model=self._model.path or Path("MODEL"),
-            calibrated=fitted.head_.support_quality is not None,
+            calibrated=fitted.beliefs_.are_chances,
         )
         write_review(page, review)
 

@@ -65,6 +65,7 @@ class Review:
     model: Path | None = None
     summary: Summary = Summary()
     calibrated: bool = True  # If not, an entry's `chance` is only a score to sort by.
+    is_least: bool = True  # Whether the chances miss the wrong labels that look right.
     # The command's options that `rnnp fit` must be given too. A list repeats its option.
     options: Mapping[str, object] = field(default_factory=dict)
 
@@ -146,6 +147,7 @@ def _data(
         "noun": "row" if feature_files else "photo",
         "predicted": bool(review.model),
         "calibrated": review.calibrated,
+        "isLeast": review.is_least,
         "root": Path(*root).as_posix(),
         "sources": [quoted(str(source.resolve())) for source in sources],
         "options": [*_as_typed(review.options)],

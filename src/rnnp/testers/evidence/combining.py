@@ -1,7 +1,11 @@
-"""Putting a task's views, descriptions and unlabelled pile around any tester."""
+"""Putting a task's views, descriptions and unlabelled pile around any tester.
+
+The way runs once. The views are blended into the features that the tester sees, the descriptions
+add to its logits, and the pile's network revises those.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -10,115 +14,142 @@ from torch import Tensor
 from rnnp.episode import Head, Task, Tester, identity
 from rnnp.nets.prototypes import TINY, or_one, weighted_means
 from rnnp.nets.samples import turns
-from rnnp.testers.evidence.labels import class_chances
 from rnnp.testers.evidence.names import Names
-from rnnp.testers.evidence.pile import ANY_PILE, Pile, Settings, learn_from_pile
+from rnnp.testers.evidence.pile import Kind, LearnedPile, PileNetwork, bundled_network
 from rnnp.testers.evidence.views import Blend
 
 # Logits that are not chances are scaled so that a support's best class leads the mean by this.
 TYPICAL_GAP = 6.0
-LABEL_BONUS = 2.0  # Such a tester's belief in a support's given label gains this much as a logit.
-PILE_ON_LABELS = 0.5  # The pile's weight in judging labels. In full, it doubts too many right ones.
+LABEL_BONUS = 2.0  # Beside a pile, such a tester's logit for a support's own label gains this.
+
+Logits = Callable[[Tensor], Tensor]
 
 
-class Reader(NamedTuple):
-    """Turns raw features into those that the tester compares."""
+class Evidence(NamedTuple):
+    """What was learned besides the tester's head. A part is None if the task had no such thing."""
 
-    blend: Blend | None
-    names: Names | None
+    blend: Blend | None = None
+    names: Names | None = None
+    scale: Tensor | None = None  # The factor on logits that are not chances.
+    pile: LearnedPile | None = None
 
-    def __call__(self, points: Tensor) -> Tensor:
+    def read(self, points: Tensor) -> Tensor:
+        """Turn raw features into those that the tester compares."""
         if self.blend is None:
             return points
         parts = [self.blend(points)]
+        return torch.cat(parts if self.names is None else [*parts, self.names.features(points)], -1)
+
+    def logits(self, of_tester: Logits, query: Tensor, kind: Kind = Kind.QUERY) -> Tensor:
+        """Answer raw queries from all the evidence. No query depends on another."""
+        points = self.read(query)
+        logits = of_tester(points) if self.scale is None else self.scale * of_tester(points)
         if self.names is not None:
-            parts.append(self.names.features(points))
-        return torch.cat(parts, -1)
-
-    def uncentred(self, points: Tensor) -> Tensor:
-        """Read `points` for comparing by their directions, which centring would distort.
-
-        The origin moves from the supports' mean towards the raw features' zero, by at most 1.
-        """
-        if self.blend is None:
-            return points
-        zero = self(torch.zeros_like(points[:, :1]))
-        return self(points) - zero / zero.norm(dim=-1, keepdim=True).clamp_min(1)
-
-
-@dataclass(frozen=True)
-class Answerer:
-    """A query's logits from all the evidence. No query depends on another."""
-
-    reader: Reader
-    tester_logits: Callable[[Tensor], Tensor]
-    scale: Tensor | float = 1.0
-    pile: Pile | None = None
-
-    def __call__(self, query: Tensor) -> Tensor:
-        return self.logits(query, self.reader(query))
-
-    def logits(self, query: Tensor, points: Tensor) -> Tensor:
-        """`points` is what the reader makes of `query`."""
-        logits = self.scale * self.tester_logits(points)
-        if self.reader.names is not None:
-            logits = self.reader.names.added_to(logits, query)
-        return logits if self.pile is None else self.pile.logits(points, _finite(logits))
+            logits = self.names.added_to(logits, query)
+        if self.pile is None:
+            return logits
+        network = bundled_network(logits.dtype, logits.device)
+        return network.answer(self.pile, points, _finite(logits), kind)
 
 
 class Informed(NamedTuple):
-    """A head that has seen all the evidence, and what it learned of the pile."""
+    """A tester's head, and what all the evidence says of the task's own points."""
 
-    head: Head
-    reader: Reader = Reader(None, None)
+    of_tester: Logits
+    evidence: Evidence
+    # [episodes, supports, ways], and [episodes, supports, 1] for none of the classes. A softmax
+    # over both together gives a support's beliefs.
+    support_logits: Tensor
+    none_logits: Tensor
+    are_chances: bool  # If not, the tester's logits only rank the classes.
     # [episodes, pile, ways]: each unlabelled point's logits, as all the others judge it.
     unlabelled_logits: Tensor | None = None
-    # [episodes, 1, ways]: to add to `head.logits` for more points that come from the same pile.
-    log_shares: Tensor | float = 0.0
+
+    def logits(self, query: Tensor) -> Tensor:
+        return self.evidence.logits(self.of_tester, query)
+
+    def label_quality(self, labels: Tensor) -> Tensor | None:
+        if not self.are_chances:
+            return None
+        chances = torch.cat([self.support_logits, self.none_logits], -1).softmax(-1)
+        return (chances[..., :-1] * labels).sum(-1)
 
 
 def fit_with_evidence(
     tester: Tester,
     task: Task,
     fit_head: Callable[[Task], Head] | None = None,
-    settings: Settings = ANY_PILE,
+    only_members: bool = False,
 ) -> Informed:
-    """Fit `tester`, or call `fit_head` in its place, with all the evidence that the task has."""
-    fit_head = fit_head or tester.fit_head
-    if tester.reads_evidence or not task.has_evidence:
-        head = fit_head(task)
-        pile = None if task.unlabelled is None else head.logits(task.unlabelled)
-        return Informed(head, unlabelled_logits=pile)
+    """Fit `tester`, or call `fit_head` in its place, with all the evidence that the task has.
 
-    reader = _reader(tester, task)
-    support = reader(task.support)
-    plain = replace(task, views=None, descriptions=None, unlabelled=None)
-    head = fit_head(replace(plain, support=support, query=reader(task.query)))
-    answerer = Answerer(reader, head.logits)
-    if reader.names is None and task.unlabelled is None:
-        return Informed(head._replace(logits=answerer), reader)
-
-    beliefs = head.logits(support) if head.support_logits is None else head.support_logits
-    if head.support_quality is None:
-        # Such a tester's logits are not chances, so they can't tell the pile's mix of classes.
-        settings = settings._replace(by_shares=0)
-        answerer = replace(answerer, scale=_scale(head.logits(support), task.present))
-        beliefs = _scale(beliefs, task.present) * beliefs
-    head = head._replace(support_logits=beliefs)
-    if reader.names is not None:
-        head = _with_names(head, task, reader.names)
+    With `only_members`, the pile is known to hold no strangers.
+    """
+    informed = before_the_pile(tester, task, fit_head or tester.fit_head)
     if task.unlabelled is None:
-        return Informed(head._replace(logits=answerer), reader)
+        return informed
+    if tester.reads_evidence:
+        return informed._replace(unlabelled_logits=informed.logits(task.unlabelled))
+    network = bundled_network(task.support.dtype, task.support.device)
+    pile, (*_, logits) = learn_from_pile(network, informed, task, only_members)
+    of_supports, of_pile = logits.tensor_split([task.support.shape[1]], 1)
+    # The pile says which class a support is of, and not whether it is of any.
+    of_any = informed.support_logits.logsumexp(-1, keepdim=True)
+    return informed._replace(
+        evidence=informed.evidence._replace(pile=pile),
+        support_logits=of_supports.log_softmax(-1) + of_any,
+        unlabelled_logits=of_pile,
+    )
 
-    points = reader(task.unlabelled)
-    logits = _finite(answerer.logits(task.unlabelled, points))
-    learned = learn_from_pile(support, _beliefs(head, task), points, logits, settings, task.checked)
-    head = _reconsidered(head, task, PILE_ON_LABELS * learned.support_logits)
-    head = head._replace(logits=replace(answerer, pile=learned.pile))
-    return Informed(head, reader, learned.logits, learned.log_shares)
+
+def before_the_pile(tester: Tester, task: Task, fit_head: Callable[[Task], Head]) -> Informed:
+    """Fit the tester to the blended views, and add what the descriptions say."""
+    evidence, seen = Evidence(), task
+    if task.has_evidence and not tester.reads_evidence:
+        evidence = _reading(tester, task)
+        support, query = map(evidence.read, (task.support, task.query))
+        plain = {"views": None, "descriptions": None, "unlabelled": None}
+        seen = replace(task, support=support, query=query, **plain)  # type: ignore[arg-type]
+    head, supports = fit_head(seen), turns(task.support.shape[1])
+    logits, are_chances = head.support_logits, head.support_quality is not None
+    if logits is None:
+        logits = torch.cat([head.logits(seen.support[:, rows]) for rows in supports], 1)
+    is_combined = evidence.names is not None or task.unlabelled is not None
+    if is_combined and not (are_chances or tester.reads_evidence):
+        evidence = evidence._replace(scale=_scale(head.logits(seen.support), task.present))
+        logits = _scale(logits, task.present) * logits
+
+    beliefs, none_logits = torch.empty_like(logits), torch.empty_like(task.present)
+    for rows in supports:
+        quality = None if head.support_quality is None else head.support_quality[:, rows, None]
+        own, none_logits[:, rows] = _with_none(logits[:, rows], task.labels[:, rows], quality)
+        named = 0 if evidence.names is None else evidence.names.logits(task.support[:, rows])
+        beliefs[:, rows] = own + named
+    return Informed(head.logits, evidence, beliefs, none_logits, are_chances)
 
 
-def _reader(tester: Tester, task: Task) -> Reader:
+def learn_from_pile(
+    network: PileNetwork, informed: Informed, task: Task, only_members: bool
+) -> tuple[LearnedPile, list[Tensor]]:
+    """Run the pile's network. The supports come first among the logits of each of its rounds."""
+    assert task.unlabelled is not None
+    checked = torch.zeros_like(task.present[..., 0], dtype=torch.bool)
+    checked = checked if task.checked is None else task.checked
+    logits = informed.support_logits
+    of_any = (logits.logsumexp(-1, keepdim=True) - informed.none_logits).sigmoid()
+    of_any = torch.where(checked.unsqueeze(-1), 1, of_any + TINY) * task.present
+    logits = logits if informed.are_chances else logits + LABEL_BONUS * task.labels
+    logits = torch.where(checked.unsqueeze(-1), (task.labels + TINY).log(), logits)
+
+    points = informed.evidence.read(torch.cat([task.support, task.unlabelled], 1))
+    logits = _finite(torch.cat([logits, informed.logits(task.unlabelled)], 1))
+    kinds = torch.full(logits.shape[:2], int(Kind.UNLABELLED), device=logits.device)
+    kinds[:, : checked.shape[1]] = Kind.LABELLED + checked.long()
+    mass = torch.cat([of_any, torch.ones_like(task.unlabelled[..., :1])], 1)
+    return network(points, logits, kinds, mass, only_members)
+
+
+def _reading(tester: Tester, task: Task) -> Evidence:
     names = None
     if task.descriptions is not None:
         names = Names.fit(task.support, task.labels, task.descriptions)
@@ -127,58 +158,35 @@ def _reader(tester: Tester, task: Task) -> Reader:
     is_bound = is_bound or bool(tester.feature_dim or tester.backbone_fingerprint)
     widths = task.views or (task.support.shape[-1],)
     if is_bound or (len(widths) == 1 and names is None):
-        return Reader(None, names)
+        return Evidence(names=names)
     strength = 0 if names is None else names.useful
-    return Reader(Blend.fit(task.support, task.labels, widths, strength), names)
+    return Evidence(Blend.fit(task.support, task.labels, widths, strength), names)
 
 
-def _beliefs(head: Head, task: Task) -> Tensor:
-    """[episodes, supports, ways]: each class's chance. Padding has none."""
-    assert head.support_logits is not None
-    if head.support_quality is None:
-        chances = (head.support_logits + LABEL_BONUS * task.labels).softmax(-1)
-    else:
-        chances = class_chances(head.support_logits.softmax(-1), task.labels, head.support_quality)
-    if task.checked is not None:
-        chances = torch.where(task.checked.unsqueeze(-1), task.labels, chances)
-    return (chances + TINY) * task.present
+def _with_none(logits: Tensor, labels: Tensor, quality: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Return the logarithms of the classes' chances and of none's, given the label's `quality`.
 
-
-def _with_names(head: Head, task: Task, names: Names) -> Head:
-    """Revise the head's view of its supports by the descriptions, some supports at a time."""
-    assert head.support_logits is not None
-    logits, qualities = torch.empty_like(head.support_logits), []
-    for rows in turns(logits.shape[1]):
-        checked, *opinions = (x if x is None else x[:, rows] for x in (task.checked, *head[1:]))
-        some = Task(task.support[:, rows], task.labels[:, rows], task.query, checked=checked)
-        revised = _reconsidered(Head(head.logits, *opinions), some, names.logits(some.support))
-        assert revised.support_logits is not None
-        logits[:, rows] = revised.support_logits
-        if revised.support_quality is not None:
-            qualities.append(revised.support_quality)
-    return Head(head.logits, logits, torch.cat(qualities, 1) if qualities else None)
-
-
-def _reconsidered(head: Head, task: Task, logits: Tensor) -> Head:
-    """Revise the head's view of its supports by Bayes' rule, given further `logits` for them."""
-    assert head.support_logits is not None
-    quality = head.support_quality
-    if quality is not None:
-        before = _beliefs(head, task)
-        after = before * logits.softmax(-1) * logits.shape[-1]
-        of_none = (1 - before.sum(-1)).clamp_min(0)
-        quality = (after * task.labels).sum(-1) / (after.sum(-1) + of_none).clamp_min(TINY)
-    return Head(head.logits, head.support_logits + logits, quality)
+    A softmax of `logits` takes for granted that a support is of some class.
+    """
+    logs = logits.log_softmax(-1)
+    if quality is None:
+        return logs, torch.full_like(logs[..., :1], -torch.inf)
+    label, quality = labels.argmax(-1, keepdim=True), quality.clamp_min(TINY).log()
+    # The rivals keep their ratio to the label, unless that would leave too little room for it.
+    rivals = logs.scatter(-1, label, -torch.inf)
+    room, of_rivals = (-quality.expm1()).clamp_min(TINY), rivals.logsumexp(-1, keepdim=True)
+    factor = (quality - logs.gather(-1, label)).clamp_max(0).minimum(room.log() - of_rivals)
+    of_none = (room - (of_rivals + factor).exp()).clamp_min(TINY)
+    return (rivals + factor).scatter_(-1, label, quality), of_none.log()
 
 
 def _scale(logits: Tensor, present: Tensor) -> Tensor:
     """[episodes, 1, 1]: the factor that gives the supports' `logits` the typical gap."""
     logits = logits.nan_to_num(neginf=0)
     gaps = (logits.amax(-1, keepdim=True) - logits).mean(-1, keepdim=True)
-    gap = weighted_means(gaps, present)
-    return TYPICAL_GAP / or_one(gap)
+    return TYPICAL_GAP / or_one(weighted_means(gaps, present))
 
 
 def _finite(logits: Tensor) -> Tensor:
     """Log-chances with a floor, so that they can be mixed."""
-    return logits.log_softmax(-1).clamp_min(-100)
+    return logits.softmax(-1).clamp_min(TINY).log()

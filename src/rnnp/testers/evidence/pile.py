@@ -1,241 +1,280 @@
-"""Learning from unlabelled points, without assuming that their classes are even.
+"""A small trained network that learns from unlabelled points, whose classes may be uneven.
 
-The pile and the supports are the *landmarks*. Each of a few rounds takes the pile's current
-chances as targets, and revises every point's logits from the *other* landmarks in three ways: by
-a kernel ridge, by the class means, and by its neighbours' votes. So no point votes for itself.
+The supports and the pile are the *landmarks*. In each round, every point is scored by the *other*
+landmarks' chances: through a kernel ridge, the class means, and its neighbours' votes. The network
+decides how much each score counts beside the tester's own answer, and how much each landmark
+counts in the next round. A query is scored as the last round scores a landmark.
 """
 
-import math
+from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import one_hot, relu
 
 from rnnp.nets.frame import directions
 from rnnp.nets.kernel_ridge import KernelRidge
-from rnnp.nets.prototypes import TINY, squared_norms, weighted_means
-from rnnp.testers.evidence.strangers import coverage, membership
+from rnnp.nets.prototypes import squared_norms, weighted_means
+from rnnp.pretrained import BUNDLED
+from rnnp.testers.learned import PREFIX, read_weights
+from rnnp.testers.sieve.inputs import LEAST_CONTRAST, NEAR_ZERO, log_count
+
+LEAST_LOG_CHANCE = -12  # The network reads a lower one as this.
+PENALTY_RANGE = 3.5  # A landmark's penalty in the ridge lies within e to this power of 1.
 
 
-class Settings(NamedTuple):
-    """Both sets below were chosen on development sets and validation classes."""
+class Kind(IntEnum):
+    """What a point is. A query need not have the pile's mix of classes."""
 
-    support_penalty: float  # The ridge's penalty on a support.
-    pile_penalty: float  # Its penalty on a point of the pile.
-    closeness: float  # A landmark's vote weighs exp(this * cosine).
-    vote_floor: float  # Added to each class's votes before their logarithm is taken.
-    # The factors on the ridge's scores, on the nearness to the means and on the log of the votes.
-    by_ridge: float
-    by_means: float
-    by_votes: float
-    # A class that takes much of the pile gains landmarks, and so takes still more. This factor on
-    # the log of its share holds it back.
-    hold_back: float
-    by_shares: float  # A clearly uneven pile is believed to be so, for its own points alone.
-    by_tester: float  # The factor on the tester's own logits.
-    has_strangers: bool = True  # Whether some points may be of none of the classes.
+    QUERY, UNLABELLED, LABELLED, CHECKED = range(4)
 
 
-ANY_PILE = Settings(0.6, 0.22, 23, 0.27, 7, 0, 0.45, 1.4, 1.3, 1)
-"""For a pile that may hold strangers, and whose mix of classes later queries may not share."""
-ONLY_MEMBERS = Settings(0.9, 0.4, 13, 1.1, 6.5, 21, 2.1, 0.16, 1.15, 0.76, has_strangers=False)
-"""For an episode's own queries, which are all of its classes."""
+class Scores(NamedTuple):
+    """What is known of a point and a class. Each is [episodes, points, ways]."""
 
-ROUNDS = 3
-CURVATURE = 0.2  # The ridge's kernel is exp(this * (cosine - 1)) / this, which is nearly linear.
-BALANCE, LEAST_PENALTY = 0.9, 0.01  # A penalty grows with this power of its class's total weight.
-NEARNESS = 1.3  # A pile point weighs exp(this * its cosine to the nearest support).
-USUAL_SHOTS, HOLD_BACK_DECAY = 3, 0.32  # With more shots, a class needs less holding back.
-LEAST_SHARE = 0.07  # Of an even share. A class with less is pushed no further.
-MOSTLY_MEMBERS = 0.6  # With at least this mean membership, a pile's mix of classes is believed.
-CLEARLY_UNEVEN = 0.11  # The shares' divergence from even ones, over the most that it can be.
-# The pile counts less if it is small, if its mean is far from that of the supports, or if there
-# are so few dimensions that cosines lose much of what the features say.
-SMALL_PILE, PER_SHIFT, FEW_DIMENSIONS = 45, 0.5, 16
-
-FOLLOWS, STEEPNESS = 0.88, 40  # See `_can_follow`.
-MENDED = 0.12  # The share of the tester's mistakes that a fully trusted pile is expected to mend.
-BY_EASE = 1.5  # See `_ease`.
-HALVINGS, GREATEST_SCALE = 14, 2.0  # Of the search for the logits' scale.
+    tester: Tensor  # The logarithm of the tester's own chance.
+    ridge: Tensor
+    nearness: Tensor  # To the class's mean.
+    near_votes: Tensor  # The logarithm of the class's share among the very nearest landmarks.
+    far_votes: Tensor  # The same among more of them.
+    share: Tensor  # The logarithm of the class's share of the pile, times the number of classes.
+    weight: Tensor  # The same for its share of all the landmarks' targets.
 
 
-class Pile(NamedTuple):
-    """What the pile adds to a query's logits. Nothing in it grows with the landmarks' square."""
+SCORES = len(Scores._fields)
 
-    settings: Settings
+
+class Landmarks(NamedTuple):
     centre: Tensor  # [episodes, 1, dim]: the mean of the pile's directions.
-    landmarks: Tensor  # [episodes, landmarks, dim]: their directions from that centre.
-    present: Tensor  # [episodes, landmarks, 1]: 0 for padding.
-    trust: Tensor  # [episodes, 1, 1]: from 0, for a pile that adds nothing, to 1.
-    targets: Tensor  # [episodes, landmarks, ways]: their chances.
+    points: Tensor  # [episodes, landmarks, dim]: their directions from that centre.
+    is_support: Tensor  # [episodes, landmarks, 1]
+    in_pile: Tensor  # [episodes, landmarks, 1]. Padding is neither.
+    contrast: Tensor  # [episodes, 1, 1]: the root mean square of the cosines between them.
+    # [episodes, 1, 1]: from 0 to 1. A pile counts for little beside very many more supports.
+    reach: Tensor
+
+
+class Lesson(NamedTuple):
+    """What one round has learned from the landmarks."""
+
+    targets: Tensor  # [episodes, landmarks, ways]: their chances, as far as each one counts.
     dual: Tensor  # [episodes, landmarks, ways]: of the ridge.
     lengths: Tensor  # [episodes, 1, ways]: the squared length of each class's sum of landmarks.
-    bias: Tensor  # [episodes, 1, ways]
-    scale: Tensor | float = 1.0  # [episodes, 1, 1]: makes revised logits give honest chances.
-
-    def logits(self, points: Tensor, logits: Tensor) -> Tensor:
-        """Revise the `logits`, [episodes, queries, ways], of `points` that are not in the pile."""
-        cosines = directions(directions(points) - self.centre) @ self.landmarks.mT
-        sizes = self.targets.sum(1, keepdim=True)
-        means = _nearness(cosines @ self.targets, self.lengths, sizes)
-        neighbours = _neighbours(cosines, self.present, self.settings)
-        said = self.says(_kernel(cosines) @ self.dual, means, neighbours)
-        return self.scale * (self.settings.by_tester * logits + said)
-
-    def says(self, ridge: Tensor, means: Tensor, neighbours: Tensor) -> Tensor:
-        """The logits that the pile adds, from a point's scores and its weights on the landmarks."""
-        settings, ways = self.settings, self.targets.shape[-1]
-        votes = (ways * (neighbours @ self.targets) + settings.vote_floor).log()
-        scores = settings.by_ridge * ridge + settings.by_means * means + settings.by_votes * votes
-        return self.trust * (scores + self.bias)
+    episode: Tensor  # [episodes, 1, width]
+    gains: Tensor  # [episodes, SCORES + 1, 1, ways]: a class's factors on the scores, and a bias.
 
 
-class Learned(NamedTuple):
-    pile: Pile
-    logits: Tensor  # [episodes, pile, ways]: each pile point's, as all the others judge it.
-    log_shares: Tensor  # [episodes, 1, ways]: what being from the pile adds to a point's logits.
-    support_logits: Tensor  # [episodes, supports, ways]: what the others say of each support.
+class Seen(NamedTuple):
+    """Some points, as the landmarks see them. A landmark doesn't see itself."""
+
+    log_chances: Tensor  # [episodes, points, ways]: the tester's.
+    cosines: Tensor  # [episodes, points, landmarks]
+    neighbours: Tensor  # [episodes, 2, points, landmarks]: the weights of both kinds of vote.
+    traits: Tensor  # [episodes, points, TRAITS]: its kind, and how near its neighbours are.
 
 
-def learn_from_pile(
-    support: Tensor,
-    belief: Tensor,
-    points: Tensor,
-    logits: Tensor,
-    settings: Settings,
-    checked: Tensor | None,
-) -> Learned:
-    """`belief` has each support's chances, or zeros for padding. `logits` are those of `points`."""
-    (supports, ways), size = belief.shape[1:], points.shape[1]
-    is_support = (belief.sum(-1, keepdim=True) > 0).to(belief)
-    is_checked = is_support * (0 if checked is None else checked.unsqueeze(-1))
-    present = torch.cat([is_support, torch.ones_like(points[..., :1])], 1)
-    support, points = directions(support), directions(points)
-    centre = points.mean(1, keepdim=True)
-    landmarks = directions(torch.cat([support, points], 1) - centre)
-    cosines = landmarks @ landmarks.mT
-    kernel = _kernel(cosines)
-    to_supports = cosines[:, supports:, :supports] - 2 * (1 - is_support.mT)
-    nearness = size * (NEARNESS * to_supports.amax(-1, keepdim=True)).softmax(1)
-    own = cosines.diagonal(dim1=1, dim2=2).unsqueeze(-1)
-    others = cosines - torch.diag_embed(own[..., 0] + 1000)
-    neighbours = _neighbours(others, present, settings)
-    is_member, covers = torch.ones_like(nearness), torch.ones_like(nearness[:, :1])
-    if settings.has_strangers:
-        is_member = membership(support, is_support, points)
-        covers = coverage(others[..., supports:], is_support, is_checked)
-    trust = covers * _trust(support, is_support, centre, size)
-    # Strangers go to whichever class they resemble, which makes an even pile look uneven.
-    is_pure = (is_member.mean(1, keepdim=True) / MOSTLY_MEMBERS).clamp_max(1).square()
-    by_shares = settings.by_shares * covers * is_pure
-    shots = is_support.sum(1, keepdim=True) / ways
-    hold_back = settings.hold_back * (shots / USUAL_SHOTS) ** -HOLD_BACK_DECAY
+TRAITS = len(Kind) + 2
 
-    revised = logits
-    for number in range(ROUNDS):
-        chances = revised.softmax(-1)
-        targets = torch.cat([belief, is_member * chances], 1)
-        sureness = nearness * chances.amax(-1, keepdim=True).square()
-        weights = is_support / settings.support_penalty, sureness / settings.pile_penalty
-        ridge = KernelRidge.fit(kernel.clone(), _penalties(torch.cat(weights, 1), targets), present)
+
+class LearnedPile(NamedTuple):
+    """All that a query needs of a pile. Nothing in it grows with the landmarks' square."""
+
+    landmarks: Landmarks
+    lesson: Lesson
+
+
+class PileNetwork(nn.Module):
+    def __init__(self, rounds: int, width: int) -> None:
+        super().__init__()
+        self.log_curvature = nn.Parameter(torch.tensor(-1.0))  # Of the ridge's kernel.
+        self.log_closeness = nn.Parameter(torch.tensor([1.5, 0.5]).view(2, 1, 1))  # Of the votes.
+        self.first_voice = nn.Linear(TRAITS + 2, 2)
+        self.rounds = nn.ModuleList(PileRound(width) for _ in range(rounds))
+
+    def forward(
+        self, points: Tensor, logits: Tensor, kinds: Tensor, mass: Tensor, only_members: bool
+    ) -> tuple[LearnedPile, list[Tensor]]:
+        """Learn from the landmarks, and return their logits after each round.
+
+        Args:
+            points: [episodes, landmarks, dim].
+            logits: [episodes, landmarks, ways]: the tester's, which for a support weigh its label.
+            kinds: [episodes, landmarks]: each one's `Kind`.
+            mass: [episodes, landmarks, 1]: its chance of being of any class, or 0 for padding.
+            only_members: Whether the pile is known to hold no strangers.
+        """
+        in_pile = (kinds == Kind.UNLABELLED).unsqueeze(-1).to(mass)
+        is_support, points = (mass > 0).to(mass) - in_pile, directions(points)
+        centre = weighted_means(points, in_pile)
+        points = directions(points - centre) * (is_support + in_pile)
+        cosines = points @ points.mT
+        is_self = torch.eye(cosines.shape[1], dtype=torch.bool, device=cosines.device)
+        labelled, size = (each.sum(1, keepdim=True) for each in (is_support, in_pile))
+        squares = squared_norms(cosines.masked_fill(is_self, 0)).sum(-1)[:, None, None]
+        contrast = (squares.sqrt() / (labelled + size)).clamp_min(LEAST_CONTRAST)
+        reach = size / (size + labelled.sqrt())
+        landmarks = Landmarks(centre, points, is_support, in_pile, contrast, reach)
+        seen = self._seen(landmarks, cosines, logits, kinds, is_self)
+
+        ways = torch.full_like(size, logits.shape[-1])
+        shift = squared_norms(weighted_means(points, is_support)).unsqueeze(-1) + NEAR_ZERO**2
+        sizes = *map(log_count, (size.sqrt(), labelled / ways, ways)), contrast.log(), shift.log()
+        setting = torch.cat([*sizes, torch.full_like(size, only_members)], -1)
+        kernel, chances, of_rounds = self._kernel(cosines), logits.softmax(-1), []
+        is_checked = (kinds == Kind.CHECKED).unsqueeze(-1)
+        masses = _log_shares(chances * mass)
+        cues = chances.amax(-1, keepdim=True), (chances * masses).sum(-1, keepdim=True)
+        voice = self.first_voice(torch.cat([seen.traits, *cues], -1))
+        for step in self.rounds:
+            lesson, logits, voice = step(landmarks, seen, kernel, chances * mass, voice, setting)
+            chances = torch.where(is_checked, chances, logits.softmax(-1))
+            of_rounds.append(logits)
+        return LearnedPile(landmarks, lesson), of_rounds
+
+    def answer(self, pile: LearnedPile, points: Tensor, logits: Tensor, kind: Kind) -> Tensor:
+        """Revise the tester's `logits` for `points` that are not landmarks."""
+        landmarks, lesson = pile
+        cosines = directions(directions(points) - landmarks.centre) @ landmarks.points.mT
+        kinds = torch.full(logits.shape[:2], int(kind), device=logits.device)
+        seen = self._seen(landmarks, cosines, logits, kinds, None)
+        means = _nearness(cosines @ lesson.targets, lesson.lengths, lesson.targets.sum(1, True))
+        ridge = self._kernel(cosines) @ lesson.dual
+        last: PileRound = self.rounds[-1]  # type: ignore[assignment]
+        scores = last.scores(landmarks, seen, lesson.targets, ridge, means)
+        return last.weigh(landmarks, seen, lesson, scores, last.describe(seen, scores))[0]
+
+    def _seen(
+        self,
+        landmarks: Landmarks,
+        cosines: Tensor,
+        logits: Tensor,
+        kinds: Tensor,
+        is_self: Tensor | None,
+    ) -> Seen:
+        is_absent = (landmarks.is_support + landmarks.in_pile).mT == 0
+        is_absent = is_absent if is_self is None else is_absent | is_self
+        likeness = cosines.masked_fill(is_absent, -1) / landmarks.contrast
+        closeness = self.log_closeness.exp() * (likeness - likeness.amax(-1, True)).unsqueeze(1)
+        # The floor keeps the weights from becoming subnormal numbers, which are slow.
+        weights = closeness.clamp_min(2 * LEAST_LOG_CHANCE).exp() * ~is_absent.unsqueeze(1)
+        nearest = [
+            (likeness.clamp_min(0) * kind.mT).amax(-1, keepdim=True).log1p()
+            for kind in (landmarks.is_support, landmarks.in_pile)
+        ]
+        traits = torch.cat([one_hot(kinds, len(Kind)).to(cosines), *nearest], -1)
+        return Seen(logits.log_softmax(-1), cosines, weights / weights.sum(-1, True), traits)
+
+    def _kernel(self, cosines: Tensor) -> Tensor:
+        return (self.log_curvature.exp() * (cosines - 1) - self.log_curvature).exp()
+
+
+class PileRound(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.log_floor = nn.Parameter(torch.full((2, 1, 1), -1.0))  # Under each class's votes.
+        self.of_point = nn.Linear(3 * SCORES + TRAITS, width)
+        self.of_episode = nn.Linear(2 * width + 6, width)
+        self.of_class = nn.Linear(3 * width + 2, width)
+        self.class_gains = nn.Linear(width, SCORES + 1)
+        self.in_context = nn.Linear(width, width)
+        self.point_gains = nn.Linear(width, SCORES + 2)
+        for weights in *self.class_gains.parameters(), *self.point_gains.parameters():
+            nn.init.zeros_(weights)
+
+    def forward(
+        self,
+        landmarks: Landmarks,
+        seen: Seen,
+        kernel: Tensor,
+        chances: Tensor,
+        voice: Tensor,
+        setting: Tensor,
+    ) -> tuple[Lesson, Tensor, Tensor]:
+        """Return the lesson, the landmarks' new logits, and their voices in the next round.
+
+        A `voice` has two numbers: how much its landmark counts as a target, and in the ridge.
+        """
+        present = landmarks.is_support + landmarks.in_pile
+        targets = 2 * voice[..., :1].sigmoid() * chances
+        penalty = (PENALTY_RANGE * (voice[..., 1:] / PENALTY_RANGE).tanh()).exp()
+        # `KernelRidge.fit` works in place, which leaves no gradient for the penalties.
+        matrix = kernel * present * present.mT + torch.diag_embed(penalty[..., 0])
+        ridge = KernelRidge(torch.linalg.inv_ex(matrix).inverse)
         centred = targets - targets.mean(-1, keepdim=True)
-        scores = ridge.held_out(centred)
-        if number == 0:
-            trust = trust * _can_follow(scores[:, supports:], chances)
+        dual = ridge.dual(centred)
 
-        dots = cosines @ targets
+        dots = seen.cosines @ targets
         lengths = (targets * dots).sum(1, keepdim=True)
         # Each landmark is taken out of the sums that it is compared with.
-        dots = dots - own * targets
-        without = lengths - targets * (2 * dots + own * targets)
-        means = _nearness(dots, without, targets.sum(1, keepdim=True) - targets)
+        own = seen.cosines.diagonal(dim1=1, dim2=2).unsqueeze(-1) * targets
+        without = lengths - targets * (2 * dots - own)
+        means = _nearness(dots - own, without, targets.sum(1, keepdim=True) - targets)
+        scores = self.scores(landmarks, seen, targets, centred - dual / ridge.precision, means)
 
-        counts = targets[:, supports:].sum(1, keepdim=True) + 1
-        shares = counts / counts.sum(-1, keepdim=True)
-        bias = -hold_back * (ways * shares + LEAST_SHARE).log()
-        dual = ridge.dual(centred)
-        pile = Pile(settings, centre, landmarks, present, trust, targets, dual, lengths, bias)
-        said = pile.says(scores, means, neighbours)
-        log_shares = by_shares * _unevenness(shares) * shares.log()
-        revised = settings.by_tester * logits + said[:, supports:] + log_shares
-    wanted = _doubt(logits).mean(1, keepdim=True) * (1 - MENDED * trust)
-    if checked is not None:
-        wanted = wanted * _ease(said, is_support, is_checked)
-    scale = _honest_scale(revised - log_shares, wanted)
-    answers = (scale * each for each in (revised, log_shares, said[:, :supports]))
-    return Learned(pile._replace(scale=scale), *answers)
+        state, kinds = self.describe(seen, scores), (landmarks.is_support, landmarks.in_pile)
+        pooled = [weighted_means(state, kind) for kind in kinds]
+        episode = relu(self.of_episode(torch.cat([*pooled, setting], -1)))
+        members = [chances * kind for kind in kinds]
+        of_class = [each.mT @ state / (each.sum(1).unsqueeze(-1) + 1) for each in members]
+        of_class += [episode.expand_as(of_class[0]), scores[:, -2:, 0].mT]
+        gains = self.class_gains(relu(self.of_class(torch.cat(of_class, -1)))).mT.unsqueeze(2)
+        lesson = Lesson(targets, dual, lengths, episode, gains)
+        return lesson, *self.weigh(landmarks, seen, lesson, scores, state)
 
+    def scores(
+        self, landmarks: Landmarks, seen: Seen, targets: Tensor, ridge: Tensor, means: Tensor
+    ) -> Tensor:
+        """Return the `Scores` as [episodes, SCORES, points, ways], each with a mean of zero."""
+        votes = targets.shape[-1] * (seen.neighbours @ targets.unsqueeze(1)) + self.log_floor.exp()
+        near_votes, far_votes = votes.log().unbind(1)
+        parts = Scores(
+            tester=seen.log_chances.clamp_min(LEAST_LOG_CHANCE) / 2,
+            ridge=4 * ridge,
+            nearness=means / landmarks.contrast,
+            near_votes=near_votes,
+            far_votes=far_votes,
+            share=_log_shares(targets * landmarks.in_pile),
+            weight=_log_shares(targets),
+        )
+        scores = torch.stack(torch.broadcast_tensors(*parts), 1)
+        return scores - scores.mean(-1, keepdim=True)
 
-def _honest_scale(revised: Tensor, wanted: Tensor) -> Tensor:
-    """[episodes, 1, 1]: the factor that gives the `revised` logits the `wanted` mean doubt.
+    def describe(self, seen: Seen, scores: Tensor) -> Tensor:
+        """Sum up each point's scores: for the tester's class, for the ridge's, and the best."""
+        by_tester, by_ridge = seen.log_chances.exp(), (2 * scores[:, 1]).softmax(-1)
+        summary = [(scores * chances.unsqueeze(1)).sum(-1) for chances in (by_tester, by_ridge)]
+        inputs = torch.cat([*summary, scores.amax(-1), seen.traits.mT], 1).mT
+        return relu(self.of_point(inputs))
 
-    The rounds repeat what the tester said, so they grow surer much faster than they grow right.
-    """
-    scale = torch.full_like(wanted, GREATEST_SCALE / 2)
-    for halving in range(2, HALVINGS):
-        excess = _doubt(scale * revised).mean(1, keepdim=True) - wanted
-        scale = scale + excess.sign() * GREATEST_SCALE / 2**halving
-    return scale
-
-
-def _ease(said: Tensor, is_support: Tensor, is_checked: Tensor) -> Tensor:
-    """[episodes, 1, 1]: below 1 as far as the pile is easier than the supports that were checked.
-
-    A person is asked about the hardest points, and the tester then takes all points to be as hard.
-    """
-    of_supports, of_pile = _doubt(said).tensor_split([is_support.shape[1]], 1)
-    ratio = of_pile.mean(1, keepdim=True) / weighted_means(of_supports, is_checked).clamp_min(TINY)
-    return ratio.clamp_max(1) ** (BY_EASE * weighted_means(is_checked, is_support))
-
-
-def _doubt(logits: Tensor) -> Tensor:
-    return 1 - logits.softmax(-1).amax(-1, keepdim=True)
-
-
-def _kernel(cosines: Tensor) -> Tensor:
-    return (CURVATURE * (cosines - 1)).exp() / CURVATURE
+    def weigh(
+        self, landmarks: Landmarks, seen: Seen, lesson: Lesson, scores: Tensor, state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return the points' revised logits, and their voices."""
+        own = self.point_gains(relu(self.in_context(state) + lesson.episode))
+        gains = own[..., :SCORES].mT.unsqueeze(-1) + lesson.gains[:, :-1]
+        revision = (gains * scores).sum(1) + lesson.gains[:, -1]
+        return seen.log_chances + landmarks.reach * revision, own[..., SCORES:]
 
 
 def _nearness(dots: Tensor, lengths: Tensor, sizes: Tensor) -> Tensor:
     """`x . mean - mean . mean / 2`, from x's products with the classes' sums, and their lengths."""
-    sizes = sizes.clamp_min(1)
+    sizes = sizes.clamp_min(0) + 1
     return dots / sizes - lengths / sizes.square() / 2
 
 
-def _neighbours(cosines: Tensor, present: Tensor, settings: Settings) -> Tensor:
-    """[episodes, points, landmarks]: the weight of each landmark's vote."""
-    return (settings.closeness * cosines - 1000 * (1 - present.mT)).softmax(-1)
+def _log_shares(weights: Tensor) -> Tensor:
+    """Return the logarithm of each class's total weight over the mean one, [episodes, 1, ways]."""
+    totals = weights.sum(1, keepdim=True) + 1
+    return (totals / totals.mean(-1, keepdim=True)).log()
 
 
-def _penalties(weights: Tensor, targets: Tensor) -> Tensor:
-    """[episodes, landmarks, 1]: one over the weight, and more in a heavy class than in a light."""
-    totals = weights.mT @ targets
-    relative = targets @ (totals / totals.mean(-1, keepdim=True)).mT
-    relative = relative / targets.sum(-1, keepdim=True).clamp_min(TINY)
-    return relative.clamp_min(0.02) ** BALANCE / weights.clamp_min(TINY) + LEAST_PENALTY
-
-
-def _trust(support: Tensor, present: Tensor, centre: Tensor, size: int) -> Tensor:
-    """[episodes, 1, 1], for a pile of `size` points whose mean is `centre`."""
-    mean = weighted_means(support, present)
-    spread = weighted_means(squared_norms(support - mean).unsqueeze(-1), present)
-    shift = squared_norms(centre - mean).unsqueeze(-1) / spread.clamp_min(TINY)
-    narrowness = (FEW_DIMENSIONS / support.shape[-1]) ** 2
-    return 1 / (1 + PER_SHIFT * shift + SMALL_PILE / size + narrowness)
-
-
-def _can_follow(scores: Tensor, chances: Tensor) -> Tensor:
-    """[episodes, 1, 1]: near 0 if the ridge can't give the answers that the tester is surest of.
-
-    Cosines then miss what tells the classes apart, as with classes that lie along a line.
-    """
-    top, likeliest = chances.max(-1, keepdim=True)
-    agrees = (scores.argmax(-1, keepdim=True) == likeliest).to(top)
-    return (STEEPNESS * (weighted_means(agrees, top**4) - FOLLOWS)).sigmoid()
-
-
-def _unevenness(shares: Tensor) -> Tensor:
-    """[episodes, 1, 1]: from 0 for even shares to 1 for clearly uneven ones."""
-    ways = shares.shape[-1]
-    divergence = (shares * (ways * shares).log()).sum(-1, keepdim=True)
-    return (divergence / math.log(max(ways, 2)) / CLEARLY_UNEVEN).tanh()
+@cache
+def bundled_network(dtype: torch.dtype, device: torch.device) -> PileNetwork:
+    checkpoint = read_weights(BUNDLED, "pile")
+    shape = checkpoint.metadata["network"]
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        network = PileNetwork(shape["rounds"], shape["width"])
+        checkpoint.load_into(network, PREFIX)
+        return network.to(device, dtype).requires_grad_(False)

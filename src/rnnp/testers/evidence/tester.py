@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from rnnp.episode import Prediction, Task, Tester
 from rnnp.testers.evidence.combining import fit_with_evidence
-from rnnp.testers.evidence.pile import ONLY_MEMBERS
 from rnnp.testers.sieve import Sieve
 
 
@@ -17,16 +16,16 @@ class TransductiveSieve(Sieve):
     transductive = True
 
     def forward(self, task: Task) -> Prediction:
-        informed = fit_with_evidence(
-            self, replace(task, unlabelled=task.query), settings=ONLY_MEMBERS
-        )
+        informed = fit_with_evidence(self, replace(task, unlabelled=task.query), only_members=True)
         assert informed.unlabelled_logits is not None
-        return Prediction(informed.unlabelled_logits, *informed.head[1:])
+        quality = informed.label_quality(task.labels)
+        return Prediction(informed.unlabelled_logits, informed.support_logits, quality)
 
 
 def predict_with_evidence(tester: Tester, task: Task) -> Prediction:
     """Answer as `tester(task)` does, but from the task's views, descriptions and pile too."""
     if not task.has_evidence or tester.reads_evidence or isinstance(tester, TransductiveSieve):
         return tester(task)
-    head = fit_with_evidence(tester, task).head
-    return Prediction(head.logits(task.query), head.support_logits, head.support_quality)
+    informed = fit_with_evidence(tester, task)
+    quality = informed.label_quality(task.labels)
+    return Prediction(informed.logits(task.query), informed.support_logits, quality)

@@ -12,34 +12,28 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from rnnp.nets.frame import directions
 from rnnp.nets.kernel_ridge import KernelRidge, balanced, cosine_kernel
-from rnnp.nets.prototypes import or_one, squared_norms, weighted_means
+from rnnp.nets.prototypes import TINY, or_one, squared_norms, weighted_means
 from rnnp.nets.samples import evenly_spaced
-from rnnp.testers.evidence.labels import explained
 
-# These were chosen on development sets.
+# benchmarks/refit.py chose these on development sets.
 # A direction that holds much more than the knee's share of a view's variance is damped, by up to
 # DAMPING. In an inner layer, such directions are mostly colour and brightness.
 OUTPUT_KNEE, INNER_KNEE, DAMPING = 0.28, 0.075, 0.82
-# An inner layer's log-share, against its network's output. The terms are a start, and factors on
-# its agreement with that output, on how many labels there are, and on its lead in predicting them.
-INNER_START, PER_AGREEMENT, PER_LABELS, PER_LEAD = -6.25, 5.5, 2.3, 6.0
-NETWORK_PER_LEAD = 2.0  # The same for a network, against the others.
-HALF_TRUSTED = 30  # With so many labels, what they say of a view counts half.
-AGREES, STEEPNESS = 0.25, 12  # A network that agrees less with the first loses most of its share.
-# A view counts as noise unless its cosines vary so many times as much as noise's do.
-STRUCTURED, LEAST_STRUCTURE = 2.2, 0.002
-FEWEST_TO_DOUBT = 10  # It takes more supports than this to suspect the first view of being noise.
-PROOF = 6  # A view that makes held-out labels e^this times as likely as a guess is no noise.
-# Some of a network's columns are high for every image, which noise's are not. A view with a
-# greater z-score of that pattern is no noise.
-CLEAR_PROFILE = 3.75
-PASSED_OVER = -30.0  # The log-share of a view that is plainly noise.
-RIDGE_PENALTY, RIDGE_SHARPNESS, WRONG = 0.3, 10, 0.15  # Of the ridge that predicts the labels.
-MOST_DAMPED_BY, MOST_JUDGED_BY = 256, 768  # More supports than these add cost, and little else.
+# An inner layer's log-share, against its network's output, is INNER_START times how far the two
+# disagree. It then gains PER_LABELS as the labels grow many.
+INNER_START, PER_LABELS = -6.0, 2.0
+PER_LEAD = 4.0  # A view's log-share also gains this much for its lead in predicting the labels.
+HALF_TRUSTED = 30  # At so many labels, those two gains get half their full weight.
+RIDGE_SHARPNESS = 10  # Makes logits of the scores of the ridge that predicts the labels.
+WRONG = 0.3  # The share of the labels that is taken to be random when evidence is weighed by them.
+
+# A view is no noise if it passes any of three tests. Its cosines vary STRUCTURED times as much as
+# noise's do, or it shows a profile or predicts the labels by CLEAR standard deviations.
+STRUCTURED, CLEAR = 2.2, 3.75
+MOST_READ = 512  # More supports than these add cost, and little else.
 
 
 class View(NamedTuple):
@@ -55,7 +49,7 @@ class View(NamedTuple):
     def fit(cls, support: Tensor, present: Tensor, knee: Tensor | float, strength: Tensor) -> Self:
         """`knee` and `strength` are [episodes, 1, 1]. At strength 0, it only scales the view."""
         mean, scale = _standardising(support, present, strength)
-        support, present = (evenly_spaced(MOST_DAMPED_BY, each) for each in (support, present))
+        support, present = (evenly_spaced(MOST_READ, each) for each in (support, present))
         sample = (support - mean) * scale * present
         spread = _spread(sample, present)
         sample = sample / spread
@@ -82,17 +76,17 @@ class Blend(NamedTuple):
         """`widths` has each view's number of columns.
 
         Evening out suits the layers of large backbones, and costs other features a little. So it
-        goes only as far as two views have structure, or as far as `strength` asks.
+        is done in full only if two views are no noise, and else as far as `strength` asks.
         """
         present, blocks = labels.sum(-1, keepdim=True), support.split(list(widths), -1)
         shares, evenness = torch.ones_like(present[:, 0]), strength + 0 * present[:, :1]
         is_output = shares > 0
         if len(blocks) > 1:
-            judged = evenly_spaced(MOST_JUDGED_BY, labels)
-            of_views = [Cues.of(evenly_spaced(MOST_JUDGED_BY, block), judged) for block in blocks]
+            judged = evenly_spaced(MOST_READ, labels)
+            of_views = [Cues.of(evenly_spaced(MOST_READ, block), judged) for block in blocks]
             cues = Cues(*(torch.stack(field, 1) for field in zip(*of_views, strict=True)))
-            shares, is_output, structure = _shares(cues, present.sum(1))
-            evenness = evenness.maximum(structure.topk(2).values[:, None, 1:])
+            shares, is_output, is_noise = _shares(cues, present.sum(1))
+            evenness = evenness.maximum((~is_noise).sum(1).view(-1, 1, 1) > 1)
         knees = INNER_KNEE + (OUTPUT_KNEE - INNER_KNEE) * is_output.to(shares)
         pairs = zip(blocks, knees[:, None].split(1, -1), strict=True)
         return cls(tuple(View.fit(block, present, knee, evenness) for block, knee in pairs), shares)
@@ -110,10 +104,9 @@ class Cues(NamedTuple):
 
     width: Tensor  # [episodes]
     cosines: Tensor  # [episodes, pairs]: between different supports, about their mean.
-    flatness: Tensor  # [episodes]: from 0 to 1, where the cosines vary as little as noise's do.
     fit: Tensor  # [episodes]: how well a ridge on this view predicts held-out labels.
-    is_proven: Tensor  # [episodes]: from 0 to 1, where it predicts them too well for chance.
-    profile: Tensor  # [episodes]: see `_profile`.
+    is_proven: Tensor  # [episodes]: whether it predicts them too well for chance.
+    has_structure: Tensor  # [episodes]: whether its cosines or its columns differ from noise's.
 
     @classmethod
     def of(cls, support: Tensor, labels: Tensor) -> Self:
@@ -121,10 +114,10 @@ class Cues(NamedTuple):
         mean, scale = _standardising(support, present)
         points = directions((support - mean) * scale)
         cosines = points @ points.mT
-        ridge = KernelRidge.fit(cosine_kernel(cosines), balanced(RIDGE_PENALTY, labels), present)
+        ridge = KernelRidge.fit(cosine_kernel(cosines), balanced(WRONG, labels), present)
         logits = RIDGE_SHARPNESS * ridge.held_out(labels - present / labels.shape[-1])
         has_classmate = labels @ labels.sum(1, keepdim=True).mT > 1
-        fit = weighted_means(explained(logits.softmax(-1), labels, WRONG) * has_classmate, present)
+        fit = weighted_means(explained(logits.softmax(-1), labels) * has_classmate, present)
 
         pairs = present * present.mT
         pairs.diagonal(dim1=1, dim2=2).zero_()
@@ -132,56 +125,54 @@ class Cues(NamedTuple):
         cosines = (cosines - weighted_means(cosines, pairs)) * pairs
         # Between points of unrelated noise, cosines have a variance of 1 / the width.
         excess = weighted_means(cosines.square(), pairs).flatten() * support.shape[-1]
-        return cls(
-            torch.full_like(excess, support.shape[-1]),
-            cosines[..., 0],
-            1 / (1 + (excess / STRUCTURED) ** 6),
-            fit.flatten(),
-            (fit.flatten() * present.sum((1, 2)) - PROOF).sigmoid(),
-            _profile(support, present),
-        )
+        # Half the square of a z-score is the logarithm of a likelihood ratio.
+        is_proven = (fit * present.sum(1, keepdim=True)).flatten() > CLEAR**2 / 2
+        has_structure = (excess > STRUCTURED) | (_profile(support, present) > CLEAR)
+        width = torch.full_like(excess, support.shape[-1])
+        return cls(width, cosines[..., 0], fit.flatten(), is_proven, has_structure)
 
-    def is_plain_noise(self) -> Tensor:
-        """[episodes, views]: whether it passes for noise in every way, while another doesn't.
 
-        Unlike `flatness` alone, this can be told from one support a class.
-        """
-        is_real = (self.profile > CLEAR_PROFILE) | (self.flatness < 0.5) | (self.is_proven > 0.5)
-        return ~is_real & is_real.any(1, keepdim=True)
+def explained(chances: Tensor, labels: Tensor) -> Tensor:
+    """[..., supports, 1]: the log of how much likelier than a guess each label is. Padding gets 0.
+
+    `chances` and `labels` are [..., supports, ways]. A share `WRONG` of the labels is taken to be
+    random, so that no single label can count much against the evidence.
+    """
+    ratio = labels.shape[-1] * (chances * labels).sum(-1, keepdim=True)
+    return ((1 - WRONG) * ratio + WRONG).log() * labels.sum(-1, keepdim=True)
 
 
 def _shares(cues: Cues, count: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each view's share, whether it is a network's output, and its structure from 0 to 1.
+    """Return each view's share, whether it is a network's output, and whether it is noise.
 
     All three are [episodes, views]. `count` is [episodes, 1], the number of labels.
     """
-    is_noise, numbers = cues.is_plain_noise(), torch.arange(cues.fit.shape[1], device=count.device)
+    is_real = cues.is_proven | cues.has_structure
+    numbers = torch.arange(cues.fit.shape[1], device=count.device)
+    # A few supports can look like noise in every view. The first is then taken to be real.
+    is_noise = ~is_real & (is_real.any(1, keepdim=True) | (numbers > 0))
     same_network = cues.width[:, :, None] == cues.width[:, None]
     # Each view's network's output, and the first output of all. `argmax` takes the first of a tie.
     output = (same_network * (2 - is_noise.int()[:, None])).argmax(-1)
     first = is_noise.int().argmin(1, keepdim=True).expand_as(output)
-    is_output, is_first = output == numbers, first == numbers
+    is_output = output == numbers
 
-    # A few supports of different classes can look flat in any view, so the first is doubted last.
-    doubt = _can_tell(count) * torch.where(is_first, (count / FEWEST_TO_DOUBT - 1).clamp(0, 1), 1)
-    structure = (1 - doubt * cues.flatness * (1 - cues.is_proven)) * ~is_noise
-    log_structure = (structure + LEAST_STRUCTURE).log() + PASSED_OVER * is_noise
-    # Two views agree as far as their cosines correlate. No view need agree with a flat one.
+    # Two views agree as far as their cosines correlate.
     cosines = directions(cues.cosines)
-    agreement = (cosines @ cosines.mT).maximum(structure[:, :, None] - structure[:, None])
+    agreement = cosines @ cosines.mT
     with_output, with_first = (agreement.gather(2, of[..., None])[..., 0] for of in (output, first))
-
-    trust, lead = count / (count + HALF_TRUSTED), cues.fit - cues.fit.gather(1, output)
-    as_inner = INNER_START + PER_AGREEMENT * with_output + trust * (PER_LABELS + PER_LEAD * lead)
-    as_layer = log_structure + as_inner * ~is_output
+    trust = count / (count + HALF_TRUSTED)
+    by_labels = PER_LEAD * trust * cues.fit + (~is_noise + TINY).log()
+    as_inner = INNER_START * (1 - with_output) + trust * PER_LABELS
+    as_layer = by_labels + as_inner * ~is_output
     within_networks = as_layer[:, None].masked_fill(~same_network, -torch.inf).softmax(-1)
 
-    narrowness = (cues.width / cues.width.gather(1, first)).log().clamp_max(0)
-    as_later = _can_tell(count) * logsigmoid(STEEPNESS * (with_first - AGREES)) + narrowness
-    as_network = NETWORK_PER_LEAD * trust * cues.fit + log_structure
-    as_network = as_network + as_later * (1 - cues.is_proven) * ~is_first
-    of_networks = as_network.masked_fill(~is_output, -torch.inf).softmax(-1)
-    return (of_networks[:, None] @ within_networks)[:, 0], is_output, structure
+    # Until the labels bear it out, a network that is narrow, or unrelated to the first, gets less.
+    narrowness = (cues.width / cues.width.gather(1, first)).clamp_max(1)
+    unrelated = _can_tell(count) * (1 - 2 * with_first).clamp(0, 1)
+    as_later = (narrowness * (1 - unrelated).square() + TINY).log() * ~cues.is_proven
+    of_networks = (by_labels / 2 + as_later).masked_fill(~is_output, -torch.inf).softmax(-1)
+    return (of_networks[:, None] @ within_networks)[:, 0], is_output, is_noise
 
 
 def _profile(support: Tensor, present: Tensor) -> Tensor:

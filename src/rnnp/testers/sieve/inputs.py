@@ -11,9 +11,14 @@ import torch
 from torch import Tensor
 
 from rnnp.episode import Task
-from rnnp.testers.sieve.similarities import RIDGES, VIEWS, Anchors, Lengths, Similarities
+from rnnp.nets.samples import turns
+from rnnp.testers.sieve.anchors import RIDGES, VIEWS, Anchors, Lengths
+from rnnp.testers.sieve.cells import AllCells, Cells, SomeCells
+from rnnp.testers.sieve.similarities import Similarities
 
-LARGEST_TRAINED = 50  # Ways and shots. Counts above this look like it to the network.
+MOST_CELLS = 12  # A support is weighed against so many classes: its label and its likeliest rivals.
+FEW = 50  # `log_count` tells counts apart up to this, and `log_many` from here on.
+LARGEST_TRAINED = 1000  # Counts above this look like it to the network.
 RIDGE_SCALE = 4  # A ridge's scores lie between 0 and 1.
 SHRINKAGE = 0.5  # Members of similarity zero that every class has, so that an empty one has a mean.
 FARTHEST = -8  # The floor of `closeness`.
@@ -26,23 +31,27 @@ USUAL_LOG_COUNT, USUAL_LOG_CONTRAST = 1.5, -2  # Subtracted, so that usual input
 class Labels(NamedTuple):
     """The given labels, with what every round needs of them."""
 
-    given: Tensor  # [episodes, supports, ways]
+    cells: Cells
+    given: Tensor  # [episodes, supports, cells]
     present: Tensor  # [episodes, supports, 1]
     checked: Tensor  # [episodes, supports, 1]
     sizes: Tensor  # [episodes, 1, ways]
-    held_out: Tensor  # [episodes, ridges, supports, ways]: the ridges' scores from these labels.
+    classmates: Tensor  # [episodes, supports, 1]: the size of each support's class.
+    held_out: Tensor  # [episodes, ridges, supports, cells]: the ridges' scores from these labels.
 
     @classmethod
     def of(cls, task: Task, similarities: Similarities) -> Self:
-        given = task.labels.to(similarities.between)
+        labels = task.labels.to(similarities.own)
+        cells = _cells(labels, similarities)
+        given = cells.pick(labels.unsqueeze(1))[:, 0]
         present = given.sum(-1, keepdim=True)
         checked = present * (0 if task.checked is None else task.checked.unsqueeze(-1))
-        sizes = given.sum(1, keepdim=True)
-        return cls(given, present, checked, sizes, similarities.held_out(given))
+        sizes, held_out = labels.sum(1, keepdim=True), similarities.pairs.held_out(cells, given)
+        return cls(cells, given, present, checked, sizes, labels @ sizes.mT, held_out)
 
     def class_mean(self, per_support: Tensor) -> Tensor:
         """[episodes, supports, ...] to [episodes, ways, ...], over each label's supports."""
-        return (self.given / self.sizes.clamp_min(1)).mT @ per_support
+        return self.cells.totals(self.given, per_support) / self.sizes.mT.clamp_min(1)
 
     def episode_mean(self, per_support: Tensor) -> Tensor:
         return (self.present / self.present.sum(1, keepdim=True)).mT @ per_support
@@ -62,23 +71,29 @@ class SupportInputs(NamedTuple):
     novelty: Tensor  # Per ridge: -log(A_ii), the variance that the other supports leave it.
     classmates: Tensor  # log(1 + n_c) of its label.
     checked: Tensor  # 1 if a person confirmed its label.
+    many: Tensor  # 3: `log_many` of the number of classes, the mean of n_c, and n_c of its label.
+    share: Tensor  # log(n_c of its label / the mean of n_c).
 
     @classmethod
     def of(cls, similarities: Similarities, labels: Labels) -> Self:
         anchors, shots = similarities.anchors, labels.sizes.mean(-1, keepdim=True)
+        ways, ridges = torch.full_like(shots, labels.cells.ways), similarities.pairs.ridges
+        counts = torch.cat(torch.broadcast_tensors(ways, shots, labels.classmates), -1)
         return cls(
-            lengths=log_lengths(anchors.lengths),
+            lengths=log_lengths(similarities.lengths),
             contrast=anchors.contrast.clamp_min(LEAST_CONTRAST).log().flatten(2).mT
             - USUAL_LOG_CONTRAST,
-            ways=log_count(torch.full_like(shots, labels.sizes.shape[-1])),
+            ways=log_count(ways),
             shots=log_count(shots),
             unevenness=(labels.sizes.std(-1, keepdim=True, correction=0) / shots).clamp_max(1),
             spacing=anchors.spacing.log() / 2,
             isolation=(similarities.nearest / anchors.spacing + NEAR_ZERO).log(),
-            copies=similarities.copies.clamp_max(LARGEST_TRAINED).log1p(),
-            novelty=-torch.cat([ridge.precision for ridge in similarities.ridges], -1).log(),
-            classmates=log_count(labels.given @ labels.sizes.mT),
+            copies=similarities.copies.clamp_max(FEW).log1p(),
+            novelty=-torch.cat([ridge.precision for ridge in ridges], -1).log(),
+            classmates=log_count(labels.classmates),
             checked=labels.checked,
+            many=log_many(counts),
+            share=log_ratio(labels.classmates, shots),
         )
 
     def joined(self) -> Tensor:
@@ -87,7 +102,7 @@ class SupportInputs(NamedTuple):
 
 
 class CellInputs(NamedTuple):
-    """What a round knows of a support and a class. Each is [episodes, channels, supports, ways]."""
+    """What a round knows of a support and a class, as [episodes, channels, supports, cells]."""
 
     given: Tensor  # y_ic
     similarity: Tensor  # Per view: sum_j s_ij w_jc / (m_ic + SHRINKAGE).
@@ -95,7 +110,7 @@ class CellInputs(NamedTuple):
     lead: Tensor  # Per view: `similarity` minus that of the most similar class.
     belief: Tensor  # b_ic
     members: Tensor  # log(1 + m_ic)
-    excess: Tensor  # (m_ic + 1 - n_c) / sqrt(n_c + 1): more believed members than labelled ones.
+    excess: Tensor  # m_ic + 1 - n_c, the believed members beyond the labelled ones, scaled down.
     outflow: Tensor  # The share of the others with i's label that are believed to be of c.
     inflow: Tensor  # The share of the others labelled c that are believed to be of i's label.
     kept: Tensor  # The share of those labelled c that are believed to be of c.
@@ -104,23 +119,40 @@ class CellInputs(NamedTuple):
     vote_lead: Tensor  # Per ridge: `vote` minus that of the best class.
     usual_vote: Tensor  # Per ridge: the mean `vote` for c of its other members, by w_jc.
     label_vote: Tensor  # Per ridge: as `vote`, with the given labels as targets.
+    # The next two compare `vote` with that of the supports that are believed not to be of c.
+    surprise: Tensor  # Per cosine ridge: asinh(its lead over their mean / their deviation).
+    progress: Tensor  # Per cosine ridge: how far it has come from their mean to `usual_vote`.
+    prior: Tensor  # log(m_ic / n_c of i's label)
 
     @classmethod
     def of(cls, similarities: Similarities, labels: Labels, belief: Tensor, voice: Tensor) -> Self:
-        """`belief` is [episodes, supports, ways], and `voice` [episodes, supports, 1]."""
-        given, sizes = labels.given.unsqueeze(1), labels.sizes.unsqueeze(1)
-        vote = RIDGE_SCALE * similarities.held_out(belief)
-        belief, weights = belief.unsqueeze(1), (belief * voice).unsqueeze(1)
-        others = _over_others(weights).clamp_min(0)
+        """`belief` is [episodes, supports, cells], and `voice` [episodes, supports, 1]."""
+        cells, pairs = labels.cells, similarities.pairs
 
-        pull = similarities.between @ weights
+        def over_all(values: Tensor) -> Tensor:
+            return cells.pick(cells.sums(values))
+
+        def over_others(values: Tensor) -> Tensor:
+            return over_all(values) - values
+
+        vote, pull = RIDGE_SCALE * pairs.held_out(cells, belief), pairs.pull(cells, belief * voice)
+        outflow, inflow, kept = (each.unsqueeze(1) for each in cells.flows(labels.given, belief))
+        given, sizes = labels.given.unsqueeze(1), cells.pick(labels.sizes.unsqueeze(1))
+        belief, weights = belief.unsqueeze(1), (belief * voice).unsqueeze(1)
+        others, classmates = over_others(weights).clamp_min(0), labels.classmates.unsqueeze(1)
+
         similarity = pull / (others + SHRINKAGE)
-        ties = (weights * pull).sum(2, keepdim=True) - 2 * weights * pull
+        ties = over_all(weights * pull) - 2 * weights * pull
         own, mass = similarities.own[:, :1], others + NEAR_ZERO
-        mean_length = (ties[:, :1] + _over_others(weights.square() * own)) / mass
+        mean_length = (ties[:, :1] + over_others(weights.square() * own)) / mass
         distances = own + (mean_length - 2 * pull[:, :1]) / mass
 
-        flows = given.mT @ belief  # From each label to each class.
+        usual_vote = over_others(weights * vote) / (others + SHRINKAGE)
+        outside = labels.present.unsqueeze(1) - belief
+        outsiders = over_all(outside) + SHRINKAGE
+        background = over_all(outside * vote[:, :2]) / outsiders
+        lead = vote[:, :2] - background
+        deviation = (over_all(outside * lead.square()) / outsiders + NEAR_ZERO**2).sqrt()
         shares = sizes.clamp_min(1)
         return cls(
             given=given,
@@ -129,20 +161,36 @@ class CellInputs(NamedTuple):
             lead=similarity - similarity.amax(-1, keepdim=True),
             belief=belief,
             members=log_count(others),
-            excess=(others + 1 - sizes) / (sizes + 1).sqrt(),
-            outflow=(given @ flows - belief) / (given @ sizes.mT).clamp_min(1),
-            inflow=(given @ flows.mT - given * belief) / shares,
-            kept=(flows.diagonal(dim1=2, dim2=3).unsqueeze(2) / shares).expand_as(belief),
+            excess=(others + 1 - sizes) * (sizes.clamp_max(FEW) + 1).sqrt() / (sizes + 1),
+            outflow=(outflow - belief) / classmates.clamp_min(1),
+            inflow=(inflow - given * belief) / shares,
+            kept=(kept / shares).expand_as(belief),
             closeness=closeness(distances, similarities.anchors),
             vote=vote,
             vote_lead=vote - vote.amax(-1, keepdim=True),
-            usual_vote=_over_others(weights * vote) / (others + SHRINKAGE),
+            usual_vote=usual_vote,
             label_vote=RIDGE_SCALE * labels.held_out,
+            surprise=(lead / deviation).asinh(),
+            progress=lead / ((usual_vote[:, :2] - background).abs() + deviation),
+            prior=log_ratio(others, classmates),
         )
 
     def joined(self) -> Tensor:
-        """[episodes, supports, ways, CELL_INPUTS]. In memory channels go first, for speed."""
+        """[episodes, supports, cells, CELL_INPUTS]. In memory channels go first, for speed."""
         return torch.cat([part.transpose(0, 1) for part in self]).movedim(0, -1)
+
+
+def _cells(labels: Tensor, similarities: Similarities) -> Cells:
+    """Give each support a cell for its label, and for the classes that the others suggest."""
+    supports, ways = labels.shape[1:]
+    if ways <= MOST_CELLS:
+        return AllCells(ways)
+    scores = zip(turns(supports), similarities.pairs.first_scores(labels), strict=True)
+    likeliest = [
+        own.masked_fill(labels[:, rows] > 0, torch.inf).topk(MOST_CELLS).indices
+        for rows, own in scores
+    ]
+    return SomeCells(ways, torch.cat(likeliest, 1).sort().values)
 
 
 def channels(inputs: type[NamedTuple], **widths: int) -> list[str]:
@@ -150,11 +198,12 @@ def channels(inputs: type[NamedTuple], **widths: int) -> list[str]:
     return [name for name in inputs._fields for _ in range(widths.get(name, 1))]
 
 
-SUPPORT_INPUTS = channels(SupportInputs, lengths=2, contrast=VIEWS, novelty=RIDGES)
+SUPPORT_INPUTS = channels(SupportInputs, lengths=2, contrast=VIEWS, novelty=RIDGES, many=3)
 CELL_INPUTS = channels(
     CellInputs,
     **dict.fromkeys(("similarity", "coherence", "lead"), VIEWS),
     **dict.fromkeys(("vote", "vote_lead", "usual_vote", "label_vote"), RIDGES),
+    **dict.fromkeys(("surprise", "progress"), 2),
 )
 
 
@@ -181,8 +230,12 @@ def log_lengths(lengths: Lengths) -> Tensor:
 
 
 def log_count(count: Tensor) -> Tensor:
-    return count.clamp_max(LARGEST_TRAINED).log1p() - USUAL_LOG_COUNT
+    return count.clamp_max(FEW).log1p() - USUAL_LOG_COUNT
 
 
-def _over_others(per_support: Tensor) -> Tensor:
-    return per_support.sum(2, keepdim=True) - per_support
+def log_many(count: Tensor) -> Tensor:
+    return (count.clamp(FEW, LARGEST_TRAINED) / FEW).log() / 2
+
+
+def log_ratio(count: Tensor, other: Tensor) -> Tensor:
+    return ((count + 1) / (other + 1)).clamp(1 / LARGEST_TRAINED, LARGEST_TRAINED).log() / 2

@@ -1,144 +1,91 @@
-"""A kernel ridge whose cost grows in proportion to the number of supports.
+"""The sums over pairs of supports, at a cost that grows only in proportion to their number.
 
-It describes a point by its own direction, and by its likeness to a fixed number of supports,
-the *landmarks* (Nystrom's method). With `F` those descriptions of all the supports, and `P` the
-penalty, the weights for some targets are `inverse(F'F + P) F' targets`.
+Each support is compared with a sample of them, the anchors. A kernel `K` then becomes
+`F F' + diag(what that leaves of K's diagonal)`, where `F` has a column for each anchor (FITC:
+Snelson and Ghahramani, NeurIPS 2005). If every support is an anchor, that is exactly `K`.
 """
 
-import math
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import threshold
 
-from rnnp.nets.frame import Centred, Normalised
-from rnnp.nets.prototypes import TINY, squared_norms
+from rnnp.nets.prototypes import squared_norms
 from rnnp.nets.samples import turns
-from rnnp.testers.sieve.calibration import Calibration, calibrate
-from rnnp.testers.sieve.similarities import BANDWIDTH, RESOLUTION, UNDERFLOW
+from rnnp.testers.sieve.cells import Cells
 
-# These were chosen on development sets.
-KERNEL_PENALTY, DIRECTION_PENALTY = 0.5, 2.0
-# Added to the penalty, as a share of each column's sum of squares, since float32 rounds those sums.
-JITTER = 1e-4
-NEGLIGIBLE = 1e-3  # Smaller targets are left out, which makes the rest sparse.
-STRIP = 384  # The columns of `F'F` that are summed at a time.
+# This much of each penalty is moved into the anchors' kernel, so that it can always be factored.
+MOVED_PENALTY = 0.02
+
+_solve = partial(torch.linalg.solve_triangular, upper=True, left=False)
 
 
-class Landmarks(NamedTuple):
-    """Describes any point by its direction and its likeness to each landmark."""
+class Tall(NamedTuple):
+    """A matrix with a row for each support. It may be kept in half precision, to save memory."""
 
-    normalised: Normalised
-    centred: Centred
-    points: Tensor  # [landmarks, dim], centred.
-    bandwidth: float
-    mean: Tensor  # [dim + landmarks]: the mean description, which is taken off.
+    values: Tensor  # [episodes, supports, dim]
+
+    def in_turns(self, dtype: torch.dtype = torch.float32) -> Iterator[tuple[slice, Tensor]]:
+        return ((rows, self.values[:, rows].to(dtype)) for rows in turns(self.values.shape[1]))
+
+    def totals(self, cells: Cells, weights: Tensor) -> Tensor:
+        """Sum the rows, by their `weights` in each class's cells, into [episodes, ways, dim]."""
+        totals = weights.new_zeros(len(weights), cells.ways, self.values.shape[-1])
+        for rows, part in self.in_turns(weights.dtype):
+            totals += cells.of_rows(rows).totals(weights[:, rows], part)
+        return totals
+
+    def sums_over_all(self, cells: Cells, weights: Tensor) -> Tensor:
+        """Give each cell its row's product with its class's total: `M M' weights`."""
+        totals, parts = self.totals(cells, weights), self.in_turns(weights.dtype)
+        return torch.cat([cells.of_rows(rows).products(part, totals) for rows, part in parts], 1)
+
+
+class LandmarkRidge(NamedTuple):
+    """A kernel ridge, as `KernelRidge` is, whose inverse is a diagonal matrix minus `P P'`."""
+
+    factor: Tall  # P
+    own: Tensor  # [episodes, supports, 1]: the diagonal of `P P'`.
+    precision: Tensor  # [episodes, supports, 1]: the diagonal of the inverse.
+    to_dual: Tensor  # [episodes, anchors, anchors]
 
     @classmethod
-    def of(cls, points: Tensor) -> tuple[Self, Tensor]:
-        """Make landmarks of [landmarks, dim], and return the kernel between them too."""
-        present = torch.ones_like(points[:, :1])
-        normalised, directions = Normalised.fit(points, present)
-        centred, points = Centred.fit(points, present)
-        # In float32, rounding could leave a kernel that is not positive definite.
-        distances = _distances(points.double(), points.double())
-        spacing = (distances + torch.eye(len(points)) * distances.max()).amin(1).mean()
-        bandwidth = BANDWIDTH * math.sqrt(spacing + RESOLUTION)
-        kernel = _kernel(distances, bandwidth).float()
-        mean = torch.cat([directions.float().mean(0), kernel.mean(0)])
-        return cls(normalised, centred, points.float(), bandwidth, mean), kernel
+    def fit(cls, described: Tall, root: Tensor, penalty: Tensor, present: Tensor) -> Self:
+        """Fit it to `F`, which is `described`. `root` is the `kernel_root` that made `F`."""
+        weights = torch.empty_like(penalty, dtype=torch.float32)
+        matrix = torch.eye(root.shape[-1]).to(root).repeat(len(root), 1, 1)
+        for rows, part in described.in_turns():
+            left_over = (1 + MOVED_PENALTY - squared_norms(part).unsqueeze(-1)).clamp_min(0)
+            weights[:, rows] = present[:, rows] / (penalty[:, rows] - MOVED_PENALTY + left_over)
+            matrix.baddbmm_(part.mT, part * weights[:, rows])
+        whitening = torch.linalg.cholesky(matrix.double(), upper=True).float()
+        factor, own = torch.empty_like(described.values), torch.empty_like(weights)
+        for rows, part in described.in_turns():
+            factor[:, rows] = _solve(whitening, part * weights[:, rows])
+            own[:, rows] = squared_norms(factor[:, rows].float()).unsqueeze(-1)
+        identity = torch.eye(root.shape[-1]).to(root)
+        to_dual = _solve(whitening, _solve(root, identity))
+        precision = weights - own + 1 - present
+        return cls(Tall(factor), own.to(penalty), precision.to(penalty), to_dual.to(penalty))
 
-    def __call__(self, points: Tensor) -> Tensor:
-        """[points, dim] to [points, dim + landmarks], in float32."""
-        kernel = _kernel(_distances(self.centred(points).float(), self.points), self.bandwidth)
-        return torch.cat([self.normalised(points).float(), kernel], 1).sub_(self.mean)
+    def held_out(self, cells: Cells, targets: Tensor) -> Tensor:
+        """Score each support's cells by a fit to all the other supports."""
+        return (self.factor.sums_over_all(cells, targets) - self.own * targets) / self.precision
 
-
-class LinearHead(NamedTuple):
-    """Gives the logits of any points."""
-
-    landmarks: Landmarks
-    weights: Tensor  # [dim + landmarks, ways]
-    calibration: Calibration
-
-    def __call__(self, points: Tensor) -> Tensor:
-        return self.calibration(self.landmarks(points) @ self.weights)
+    def dual(self, cells: Cells, targets: Tensor) -> Tensor:
+        """Return [episodes, anchors, ways]. A query's scores are its kernel row times this."""
+        return self.to_dual @ self.factor.totals(cells, targets).mT
 
 
-class LandmarkRidge:
-    """The part of the ridge that doesn't depend on the targets, so that it can serve several."""
-
-    def __init__(self, support: Tensor, landmarks: Tensor, sample: Tensor) -> None:
-        """`support` is [supports, dim]. The others hold the numbers of some of its rows.
-
-        The `sample` is for calibrating. It can't be the landmarks, since even when they are held
-        out, they score up to twice as high as other points.
-        """
-        self.landmark_rows, self.sample = landmarks, sample
-        self.landmarks, kernel = Landmarks.of(support[landmarks])
-        # Half precision is enough for these, and they are the largest array.
-        self.described = torch.empty(len(support), len(self.landmarks.mean), dtype=torch.float16)
-        for rows in turns(len(support)):
-            self.described[rows] = self.landmarks(support[rows])
-        penalty = DIRECTION_PENALTY * torch.eye(support.shape[1]), KERNEL_PENALTY * kernel
-        matrix = torch.block_diag(*penalty)
-        for described in self._in_turns():
-            for start in range(0, len(matrix), STRIP):  # Cholesky reads only the lower triangle.
-                below = described[:, start:]
-                matrix[start:, start : start + STRIP].addmm_(below.T, below[:, :STRIP])
-        matrix.diagonal().mul_(1 + JITTER)
-        self.factor = torch.linalg.cholesky(matrix.double()).float()
-        whiten = partial(torch.linalg.solve_triangular, self.factor, upper=False)
-        # [supports, 1]: each support's share in its own scores.
-        self.leverage = torch.cat([squared_norms(whiten(each.T).T) for each in self._in_turns()])
-        self.leverage = self.leverage.clamp_max(1 - RESOLUTION).unsqueeze(1)
-
-    def fit(self, targets: Tensor, for_supports: bool = False) -> LinearHead:
-        """Fit the targets, [supports, ways], and calibrate on the sample's held-out scores."""
-        sums = torch.zeros(targets.shape[1], len(self.factor))
-        for rows, described in zip(turns(len(targets)), self._in_turns(), strict=True):
-            sums.addmm_(_without_negligible(targets[rows]).to_sparse().T, described)
-        sums -= self._shares(targets).outer(sums.sum(0))
-        weights = torch.cholesky_solve(sums.T, self.factor)
-        lengths = (sums.T * weights).sum(0).clamp_min(TINY).sqrt()
-        scores = self.held_out(weights, targets, self.sample)
-        sizes, targets = targets.sum(0).float(), targets[self.sample].float()
-        calibration = calibrate(scores, targets, lengths, sizes, for_supports)
-        return LinearHead(self.landmarks, weights, calibration)
-
-    def held_out(self, weights: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
-        """[rows, ways]: the scores of some supports, each as if the fit had not seen it."""
-        scores, shares = torch.empty(len(rows), targets.shape[1]), self._shares(targets)
-        for turn in turns(len(rows)):
-            own, seen = self.leverage[rows[turn]], _without_negligible(targets[rows[turn]])
-            seen.addr_(seen.sum(1), shares, alpha=-1)
-            scores[turn] = (self.described[rows[turn]].float() @ weights - own * seen) / (1 - own)
-        return scores
-
-    def _shares(self, targets: Tensor) -> Tensor:
-        """[ways]: each class's share of the landmarks, which is taken off its targets.
-
-        The descriptions average zero over the landmarks, so no weights could fit that part, and
-        the attempt would fill a dominant class's scores with noise.
-        """
-        sizes = targets[self.landmark_rows].sum(0).float()
-        return sizes / sizes.sum()
-
-    def _in_turns(self) -> Iterator[Tensor]:
-        return (self.described[rows].float() for rows in turns(len(self.described)))
+def kernel_root(kernel: Tensor, present: Tensor) -> Tensor:
+    """Factor the anchors' kernel as `R'R`. `present` is 0 for an anchor that is padding."""
+    kernel = (kernel * present * present.mT).double()
+    kernel.diagonal(dim1=1, dim2=2).fill_(1 + MOVED_PENALTY)
+    return torch.linalg.cholesky(kernel, upper=True).float()
 
 
-def _without_negligible(targets: Tensor) -> Tensor:
-    return threshold(targets.float(), NEGLIGIBLE, 0)
-
-
-def _distances(points: Tensor, others: Tensor) -> Tensor:
-    distances = torch.addmm(squared_norms(others), points, others.T, alpha=-2)
-    return distances.add_(squared_norms(points).unsqueeze(1)).clamp_min_(0)
-
-
-def _kernel(distances: Tensor, bandwidth: float) -> Tensor:
-    return distances.div_(-bandwidth).clamp_min_(UNDERFLOW).exp_()
+def describe(kernel: Tensor, root: Tensor, is_self: Tensor) -> Tensor:
+    """Return some supports' rows of `F`, given their `kernel` with the anchors."""
+    return _solve(root, kernel.float().masked_fill(is_self, 1 + MOVED_PENALTY))

@@ -1,9 +1,10 @@
 """Sieve's network: rounds that revise a belief about each support's class.
 
-A cell is one (support, class) pair. No weight belongs to a particular support, class or feature
-dimension, so one network serves episodes of any shape.
+No weight belongs to a particular support, class or feature dimension, so one network serves
+episodes of any shape.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn.functional import relu
 
 from rnnp.episode import Task
+from rnnp.nets.prototypes import TINY
+from rnnp.testers.sieve.cells import Cells
 from rnnp.testers.sieve.inputs import (
     CELL_INPUTS,
     SUPPORT_INPUTS,
@@ -20,12 +23,16 @@ from rnnp.testers.sieve.inputs import (
     by_name,
 )
 from rnnp.testers.sieve.queries import Classes, QueryScorer
-from rnnp.testers.sieve.similarities import Similarities, measure
+from rnnp.testers.sieve.similarities import Similarities
+
+MOST_ANCHORS = 2048
 
 
 class Verdict(NamedTuple):
-    # After each round, [episodes, supports, ways + 1] logits; the last class is "none of these".
-    beliefs: list[Tensor]
+    cells: Cells
+    # After each round, logits of [episodes, supports, cells + 2]. The last two are for all the
+    # classes without a cell together, and for none of the classes.
+    logits: list[Tensor]
     classes: Classes  # What `SieveNetwork.answer` scores queries against.
 
 
@@ -36,18 +43,19 @@ class SieveNetwork(nn.Module):
         self.rounds = nn.ModuleList(Round(width) for _ in range(rounds))
         self.answer = QueryScorer(width)
 
-    def forward(self, task: Task) -> Verdict:
+    def forward(self, task: Task, most_anchors: int = MOST_ANCHORS) -> Verdict:
         """Judge the supports, and describe the classes. The task's queries are not read."""
-        similarities = measure(task, self.start.weight.dtype)
+        similarities = Similarities.of(task, self.start.weight.dtype, most_anchors)
         labels = Labels.of(task, similarities)
         state = self.start(SupportInputs.of(similarities, labels).joined())
         certain, doubtful = labels.given * labels.checked, labels.present - labels.checked
-        belief, beliefs = labels.given, []
+        belief, of_rounds = labels.given, []
         for step in self.rounds:
             logits, state = step(similarities, labels, belief, state)
-            belief = certain + doubtful * logits.softmax(1)[:, :-1].mT
-            beliefs.append(logits.mT)
-        return Verdict(beliefs, self.answer.describe(similarities, labels, belief, state))
+            belief = certain + doubtful * logits.softmax(1)[:, :-2].mT
+            of_rounds.append(logits.mT)
+        classes = self.answer.describe(similarities, labels, belief, state)
+        return Verdict(labels.cells, of_rounds, classes)
 
 
 class Round(nn.Module):
@@ -65,8 +73,9 @@ class Round(nn.Module):
         self.from_neighbours = nn.Linear(width, width, bias=False)
         self.norm = nn.LayerNorm(width)
         self.gains = nn.Linear(width, len(CELL_INPUTS) + width + 1)
+        self.rest = nn.Linear(width, 1)
         # Start as a plain leave-one-out vote, plus a bonus for the given label.
-        for weights in *self.voice.parameters(), *self.gains.parameters():
+        for weights in *self.voice.parameters(), *self.gains.parameters(), *self.rest.parameters():
             nn.init.zeros_(weights)
         self.gains.bias.data[: len(CELL_INPUTS)] = by_name(
             CELL_INPUTS, given=3, similarity=0.4, vote=0.4
@@ -75,7 +84,7 @@ class Round(nn.Module):
     def forward(
         self, similarities: Similarities, labels: Labels, belief: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return logits, [episodes, ways + 1, supports], and each support's new state."""
+        """Return logits, [episodes, cells + 2, supports], and each support's new state."""
         # A support's voice is its weight in judging others, so that copies can count as one.
         voice = 2 * self.voice(state).sigmoid()
         inputs = CellInputs.of(similarities, labels, belief, voice).joined()
@@ -89,10 +98,10 @@ class Round(nn.Module):
         own = relu(self.gather(torch.cat([heard.flatten(2), state], -1)))
         peers, rivals = self.from_class(labels.class_mean(own)).chunk(2, -1)
         context = (
-            labels.given @ peers
-            + likely @ rivals
+            labels.cells.mixtures(labels.given, peers)
+            + labels.cells.mixtures(likely, rivals)
             + self.from_episode(labels.episode_mean(own))
-            + self.from_neighbours(similarities.neighbours @ own)
+            + self.from_neighbours(similarities.pairs.of_neighbours(own))
         )
         state = self.norm(state + own + context)
 
@@ -101,5 +110,9 @@ class Round(nn.Module):
             [len(CELL_INPUTS), cells.shape[-1], 1], -1
         )
         logits = (inputs * on_inputs.unsqueeze(2)).sum(-1)
-        logits = logits + (on_cells.unsqueeze(2) @ cells.mT).squeeze(2)
-        return torch.cat([logits.mT, outsider.mT], 1), state
+        logits = (logits + (on_cells.unsqueeze(2) @ cells.mT).squeeze(2)).mT
+        # The classes without a cell are together about as likely as the least likely with one.
+        is_complete = logits.shape[1] == labels.cells.ways
+        lead = math.log(TINY) if is_complete else self.rest(state).mT
+        rest = logits.amin(1, keepdim=True) + lead
+        return torch.cat([logits, rest, outsider.mT], 1), state

@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, relu
 
 from rnnp.nets.prototypes import TINY
+from rnnp.testers.sieve.anchors import RIDGES, VIEWS, Anchors, Compared
 from rnnp.testers.sieve.inputs import (
     RIDGE_SCALE,
     Labels,
@@ -19,14 +21,10 @@ from rnnp.testers.sieve.inputs import (
     closeness,
     log_count,
     log_lengths,
+    log_ratio,
 )
-from rnnp.testers.sieve.similarities import (
-    RIDGES,
-    VIEWS,
-    Anchors,
-    QuerySimilarities,
-    Similarities,
-)
+from rnnp.testers.sieve.landmarks import Tall
+from rnnp.testers.sieve.similarities import Similarities
 
 # The most and the least that a support counts for its label, however it is doubted.
 LABEL_WEIGHT, LEAST_WEIGHT = 0.2, 1e-4
@@ -40,21 +38,22 @@ class Classes(NamedTuple):
     """All that queries need of the supports. Nothing in it grows with their square."""
 
     anchors: Anchors
-    weights: Tensor  # [episodes, 1, supports, ways]: each support's share of p_c.
+    prototypes: Tensor  # [episodes, views, ways, dim]: p_c, over the view's contrast.
     length: Tensor  # [episodes, views, 1, ways]: p_c . p_c
-    duals: Tensor  # [episodes, ridges, supports, ways]
+    duals: Tensor  # [episodes, ridges, anchors, ways]
     gains: Tensor  # [episodes, QUERY_SCORES + 1, 1, ways]: on each score, and a bias.
     episode: Tensor  # [episodes, 1, width]: the supports' mean state.
 
 
 class ClassInputs(NamedTuple):
-    """With the supports' states, these set a class's gains. Each is [episodes, channels, ways]."""
+    """With the supports' states, these set a class's gains: [episodes, channels, 1, ways]."""
 
     coherence: Tensor  # Per view: p_c . p_c, without any support's product with itself.
     length: Tensor  # Per view: log(1 + p_c . p_c)
     members: Tensor  # log(1 + the supports' total weight)
     usual_vote: Tensor  # Per ridge: the members' mean held-out score for the class.
     margin: Tensor  # Per ridge: their mean held-out lead over the best other class.
+    share: Tensor  # log(the supports' total weight / that of an average class)
 
 
 class QueryScores(NamedTuple):
@@ -67,11 +66,14 @@ class QueryScores(NamedTuple):
     vote: Tensor  # Per ridge: its score, minus the mean over the classes.
 
     @classmethod
-    def of(cls, query: QuerySimilarities, classes: Classes) -> Self:
-        dot = query.between @ classes.weights
+    def of(cls, query: Compared, classes: Classes) -> Self:
+        def products(rows: Sequence[Tensor], columns: Tensor) -> Tensor:
+            return torch.stack([*map(torch.matmul, rows, columns.unbind(1))], 1)
+
+        dot = products(query.views, classes.prototypes.mT)
         nearness = dot - classes.length / 2
         own = query.lengths.from_mean.unsqueeze(1) / classes.anchors.contrast[:, :1]
-        vote = RIDGE_SCALE * (query.kernels @ classes.duals)
+        vote = RIDGE_SCALE * products(classes.anchors.kernels(query), classes.duals)
         return cls(
             dot=dot,
             nearness=nearness,
@@ -106,27 +108,34 @@ class QueryScorer(nn.Module):
         by_belief, by_label, ridge_by_belief, ridge_by_label = (
             self.weights(state).sigmoid().split(1, -1)
         )
+        cells, pairs, anchors = labels.cells, similarities.pairs, similarities.anchors
         weights = belief * by_belief + labels.given * (LABEL_WEIGHT * by_label + LEAST_WEIGHT)
-        mass = weights.sum(1, keepdim=True).clamp_min(TINY)
-        weights = (weights / mass).unsqueeze(1)
+        mass = cells.sums(weights.unsqueeze(1)).clamp_min(TINY)
+        weights = weights / cells.pick(mass)[:, 0]
         targets = belief * (LEAST_TARGET + ridge_by_belief)
         targets = targets + labels.given * LABEL_WEIGHT * ridge_by_label
 
-        coherence = (weights * (similarities.between @ weights)).sum(2)
-        length = (coherence + (weights.square() * similarities.own).sum(2)).clamp_min(0)
-        vote = RIDGE_SCALE * similarities.held_out(targets)
+        def mean(values: Tensor) -> Tensor:
+            return cells.sums(weights.unsqueeze(1) * values)
+
+        coherence = mean(pairs.pull(cells, weights))
+        length = (coherence + mean(weights.unsqueeze(1) * similarities.own)).clamp_min(0)
+        vote = RIDGE_SCALE * pairs.held_out(cells, targets)
         inputs = ClassInputs(
             coherence=coherence,
             length=length.log1p(),
             members=log_count(mass),
-            usual_vote=(weights * vote).sum(2),
-            margin=(weights * _lead_over_others(vote)).sum(2),
+            usual_vote=mean(vote),
+            margin=mean(_lead_over_others(vote)),
+            share=log_ratio(mass, mass.mean(-1, keepdim=True)),
         )
-        states, episode = weights[:, 0].mT @ state, labels.episode_mean(state)
-        summary = torch.cat([states, episode.expand_as(states), torch.cat(inputs, 1).mT], -1)
-        gains = self.gains(self.summary(summary)).mT.unsqueeze(2)
-        duals = torch.stack([ridge.dual(targets) for ridge in similarities.ridges], 1)
-        return Classes(similarities.anchors, weights, length.unsqueeze(2), duals, gains, episode)
+        states, episode = cells.totals(weights, state), labels.episode_mean(state)
+        summary = [states, episode.expand_as(states), torch.cat(inputs, 1)[:, :, 0].mT]
+        gains = self.gains(self.summary(torch.cat(summary, -1))).mT.unsqueeze(2)
+        views = similarities.views.unbind(1)
+        prototypes = torch.stack([Tall(view).totals(cells, weights) for view in views], 1)
+        duals = pairs.duals(cells, targets)
+        return Classes(anchors, prototypes / anchors.contrast, length, duals, gains, episode)
 
     def forward(self, classes: Classes, query: Tensor) -> Tensor:
         """Logits, [episodes, queries, ways], for queries of [episodes, queries, dim]."""

@@ -1,10 +1,11 @@
-"""All that Sieve sees of an episode: similarities, in units that no backbone can change.
+"""All that Sieve sees of an episode: how alike its supports are.
 
-There are two *views* of the points, `Centred` and `Normalised`, and three *ridges* on them.
-The arrays grow with the square of the supports, so the work is done in place.
+The network needs only sums over the pairs of supports. `AllPairs` takes them as they are written.
+`LandmarkPairs` takes them through a sample of the supports, and agrees with it if that is all.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -13,127 +14,179 @@ from rnnp.episode import Task
 from rnnp.nets.frame import Centred, Normalised
 from rnnp.nets.kernel_ridge import KernelRidge, balanced, cosine_kernel
 from rnnp.nets.prototypes import squared_norms, weighted_means
+from rnnp.nets.samples import even_sample, turns
+from rnnp.testers.sieve.anchors import (
+    SHARP_PENALTY,
+    SMOOTH_PENALTY,
+    Anchors,
+    Lengths,
+    crowding,
+    distances_of,
+    lengths_of,
+    local_kernel,
+    neighbour_weights,
+)
+from rnnp.testers.sieve.cells import Cells, SomeCells
+from rnnp.testers.sieve.landmarks import LandmarkRidge, Tall, describe, kernel_root
 
-VIEWS, RIDGES = 2, 3
-# The ridges, in order. `sharp` follows single supports, and `smooth` averages wrong labels away;
-# both have the cosine kernel. `local` is Gaussian, and tells apart classes that lie along a line.
-SHARP_PENALTY, SMOOTH_PENALTY, LOCAL_PENALTY = 0.1, 1.5, 0.1
-BANDWIDTH = 1.5  # `local` is exp(-squared distance / (this * sqrt(spacing))).
-COPY_DISTANCE = 0.2  # A squared distance. Unrelated supports are about 2 apart.
 RESOLUTION = 1e-3  # Added to a deviation or a spacing, which is zero if all supports coincide.
-UNDERFLOW = -30  # Lower exponents make subnormal numbers, which are slow.
 
 
-class Lengths(NamedTuple):
-    """Squared lengths over the supports' mean one, each [episodes, points, 1]."""
+class AllPairs(NamedTuple):
+    between: Tensor  # [episodes, views, supports, supports]; zero on the diagonal and for padding.
+    neighbours: Tensor  # [episodes, supports, supports]: weights on the most similar others.
+    ridges: list[KernelRidge]
 
-    from_zero: Tensor
-    from_mean: Tensor
+    def pull(self, cells: Cells, weights: Tensor) -> Tensor:
+        """Sum the other supports' weights in each class, times their similarity in each view."""
+        return cells.pick(self.between @ cells.spread(weights).unsqueeze(1))
+
+    def held_out(self, cells: Cells, targets: Tensor) -> Tensor:
+        """Score each support's cells by each ridge, fitted to the other supports' `targets`."""
+        targets = cells.spread(targets)
+        return cells.pick(torch.stack([ridge.held_out(targets) for ridge in self.ridges], 1))
+
+    def duals(self, cells: Cells, targets: Tensor) -> Tensor:
+        """Return [episodes, ridges, anchors, ways], which turns a query's kernels into scores."""
+        targets = cells.spread(targets)
+        return torch.stack([ridge.dual(targets) for ridge in self.ridges], 1)
+
+    def of_neighbours(self, vectors: Tensor) -> Tensor:
+        """Average the vectors of each support's neighbours."""
+        return self.neighbours @ vectors
+
+    def first_scores(self, labels: Tensor) -> Iterator[Tensor]:
+        """Yield rough scores for every class from the other supports' labels, in `turns`."""
+        scores = sum(ridge.held_out(labels) for ridge in self.ridges[1:])
+        return (scores[:, rows] for rows in turns(labels.shape[1]))  # type: ignore[index]
 
 
-class QuerySimilarities(NamedTuple):
-    between: Tensor  # [episodes, views, queries, supports], as in `Similarities`.
-    kernels: Tensor  # [episodes, ridges, queries, supports]
-    lengths: Lengths
-
-
-class Anchors(NamedTuple):
-    """The supports, and the units that they set. It is all that a query is compared with."""
-
-    centred: Centred
-    normalised: Normalised
-    views: Tensor  # [episodes, views, supports, dim]; zero for padding.
-    mean_square: Tensor  # [episodes, 1, 1]: of the supports' lengths from zero.
-    lengths: Lengths
-    # [episodes, views, 1, 1]: the root mean square of the inner products of different supports.
-    # It is about 1 / sqrt(the dimensions that the supports really use).
+class LandmarkPairs(NamedTuple):
+    views: Tensor  # [episodes, views, supports, dim]
     contrast: Tensor
-    spacing: Tensor  # [episodes, 1, 1]: the mean squared distance to the nearest other support.
+    own: Tensor  # As in `Similarities`.
+    rows: Tensor  # [episodes, anchors, 1]: the supports that are anchors.
+    neighbours: Tall  # [episodes, supports, anchors]
+    ridges: list[LandmarkRidge]
 
-    @torch.no_grad()
-    def compare(self, query: Tensor) -> QuerySimilarities:
-        views = [frame(query).to(self.views) for frame in (self.centred, self.normalised)]
-        dots = torch.stack([v @ s.mT for v, s in zip(views, self.views.unbind(1), strict=True)], 1)
-        lengths = _lengths(query, self.mean_square, views[0])
-        cosine = cosine_kernel(dots[:, 1])
-        local = _local_kernel(_distances(dots[:, 0], lengths, self.lengths), self.spacing)
-        kernels = torch.stack([cosine, cosine, local], 1)
-        return QuerySimilarities(dots.div_(self.contrast), kernels, lengths)
+    def pull(self, cells: Cells, weights: Tensor) -> Tensor:
+        sums = [Tall(view).sums_over_all(cells, weights) for view in self.views.unbind(1)]
+        return torch.stack(sums, 1) / self.contrast - self.own * weights.unsqueeze(1)
+
+    def held_out(self, cells: Cells, targets: Tensor) -> Tensor:
+        return torch.stack([ridge.held_out(cells, targets) for ridge in self.ridges], 1)
+
+    def duals(self, cells: Cells, targets: Tensor) -> Tensor:
+        return torch.stack([ridge.dual(cells, targets) for ridge in self.ridges], 1)
+
+    def of_neighbours(self, vectors: Tensor) -> Tensor:
+        vectors = vectors.take_along_dim(self.rows, 1)
+        return torch.cat([part @ vectors for _, part in self.neighbours.in_turns(vectors.dtype)], 1)
+
+    def first_scores(self, labels: Tensor) -> Iterator[Tensor]:
+        # A support's own label raises only that class's score, and the label has a cell anyway.
+        present, label = labels.max(-1, keepdim=True)
+        cells, ridges = SomeCells(labels.shape[-1], label), self.ridges[1:]
+        totals = [ridge.factor.totals(cells, present.float()).mT for ridge in ridges]
+        for rows in turns(labels.shape[1]):
+            yield sum(  # type: ignore[misc]
+                ridge.factor.values[:, rows].float() @ total / ridge.precision[:, rows]
+                for ridge, total in zip(ridges, totals, strict=True)
+            )
 
 
 class Similarities(NamedTuple):
     """How alike the supports are. Inner products are in units of `anchors.contrast`."""
 
     anchors: Anchors
-    between: Tensor  # [episodes, views, supports, supports]; zero on the diagonal and for padding.
-    own: Tensor  # [episodes, views, supports, 1]: that diagonal.
-    neighbours: Tensor  # [episodes, supports, supports]: weights on the most similar others.
-    ridges: tuple[KernelRidge, ...]
-    nearest: Tensor  # [episodes, supports, 1]: the squared distance to the nearest other.
-    copies: Tensor  # [episodes, supports, 1]: sum of exp(-squared distance / COPY_DISTANCE).
+    pairs: AllPairs | LandmarkPairs
+    views: Tensor  # [episodes, views, supports, dim]; zero for padding.
+    lengths: Lengths
+    own: Tensor  # [episodes, views, supports, 1]: each support's product with itself.
+    nearest: Tensor  # [episodes, supports, 1]: the squared distance to the nearest other anchor.
+    copies: Tensor  # [episodes, supports, 1]: how many anchors are its near-copies.
 
-    def held_out(self, targets: Tensor) -> Tensor:
-        """[episodes, ridges, supports, ways], for `targets` of [episodes, supports, ways]."""
-        return torch.stack([ridge.held_out(targets) for ridge in self.ridges], 1)
+    @classmethod
+    @torch.no_grad()
+    def of(cls, task: Task, dtype: torch.dtype, most_anchors: int) -> Self:
+        """Compare the supports. They become `dtype` once centred, so an offset costs nothing."""
+        centred, raw = Centred.fit(task.support, task.present)
+        normalised, unit = Normalised.fit(task.support, task.present)
+        mean_square = weighted_means(squared_norms(task.support).unsqueeze(-1), task.present)
+        labels, present = task.labels.to(dtype), task.present.to(dtype)
+        views = torch.stack([raw, unit], 1).to(dtype).mul_(present.unsqueeze(1))
+        del raw, unit
+        lengths = lengths_of(task.support, mean_square, views[:, 0])
+        sharp = SHARP_PENALTY * torch.ones_like(present)
+        penalties = sharp, balanced(SMOOTH_PENALTY, labels), sharp
 
+        rows = _anchor_rows(task, most_anchors)
+        own_views = views if rows is None else views.take_along_dim(rows.unsqueeze(1), 2)
+        *own_lengths, is_anchor = (
+            each if rows is None else each.take_along_dim(rows, 1) for each in (*lengths, present)
+        )
+        between = own_views @ own_views.mT
+        distances = distances_of(between[:, 0], Lengths(*own_lengths), Lengths(*own_lengths))
+        distances.diagonal(dim1=1, dim2=2).zero_()
+        is_other = (is_anchor.mT > 0).expand_as(distances).clone()
+        is_other.diagonal(dim1=1, dim2=2).fill_(False)
+        nearest, copies = crowding(distances, is_other)
+        spacing = weighted_means(nearest, is_anchor) + RESOLUTION
+        cosine, local = cosine_kernel(between[:, 1]), local_kernel(distances, spacing)
 
-@torch.no_grad()
-def measure(task: Task, dtype: torch.dtype) -> Similarities:
-    """Compare the supports. They become `dtype` once centred, so an offset costs no precision."""
-    centred, raw = Centred.fit(task.support, task.present)
-    normalised, unit = Normalised.fit(task.support, task.present)
-    mean_square = weighted_means(squared_norms(task.support).unsqueeze(-1), task.present)
-    labels, present = task.labels.to(dtype), task.present.to(dtype)
-    views = torch.stack([raw, unit], 1).to(dtype).mul_(present.unsqueeze(1))
-    lengths = _lengths(task.support, mean_square, views[:, 0])
-    between = views @ views.mT
+        between.diagonal(dim1=2, dim2=3).zero_()
+        count = is_anchor.sum(1, keepdim=True).unsqueeze(1)
+        squares = squared_norms(between).sum(-1)[..., None, None]
+        contrast = (squares / (count * (count - 1)).clamp_min(1)).sqrt() + RESOLUTION
+        own = squared_norms(views).unsqueeze(-1) / contrast
+        anchors = Anchors(
+            centred, normalised, own_views, mean_square, Lengths(*own_lengths), contrast, spacing
+        )
+        if rows is None:
+            kernels = zip((cosine.clone(), cosine, local), penalties, strict=True)
+            ridges = [KernelRidge.fit(kernel, penalty, present) for kernel, penalty in kernels]
+            pairs = AllPairs(between.div_(contrast), neighbour_weights(between[:, 1]), ridges)
+            return cls(anchors, pairs, views, lengths, own, nearest, copies)
 
-    local, nearest, copies, spacing = _measure_distances(between[:, 0], lengths, present)
-    ridges = (
-        KernelRidge.fit(cosine_kernel(between[:, 1]), SHARP_PENALTY * present, present),
-        KernelRidge.fit(cosine_kernel(between[:, 1]), balanced(SMOOTH_PENALTY, labels), present),
-        local,
-    )
-
-    diagonal = between.diagonal(dim1=2, dim2=3)
-    own = diagonal.clone().unsqueeze(-1)
-    diagonal.zero_()
-    count = present.sum(1, keepdim=True).unsqueeze(1)
-    pairs = (count * (count - 1)).clamp_min(1)
-    # Row by row, because float32 can't sum a hundred million terms.
-    contrast = (squared_norms(between).sum(-1)[..., None, None] / pairs).sqrt() + RESOLUTION
-    between.div_(contrast)
-    neighbours = between[:, 1].clamp_min(0).square_()
-    neighbours.div_(neighbours.sum(-1, keepdim=True) + 1)
-    anchors = Anchors(centred, normalised, views, mean_square, lengths, contrast, spacing)
-    return Similarities(anchors, between, own / contrast, neighbours, ridges, nearest, copies)
-
-
-def _measure_distances(
-    dots: Tensor, lengths: Lengths, present: Tensor
-) -> tuple[KernelRidge, Tensor, Tensor, Tensor]:
-    """Return the local ridge, `nearest`, `copies` and `spacing`, which all need the distances."""
-    far = -UNDERFLOW * COPY_DISTANCE
-    distances = _distances(dots, lengths, lengths)
-    to_others = distances.clamp_max(far).masked_fill_(present.mT == 0, far)
-    to_others.diagonal(dim1=1, dim2=2).fill_(far)
-    nearest = to_others.amin(-1, keepdim=True)
-    copies = to_others.div_(-COPY_DISTANCE).exp_().sum(-1, keepdim=True)
-    del to_others
-    spacing = weighted_means(nearest, present) + RESOLUTION
-    distances.diagonal(dim1=1, dim2=2).zero_()
-    ridge = KernelRidge.fit(_local_kernel(distances, spacing), LOCAL_PENALTY * present, present)
-    return ridge, nearest, copies, spacing
-
-
-def _lengths(points: Tensor, mean_square: Tensor, centred: Tensor) -> Lengths:
-    from_zero = squared_norms(points).unsqueeze(-1) / mean_square.clamp_min(1e-30)
-    return Lengths(from_zero.to(centred), squared_norms(centred).unsqueeze(-1))
+        roots = [kernel_root(kernel, is_anchor) for kernel in (cosine, local)]
+        nearest, copies, neighbours, of_cosine, of_local = _against_anchors(
+            task.support, anchors, rows, is_anchor, roots
+        )
+        last = LandmarkRidge.fit(of_local, roots[1], penalties[2], present)
+        del of_local
+        first = [LandmarkRidge.fit(of_cosine, roots[0], each, present) for each in penalties[:2]]
+        sampled = LandmarkPairs(views, contrast, own, rows, neighbours, [*first, last])
+        return cls(anchors, sampled, views, lengths, own, nearest, copies)
 
 
-def _distances(dots: Tensor, rows: Lengths, columns: Lengths) -> Tensor:
-    return torch.sub(rows.from_mean, dots, alpha=2).add_(columns.from_mean.mT).clamp_min_(0)
+def _anchor_rows(task: Task, most: int) -> Tensor | None:
+    """Choose up to `most` supports, to which the classes give in turn. None stands for all."""
+    if task.support.shape[1] <= most:
+        return None
+    present, labels = task.labels.max(-1)
+    chosen = []
+    for support, given, is_there in zip(task.support, labels, present > 0, strict=True):
+        rows = is_there.nonzero()[:, 0]
+        sample = even_sample(support[rows].cpu().numpy(), given[rows].cpu().numpy(), most)
+        chosen.append(torch.cat([rows[sample], (~is_there).nonzero()[:, 0]])[:most])
+    return torch.stack(chosen).unsqueeze(-1)
 
 
-def _local_kernel(distances: Tensor, spacing: Tensor) -> Tensor:
-    return distances.div_(-BANDWIDTH * spacing.sqrt()).clamp_min_(UNDERFLOW).exp_()
+def _against_anchors(
+    support: Tensor, anchors: Anchors, anchor_rows: Tensor, is_anchor: Tensor, roots: list[Tensor]
+) -> tuple[Tensor, Tensor, Tall, Tall, Tall]:
+    """Return the supports' `crowding`, their neighbours, and their `F` under both kernels."""
+    episodes, supports, _ = support.shape
+    shape = episodes, supports, anchor_rows.shape[1]
+    neighbours, *described = (support.new_empty(shape, dtype=torch.float16) for _ in range(3))
+    nearest, copies = (is_anchor.new_empty(episodes, supports, 1) for _ in range(2))
+    numbers = torch.arange(supports, device=support.device).unsqueeze(-1)
+    for rows in turns(supports):
+        compared, is_self = anchors.compare(support[:, rows]), numbers[rows] == anchor_rows.mT
+        is_other = (is_anchor.mT > 0) & ~is_self
+        nearest[:, rows], copies[:, rows] = crowding(compared.distances, is_other)
+        similarities = compared.cosines * is_other / anchors.contrast[:, 1]
+        neighbours[:, rows] = neighbour_weights(similarities)
+        for own, kernel, root in zip(described, anchors.kernels(compared)[1:], roots, strict=True):
+            own[:, rows] = describe(kernel * is_anchor.mT, root, is_self)
+    return nearest, copies, Tall(neighbours), Tall(described[0]), Tall(described[1])

@@ -1,6 +1,6 @@
 """The tester: Sieve's network with trained weights."""
 
-import copy
+import math
 from functools import cache, partial
 
 import torch
@@ -8,17 +8,12 @@ import torch
 from rnnp.defaults import MAX_COMPARED
 from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_count
+from rnnp.nets.backbone import Weights
 from rnnp.nets.checkpoint import Checkpoint
+from rnnp.nets.migration import upgraded_sieve
 from rnnp.pretrained import BUNDLED
 from rnnp.testers.learned import PREFIX, read_weights
-from rnnp.testers.sieve.blocks import fit_in_blocks
-from rnnp.testers.sieve.network import SieveNetwork
-
-MOST_IN_FLOAT64 = 4000  # Supports. More are compared in float32, which takes half the memory.
-# Beyond these, blocks are quicker, and with so many classes they also judge labels better.
-USUAL_SUPPORTS, USUAL_WAYS = 2500, 80
-USUAL_SHOTS = 1000  # Given a class of twice this size, the network can doubt most right labels.
-MOST_WAYS_AT_ONCE = 250
+from rnnp.testers.sieve.network import MOST_ANCHORS, SieveNetwork
 
 
 class Sieve(HeadTester):
@@ -28,17 +23,15 @@ class Sieve(HeadTester):
 
     Args:
         weights: "bundled", or the checkpoint or folder of a run of `train.py model=sieve`.
-        most_at_once: With more supports than this, or over 250 classes, it works in blocks, whose
-            cost grows in proportion to the supports and not to their cube. By default it does so
-            beyond 2,500 supports, 80 classes, or 1,000 supports in one class.
+        most_at_once: The most supports that any point is compared with. The cost for each support
+            grows with the square of this.
     """
 
     reads_checked = True
 
-    def __init__(self, weights: str = BUNDLED, most_at_once: int | None = None) -> None:
+    def __init__(self, weights: str = BUNDLED, most_at_once: int = MOST_ANCHORS) -> None:
         super().__init__()
-        if most_at_once is not None:
-            require_count("tester.most_at_once", most_at_once, 0, MAX_COMPARED)
+        require_count("tester.most_at_once", most_at_once, 2, MAX_COMPARED)
         self.most_at_once = most_at_once
         checkpoint = _bundled() if weights == BUNDLED else read_weights(weights, "sieve")
         shape = checkpoint.metadata["network"]
@@ -46,27 +39,24 @@ class Sieve(HeadTester):
         checkpoint.load_into(self.network, PREFIX)
         self.requires_grad_(False)
 
+    def take_weights(self, weights: Weights) -> None:
+        """Take the state of another Sieve, of any released format and of any shape."""
+        weights = upgraded_sieve(weights, PREFIX)
+        rounds = {key.split(".")[2] for key in weights if key.startswith(f"{PREFIX}rounds.")}
+        self.network = SieveNetwork(len(rounds), len(weights[f"{PREFIX}start.weight"]))
+        self.load_state_dict(weights)
+        self.requires_grad_(False)
+
     def fit_head(self, task: Task) -> Head:
-        if not self._takes_at_once(task):
-            return fit_in_blocks(copy.deepcopy(self.network).to("cpu", torch.float32), task)
-        network = self.network
-        if task.support.shape[1] > MOST_IN_FLOAT64:
-            network = copy.deepcopy(network).float()
-        beliefs, classes = network(task)
-        belief = beliefs[-1].to(task.labels)
-        quality = (belief.softmax(-1)[..., :-1] * task.labels).sum(-1)
+        cells, (*_, logits), classes = self.network(task, self.most_at_once)
+        in_cells, rest, _ = logits.log_softmax(-1).to(task.labels).tensor_split([-2, -1], -1)
+        without_cell = max(cells.ways - in_cells.shape[-1], 1)
+        support_logits = cells.spread(in_cells, rest - math.log(without_cell))
+        quality = support_logits.gather(-1, task.labels.argmax(-1, keepdim=True))[..., 0].exp()
+        quality = quality * task.present[..., 0]
         if task.checked is not None:
             quality = torch.where(task.checked, 1, quality)
-        return Head(partial(network.answer, classes), belief[..., :-1], quality)
-
-    def _takes_at_once(self, task: Task) -> bool:
-        _, supports, ways = task.labels.shape
-        if self.most_at_once is not None:
-            return supports <= self.most_at_once and ways <= MOST_WAYS_AT_ONCE
-        if supports > USUAL_SUPPORTS or ways > USUAL_WAYS:
-            return False
-        # A small episode is not counted, since that would make the host wait for a GPU.
-        return supports <= USUAL_SHOTS or int(task.labels.sum(1).max()) <= USUAL_SHOTS
+        return Head(partial(self.network.answer, classes), support_logits, quality)
 
 
 @cache

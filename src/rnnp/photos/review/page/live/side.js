@@ -8,6 +8,7 @@ function standing() {
   if (!estimate) return ["Label two classes, and the model starts to learn", ""];
   const [wrong, low, high] = [estimate.wrong, estimate.low, estimate.high].map(Math.round);
   const share = `${Math.min(99, Math.round(100 * rightShare()))}% right`;
+  if (estimate.is_least && wrong) return [`At least ${number(wrong)} still wrong`, `· at most ${share}`];
   const count = wrong ? `About ${number(wrong)} still wrong` : "Probably none still wrong";
   return [count, `${low < high ? `(likely ${number(low)} to ${number(high)}) ` : ""}· ${share}`];
 }

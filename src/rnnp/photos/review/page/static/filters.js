@@ -153,7 +153,7 @@ function wrongLabelsLeft(open) {
     return `Wrong labels may remain ${among}. This tester gives no chances to count them by.`;
   const wrong = Math.round(sum(unchecked, ({ chance }) => 1 - (chance ?? 1)));
   if (!wrong) return `Probably no wrong label remains ${among}, unless two classes look alike.`;
-  return `About ${counted(wrong, "wrong label")} probably ${wrong === 1 ? "remains" : "remain"} ${among}.`;
+  return `${data.isLeast ? "At least" : "About"} ${counted(wrong, "wrong label")} probably ${wrong === 1 ? "remains" : "remain"} ${among}.`;
 }
 
 function nextDoubtful(passing) {

@@ -1,4 +1,4 @@
-"""Sieve in blocks, shrunk so that a small set needs several families and blocks."""
+"""Sieve beyond its anchors and its cells, both shrunk so that a small set exceeds them."""
 
 import numpy as np
 import pytest
@@ -9,16 +9,15 @@ from estimator_costs import generate
 from rnnp import FewShotClassifier
 from rnnp.episode import Task, as_labels
 from rnnp.nets import samples
+from rnnp.nets.kernel_ridge import KernelRidge
 from rnnp.testers import Sieve
-from rnnp.testers.sieve import blocks, landmarks
+from rnnp.testers.sieve import landmarks
+from rnnp.testers.sieve.cells import AllCells, SomeCells
 
 
 @pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    for name, value in {"LANDMARKS": 150, "FAMILY": 5, "BLOCK": 100, "FEWEST_SHOTS": 8}.items():
-        monkeypatch.setattr(blocks, name, value)
+def short_turns(monkeypatch):
     monkeypatch.setattr(samples, "ROWS_PER_TURN", 128)
-    monkeypatch.setattr(landmarks, "STRIP", 16)
 
 
 def noisy(sizes, wrong=0.2, dim=32, spread=1.0, seed=0):
@@ -31,31 +30,59 @@ def noisy(sizes, wrong=0.2, dim=32, spread=1.0, seed=0):
     return features.astype(np.float32), (truth + flips) % len(sizes), truth
 
 
-def in_blocks(**settings):
-    return FewShotClassifier(tester_params={"most_at_once": 0}, **settings)
+def sampled(anchors=150):
+    return FewShotClassifier(tester_params={"most_at_once": anchors})
 
 
-def test_held_out_logits_are_those_of_a_fit_without_the_support(monkeypatch):
-    monkeypatch.setattr(landmarks, "JITTER", 0)
-    features, given, _ = noisy([15] * 3, dim=6)
-    support, targets = torch.tensor(features), torch.eye(3)[given]
-    ridge = landmarks.LandmarkRidge(support, torch.arange(0, 45, 3), torch.arange(45))
-    head = ridge.fit(targets)
-    described, kernel = ridge.landmarks(support), landmarks.Landmarks.of(support[::3])[1]
-    penalty = torch.block_diag(
-        landmarks.DIRECTION_PENALTY * torch.eye(6), landmarks.KERNEL_PENALTY * kernel
-    )
-    for row, found in enumerate(ridge.held_out(head.weights, targets, torch.arange(45))):
-        others = described[torch.arange(45) != row]
-        sums = others.T @ (targets - targets[::3].mean(0))[torch.arange(45) != row]
-        scores = described[row] @ torch.linalg.solve(others.T @ others + penalty, sums)
-        torch.testing.assert_close(found, scores, atol=2e-3, rtol=0)
+def test_some_cells_compute_what_all_cells_do_with_zeros_in_the_rest():
+    torch.manual_seed(0)
+    some, every = SomeCells(7, torch.rand(2, 9, 7).topk(3).indices.sort().values), AllCells(7)
+    values, given = torch.rand(2, 9, 3), torch.eye(3)[torch.randint(3, (2, 9))]
+    of_supports, of_classes = torch.rand(2, 9, 4), torch.rand(2, 7, 4, requires_grad=True)
+    dense, close = some.spread(values), torch.testing.assert_close
+
+    def picked(table):
+        return some.pick(table.unsqueeze(1))[:, 0]
+
+    close(picked(dense), values)
+    close(some.sums(values.unsqueeze(1)), every.sums(dense.unsqueeze(1)))
+    close(some.totals(values, of_supports), every.totals(dense, of_supports))
+    close(some.mixtures(values, of_classes), every.mixtures(dense, of_classes))
+    close(some.flows(given, values), [*map(picked, every.flows(some.spread(given), dense))])
+    ours = some.products(of_supports, of_classes)
+    theirs = picked(every.products(of_supports, of_classes))
+    close(ours, theirs)
+    close(*(torch.autograd.grad(each, of_classes, values) for each in (ours, theirs)))
+
+
+@pytest.mark.parametrize("anchors", [10, 30])
+def test_a_landmark_ridge_is_the_ridge_of_the_kernel_that_its_anchors_imply(anchors):
+    torch.manual_seed(0)
+    points, targets, ones = torch.randn(1, 30, 5), torch.rand(1, 30, 3), torch.ones(1, 30, 1)
+    kernel, penalty = (-torch.cdist(points, points).square() / 9).exp(), 0.1 + torch.rand(1, 30, 1)
+    root = landmarks.kernel_root(kernel[:, :anchors, :anchors], ones[:, :anchors])
+    described = landmarks.describe(kernel[..., :anchors], root, torch.eye(30, anchors) > 0)
+    ours = landmarks.LandmarkRidge.fit(landmarks.Tall(described), root, penalty, ones)
+    implied = described @ described.mT
+    implied[0].fill_diagonal_(1)
+    assert torch.allclose(implied, kernel, atol=1e-5) == (anchors == 30)
+    expected = KernelRidge.fit(implied, penalty, ones).held_out(targets)
+    torch.testing.assert_close(ours.held_out(AllCells(3), targets), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("ways", [3, 20])
+def test_one_support_beyond_the_anchors_changes_next_to_nothing(ways):
+    features, given, _ = noisy([300 // ways] * ways, spread=1.5)
+    whole, beyond = (sampled(anchors).fit(features, given) for anchors in (300, 299))
+    assert np.abs(whole.label_quality_ - beyond.label_quality_).mean() < 0.003
+    chances = [model.predict_proba(features + 0.5) for model in (whole, beyond)]
+    np.testing.assert_allclose(*chances, atol=0.03)
 
 
 @pytest.mark.parametrize("sizes", [[30] * 20, [200] * 3, [300, *[12] * 12]])
 def test_it_finds_and_mends_wrong_labels(sizes):
     features, given, truth = noisy(sizes, wrong=0.1 if sizes[0] == 300 else 0.2)
-    model = in_blocks().fit(features, given)
+    model = sampled().fit(features, given)
     assert f1_score(given != truth, model.flagged_) > 0.9
     assert (model.suggested_labels_ == truth).mean() > 0.97
     assert model.score(features, truth) > 0.97
@@ -63,7 +90,7 @@ def test_it_finds_and_mends_wrong_labels(sizes):
 
 def test_it_trusts_clean_labels_and_keeps_tiny_classes():
     features, given, _ = noisy([200, 200, 1, 2, 2, 3, 5], wrong=0, spread=0.7)
-    model = in_blocks().fit(features, given)
+    model = sampled().fit(features, given)
     assert not model.flagged_.any()
     is_right = model.predict(features) == given
     assert is_right[given > 1].all()
@@ -72,17 +99,16 @@ def test_it_trusts_clean_labels_and_keeps_tiny_classes():
 
 def test_small_classes_take_little_from_a_dominant_one():
     features, _, truth = noisy([3000, *[12] * 20], wrong=0, spread=1.3)
-    model = in_blocks().fit(features[::2], truth[::2])
+    model = sampled().fit(features[::2], truth[::2])
     is_right = model.predict(features[1::2]) == truth[1::2]
     of_large, of_small = is_right[truth[1::2] == 0].mean(), is_right[truth[1::2] > 0].mean()
     assert of_large > max(of_small, 0.9)
     assert of_small > 0.75
 
 
-def test_a_dominant_class_keeps_its_queries_when_nearly_all_supports_are_landmarks(monkeypatch):
-    monkeypatch.setattr(blocks, "LANDMARKS", 600)
+def test_a_dominant_class_keeps_its_queries_when_nearly_all_supports_are_anchors():
     features, _, truth = noisy([1200, 40], wrong=0, spread=1.7)
-    model = in_blocks().fit(features[::2], truth[::2])
+    model = sampled(600).fit(features[::2], truth[::2])
     is_right = model.predict(features[1::2]) == truth[1::2]
     assert is_right[truth[1::2] == 0].mean() > 0.95
     assert is_right[truth[1::2] == 1].mean() > 0.75
@@ -90,12 +116,12 @@ def test_a_dominant_class_keeps_its_queries_when_nearly_all_supports_are_landmar
 
 def test_it_finds_the_mistakes_that_swell_a_small_class():
     features, given, truth = noisy([1200, 120], wrong=0.05, spread=1.2)
-    assert f1_score(given != truth, in_blocks().fit(features, given).flagged_) > 0.9
+    assert f1_score(given != truth, sampled().fit(features, given).flagged_) > 0.9
 
 
 def test_two_classes_that_overlap_are_not_taken_for_mistakes():
     features, _, truth = noisy([800, 800], wrong=0, spread=4)
-    model = in_blocks().fit(features[::2], truth[::2])
+    model = sampled().fit(features[::2], truth[::2])
     assert model.flagged_.mean() < 0.02
     confidence = model.predict_proba(features[1::2]).max(1).mean()
     assert confidence == pytest.approx(model.score(features[1::2], truth[1::2]), abs=0.08)
@@ -103,15 +129,14 @@ def test_two_classes_that_overlap_are_not_taken_for_mistakes():
 
 def test_one_example_a_class_gives_sure_answers_to_clear_queries():
     features, _, truth = noisy([2] * 100, wrong=0, dim=64, spread=0.3)
-    model = in_blocks().fit(features[::2], truth[::2])
+    model = sampled().fit(features[::2], truth[::2])
     assert not model.flagged_.any()
     assert model.predict_proba(features[1::2]).diagonal().mean() > 0.8
 
 
-def test_chances_are_honest_where_few_supports_are_landmarks(monkeypatch):
-    monkeypatch.setattr(blocks, "FAMILY", 25)
+def test_chances_are_honest_where_few_supports_are_anchors():
     features, given, wrong = generate(6000, 60)
-    model = in_blocks().fit(features[:5000], given[:5000])
+    model = sampled(500).fit(features[:5000], given[:5000])
     assert f1_score(wrong[:5000], model.flagged_) > 0.85
     chances = model.predict_proba(features[5000:])
     accuracy = (chances.argmax(1) == np.arange(5000, 6000) % 60).mean()
@@ -121,7 +146,7 @@ def test_chances_are_honest_where_few_supports_are_landmarks(monkeypatch):
 def test_a_checked_label_is_never_doubted():
     features, given, truth = noisy([30] * 10)
     checked = (given != truth) & (np.arange(300) % 2 == 0)
-    model = in_blocks().fit(features, given, checked=checked)
+    model = sampled().fit(features, given, checked=checked)
     assert (model.label_quality_[checked] == 1).all()
     assert model.flagged_[(given != truth) & ~checked].mean() > 0.8
 
@@ -129,7 +154,7 @@ def test_a_checked_label_is_never_doubted():
 def test_the_order_of_the_examples_changes_nothing():
     features, given, _ = noisy([40] * 8, spread=2)
     order = np.random.default_rng(1).permutation(len(given))
-    first, second = (in_blocks().fit(features[rows], given[rows]) for rows in (..., order))
+    first, second = (sampled().fit(features[rows], given[rows]) for rows in (..., order))
     np.testing.assert_allclose(first.label_quality_[order], second.label_quality_, atol=0.01)
     np.testing.assert_allclose(*(m.predict_proba(features) for m in (first, second)), atol=0.01)
 
@@ -138,27 +163,26 @@ def test_it_separates_rings_in_two_dimensions():
     rng, truth = np.random.default_rng(0), np.arange(600) % 3
     angle, radius = rng.uniform(0, 2 * np.pi, 600), 1 + truth + 0.1 * rng.normal(size=600)
     features = radius[:, None] * np.c_[np.cos(angle), np.sin(angle)]
-    assert in_blocks().fit(features[:450], truth[:450]).score(features[450:], truth[450:]) > 0.95
+    assert sampled().fit(features[:450], truth[:450]).score(features[450:], truth[450:]) > 0.95
 
 
 @pytest.mark.parametrize("values", [np.ones((60, 3)), np.eye(3)[np.arange(60) // 20]])
 def test_copies_give_finite_answers(values):
-    assert np.isfinite(in_blocks().fit(values, np.arange(60) % 4).predict_proba(values)).all()
+    assert np.isfinite(sampled().fit(values, np.arange(60) % 4).predict_proba(values)).all()
 
 
 def test_padding_and_other_episodes_change_nothing():
     episodes = [noisy([20] * 6, seed=seed) for seed in range(2)]
     support, given = (torch.tensor(np.stack([each[i] for each in episodes])) for i in range(2))
     given[0, 110:] = -1
-    labels, sieve = as_labels(given, 6).float(), Sieve(most_at_once=0)
+    labels, sieve = as_labels(given, 6).float(), Sieve(most_at_once=60)
     both = sieve(Task(support, labels, support))
     alone = sieve(Task(support[:1, :110], labels[:1, :110], support[:1]))
     torch.testing.assert_close(both.logits[:1], alone.logits)
     torch.testing.assert_close(both.support_quality[:1, :110], alone.support_quality)
 
 
-def test_over_250_classes_go_in_blocks_with_all_the_evidence(monkeypatch):
-    monkeypatch.setattr(blocks, "FAMILY", 25)
+def test_over_250_classes_with_all_the_evidence():
     features, given, truth = noisy([5] * 260, wrong=0.1, dim=64, spread=0.5)
     names = {label: features[truth == label, 32:].mean(0) for label in range(260)}
     model = FewShotClassifier(views=[32, 32], descriptions=names)
@@ -167,39 +191,12 @@ def test_over_250_classes_go_in_blocks_with_all_the_evidence(monkeypatch):
     assert model.score(features, truth) > 0.97
 
 
-@pytest.mark.parametrize(
-    ("most_at_once", "ways", "is_whole"),
-    [(None, 80, True), (None, 81, False), (10_000, 250, True), (10_000, 251, False), (9, 5, False)],
-)
-def test_when_it_works_in_blocks(most_at_once, ways, is_whole):
-    features, given, _ = noisy([2] * ways, wrong=0)
-    support = torch.tensor(features)[None]
-    task = Task(support, torch.eye(ways)[given][None], support)
-    head = Sieve(most_at_once=most_at_once).fit_head(task)
-    assert (head.logits.func is not blocks.answer_each) == is_whole
-
-
 def test_a_huge_class_keeps_its_right_labels():
     rng, truth = np.random.default_rng(0), np.arange(2).repeat([2150, 280])
     features = rng.standard_normal((len(truth), 64), np.float32)
     features[:, 0] += 3 * truth
     given = truth ^ (rng.random(len(truth)) < 0.05)
     assert FewShotClassifier().fit(features, given).flagged_[given == truth].mean() < 0.05
-
-
-def test_families_join_the_classes_that_are_confused():
-    kin = torch.arange(20) % 4
-    logits = 5.0 * (kin[:, None] == kin) + torch.eye(20)
-    families = blocks._families(logits, list(np.arange(20)[:, None]))
-    assert sorted(family.tolist() for family in families) == [[*range(k, 20, 4)] for k in range(4)]
-
-
-def test_each_support_is_judged_once_and_small_classes_are_in_every_block():
-    classes = torch.arange(3).repeat_interleave(torch.tensor([400, 3, 20]))
-    dealt = list(blocks._blocks(classes))
-    assert sorted(torch.cat([rows[is_own] for rows, is_own in dealt]).tolist()) == [*range(423)]
-    for rows, _ in dealt:
-        assert (classes[rows].bincount() >= torch.tensor([80, 3, 8])).all()
 
 
 def test_an_even_sample_favours_no_class():

@@ -1,0 +1,162 @@
+"""The table of beliefs, and the plain functions that turn it into flags and suggestions.
+
+A row of the table says what one example may be: of each class, or of none. Whatever is said of a
+label is read from here, so no two answers can disagree.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from torch import Tensor
+
+from rnnp.defaults import FAMILIAR
+from rnnp.nets.prototypes import or_one
+
+MOST_LIKELY = 32  # Only so many classes' chances are kept for each row, to bound the memory.
+LEAST_DOUBT = 0.09  # A label that is less likely than this to be wrong is never flagged.
+SHIFT_VARIANCE = 2  # How far the log-odds of a mistake are expected to be off, before any trial.
+LEAST_CHANCE = 1e-4  # No trial can be a greater surprise than this.
+
+
+class Beliefs(NamedTuple):
+    """For each row, the chances of its likeliest classes and of none. They sum to 1."""
+
+    likely: np.ndarray  # [rows, up to MOST_LIKELY]: those classes. The row's label is among them.
+    chances: np.ndarray  # [rows, up to MOST_LIKELY]
+    none: np.ndarray  # [rows]
+    are_chances: bool  # If not, the tester gives only scores, which rank the classes.
+
+    @classmethod
+    def of(cls, table: Tensor, labels: Tensor, are_chances: bool) -> Self:
+        """Keep the likeliest entries of a full table, [rows, classes + 1], whose last is none."""
+        chances, none = table[:, :-1], table[:, -1]
+        is_label = torch.arange(chances.shape[1]) == labels[:, None]
+        likely = (chances + is_label).topk(min(MOST_LIKELY, chances.shape[1])).indices
+        kept = chances.gather(1, likely)
+        # The rivals that are kept stand for those that are not.
+        rivals = chances.masked_fill(is_label, 0).sum(1, keepdim=True)
+        kept[:, 1:] *= rivals / or_one(kept[:, 1:].sum(1, keepdim=True))
+        return cls(likely.numpy(), kept.numpy(), none.numpy().copy(), are_chances)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        *arrays, are_chances = zip(*parts, strict=True)
+        likely, chances, none = map(np.concatenate, arrays)
+        return cls(likely, chances, none, are_chances[0])
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.likely[rows], self.chances[rows], self.none[rows], self.are_chances)
+
+    def replaced(self, mask: np.ndarray, others: Self) -> Self:
+        """Return these beliefs, but those of `others` in the rows where `mask` is true."""
+        pairs = zip(others[:3], self[:3], strict=True)
+        likely, chances, none = (np.where(mask, new.T, old.T).T for new, old in pairs)
+        return type(self)(likely, chances, none, self.are_chances)
+
+    def table(self, ways: int) -> np.ndarray:
+        """Return the full table, [rows, ways + 1]."""
+        table = np.zeros((len(self.none), ways + 1), self.chances.dtype)
+        np.put_along_axis(table, self.likely, self.chances, 1)
+        table[:, -1] = self.none
+        return table
+
+    def quality(self, labels: np.ndarray) -> np.ndarray:
+        """Return the chance that each row's label is right."""
+        return (self.chances * (self.likely == labels[:, None])).sum(1).clip(0, 1)
+
+    def likeliest(self) -> np.ndarray:
+        """Return each row's likeliest class, or -1 if it is more likely of none than of any."""
+        return np.where(self.fits_no_class, -1, self._best(self.chances))
+
+    def rivals(self, labels: np.ndarray) -> np.ndarray:
+        """Return each row's likeliest class other than its label, if there is another."""
+        return self._best(np.where(self.likely == labels[:, None], -1, self.chances))
+
+    @property
+    def fits_no_class(self) -> np.ndarray:
+        return 1 - self.none < FAMILIAR
+
+    def with_strangers(self, familiar: np.ndarray) -> Self:
+        """Keep this share of each row's chances of the classes, and give the rest to none."""
+        chances = (self.chances * familiar[:, None]).astype(self.chances.dtype)
+        return self._replace(chances=chances, none=1 - familiar * (1 - self.none))
+
+    def shifted(self, shift: float, labels: np.ndarray) -> Self:
+        """Add `shift` to each label's log-odds of being wrong."""
+        chances = np.where(self.likely == labels[:, None], 1, np.exp(shift)) * self.chances
+        totals = chances.sum(1) + np.exp(shift) * self.none
+        chances, none = chances / totals[:, None], np.exp(shift) * self.none / totals
+        return self._replace(chances=chances.astype(self.chances.dtype), none=none)
+
+    def _best(self, scores: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(self.likely, scores.argmax(1, keepdims=True), 1)[:, 0]
+
+
+def label_quality(beliefs: Beliefs, labels: np.ndarray, checked: np.ndarray) -> np.ndarray:
+    """Return each label's chance, or at most a half if no classmate or person can vouch for it."""
+    quality = beliefs.quality(labels)
+    unproven = quality.clip(max=0.5) if beliefs.are_chances else 0.5
+    return np.where(is_alone(labels) & ~checked, unproven, quality)
+
+
+def probably_wrong(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
+    """Tell for each label whether it is more likely wrong than right."""
+    quality = beliefs.quality(labels)
+    if beliefs.are_chances:
+        return quality < 0.5
+    # For the only example of a class, scores tell just whether it may vote for itself.
+    return ((quality < beliefs.chances.max(1)) | beliefs.fits_no_class) & ~is_alone(labels)
+
+
+def flags(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
+    """Choose the labels that deserve a second look.
+
+    They are the most doubtful ones, down to the place where the flags' expected F1 is greatest.
+    That takes in all that are probably wrong, and goes further where few stand out.
+    """
+    flagged = probably_wrong(beliefs, labels)
+    if not beliefs.are_chances:
+        return flagged
+    doubt = np.where(is_alone(labels), 0, 1 - beliefs.quality(labels))
+    found = np.sort(doubt)[::-1].cumsum()
+    half_of_best = (found / (np.arange(len(found)) + 1 + found[-1])).max()
+    return flagged | (doubt > max(half_of_best, LEAST_DOUBT))
+
+
+def suggestions(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
+    """Suggest the likeliest class for a label that is probably wrong, and else the label itself."""
+    likeliest = beliefs.likeliest()
+    return np.where(probably_wrong(beliefs, labels) & (likeliest >= 0), likeliest, labels)
+
+
+def is_alone(labels: np.ndarray) -> np.ndarray:
+    return np.bincount(labels)[labels] == 1
+
+
+def surprise(odds: np.ndarray, were_wrong: np.ndarray, weights: np.ndarray | int = 1) -> float:
+    """Find the shift of the log-odds of a mistake that explains some trials best.
+
+    A trial is a label or a guess that had these log-odds of being wrong, and that a person then
+    answered. It doesn't matter that the doubtful ones are tried first.
+    """
+    return solved(
+        lambda shift: np.sum(weights * (were_wrong - expit(odds + shift))) - shift / SHIFT_VARIANCE
+    )
+
+
+def shift_deviation(odds: np.ndarray, weights: np.ndarray) -> float:
+    """Return the standard error of `surprise`, given the trials' log-odds after that shift."""
+    return float(weights @ (expit(odds) * expit(-odds)) + 1 / SHIFT_VARIANCE) ** -0.5
+
+
+def solved(excess: Callable[[float], float]) -> float:
+    """Find the shift of some log-odds at which `excess` is zero."""
+    return brentq(excess, -99, 99)
+
+
+def log_odds(chances: np.ndarray) -> np.ndarray:
+    return logit(chances.astype(float).clip(LEAST_CHANCE, 1 - LEAST_CHANCE))

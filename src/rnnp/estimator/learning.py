@@ -1,0 +1,131 @@
+"""The one way from a classifier's examples to its fit. It runs once, in one direction.
+
+1. The tester judges each example by the others, with any views, descriptions and pile.
+2. The score for strangers adds to each example's chance of being of no class.
+3. One shift calibrates the doubt in the labels, and any checks move it.
+
+The result is the table of beliefs, and what it takes to answer the pile and later queries.
+"""
+
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor
+
+from rnnp.defaults import MAX_COMPARED
+from rnnp.estimator.beliefs import Beliefs, is_alone, log_odds, probably_wrong, solved, surprise
+from rnnp.estimator.groups import Supports, judge_in_groups
+from rnnp.estimator.judge import Judge
+from rnnp.estimator.misnamed import misnamed
+from rnnp.estimator.queries import in_turns
+from rnnp.estimator.questions import in_order_of_asking
+from rnnp.estimator.stored import Fit
+from rnnp.estimator.strangers import Strangeness, placed
+from rnnp.estimator.unlabelled import Sample
+from rnnp.nets.samples import even_sample
+from rnnp.testers.evidence import Informed
+from rnnp.testers.evidence.combining import Logits
+from rnnp.testers.evidence.pile import Kind
+from rnnp.testers.sieve.queries import QueryScorer
+
+VOUCHED_FOR = 4.0  # What having been given a label adds to the log-odds of being of some class.
+# A tester's doubt allows for mistakes that look right, which no features can count. This shift of
+# its log-odds takes them out, until checks show that there are some.
+UNSEEN_MISTAKES = -0.7
+
+
+def learn(
+    judge: Judge,
+    examples: Supports,
+    originals: np.ndarray,
+    strangers: np.ndarray,
+    pile: np.ndarray,
+    sample: Sample,
+    offset: np.ndarray,
+) -> tuple[Fit, Logits]:
+    """Return the fit, and the tester's own head. Only `examples` have had `offset` taken off."""
+    supports, informed, beliefs = judge_in_groups(examples, judge)
+    strangeness, familiar = _strangeness(judge, supports, beliefs, strangers - offset)
+    beliefs = beliefs.with_strangers(familiar)
+    if beliefs.are_chances:
+        beliefs = beliefs.shifted(_shift(beliefs, examples, originals, judge), examples.labels)
+    chances = _pile_chances(informed, pile - offset, sample.places, examples.labels.max() + 1)
+    questions = in_order_of_asking(chances, pile - offset, sample.originals, examples.features)
+    head = informed.of_tester
+    is_sieves = isinstance(head, partial) and isinstance(head.func, QueryScorer)
+    classes = head.args[0] if is_sieves else None  # type: ignore[attr-defined]
+    found = _misnamed(examples, beliefs, judge.descriptions)
+    fit = Fit(offset, informed.evidence, classes, strangeness, beliefs, chances, questions, found)
+    return fit, head
+
+
+def _strangeness(
+    judge: Judge, supports: Supports, beliefs: Beliefs, strangers: np.ndarray
+) -> tuple[Strangeness, np.ndarray]:
+    """Learn the score for strangers, and return each example's chance of not being one."""
+    points, known, pile = (
+        placed(torch.from_numpy(rows), judge.views)
+        for rows in (supports.features, strangers, judge.pile)
+    )
+    firsts = np.unique(supports.of_example, return_index=True)[1]
+    classes, groups = beliefs.take(firsts).likeliest(), supports.groups
+    strangeness, odds = Strangeness.fit(points, classes, groups, supports.checked, known, pile)
+    # The only thing of its class is like no other, whether it is a stranger or not.
+    parts, of_support = np.unique(np.c_[supports.labels, groups], axis=0, return_inverse=True)
+    is_certain = supports.checked | is_alone(parts[:, 0])[of_support.ravel()]
+    familiar = np.where(is_certain, 1, (odds + VOUCHED_FOR).sigmoid().numpy())
+    return strangeness, familiar[supports.of_example]
+
+
+def _shift(beliefs: Beliefs, examples: Supports, originals: np.ndarray, judge: Judge) -> float:
+    """Calibrate the beliefs: return what to add to each label's log-odds of being wrong.
+
+    `originals` has each checked example's label before its check, or -1. If there are such, the
+    labels are judged once more as they were then. The checks' outcomes show how far those chances
+    were off, and so how many of the unchecked labels must be wrong.
+    """
+    labels, unchecked = examples.labels, ~examples.checked
+    is_trial = (originals >= 0) & examples.checked
+    # A class that the checks made keeps one example, so that the tester has the same classes.
+    firsts = np.unique(labels, return_index=True)[1]
+    is_trial[firsts] &= np.isin(labels[firsts], np.where(is_trial, originals, labels))
+    if not (is_trial.any() and unchecked.any()):
+        return UNSEEN_MISTAKES
+    then = np.where(is_trial, originals, labels)
+    unmended = examples._replace(labels=then, checked=examples.checked & ~is_trial)
+    odds = log_odds(1 - judge_in_groups(unmended, judge)[2].quality(then)) + UNSEEN_MISTAKES
+    odds += surprise(odds[is_trial], (then != labels)[is_trial])
+    wrong, now = expit(odds[unchecked]).sum(), log_odds(1 - beliefs.quality(labels)[unchecked])
+    return solved(lambda shift: expit(now + shift).sum() - wrong)
+
+
+def _pile_chances(
+    informed: Informed, pile: np.ndarray, places: np.ndarray, ways: int
+) -> np.ndarray:
+    """Give a landmark the chances that the others gave it, and answer the pile's other rows."""
+
+    def answer(rows: Tensor) -> Tensor:
+        logits = informed.evidence.logits(informed.of_tester, rows[None], Kind.UNLABELLED)
+        return logits[0].softmax(-1)
+
+    chances, is_landmark = np.empty((len(pile), ways), pile.dtype), np.zeros(len(pile), bool)
+    if (logits := informed.unlabelled_logits) is not None:
+        is_landmark = (places >= 0) & (places < logits.shape[1])
+        chances[is_landmark] = logits[0, places[is_landmark]].softmax(-1)
+    if not is_landmark.all():
+        chances[~is_landmark] = in_turns(answer, torch.from_numpy(pile[~is_landmark]))
+    return chances
+
+
+def _misnamed(examples: Supports, beliefs: Beliefs, texts: np.ndarray | None) -> np.ndarray:
+    found = {}
+    if texts is not None:
+        features, labels = examples.features, examples.labels
+        rows = np.unique(examples.groups, return_index=True)[1]
+        rows = rows[~probably_wrong(beliefs, labels)[rows]]
+        rows = rows[even_sample(features[rows], labels[rows], MAX_COMPARED)]
+        found = misnamed(features[rows], labels[rows], texts)
+    pairs = [(own, -1 if other is None else other) for own, other in found.items()]
+    return np.array(pairs, int).reshape(-1, 2)

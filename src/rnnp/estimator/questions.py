@@ -1,0 +1,56 @@
+"""Choosing which unlabelled rows to ask a person about: a varied start, then the least sure."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+FIRST_VARIED = 6  # So many labels are spent on finding the classes.
+MOST_VARIED = 30  # Until there are two classes, so many questions at a time are chosen that way.
+SAMPLE = 600  # They are chosen among so many rows.
+
+
+class Coverage(NamedTuple):
+    """How well the labelled rows stand for a sample of the pile."""
+
+    rows: np.ndarray  # [sample]
+    likeness: np.ndarray  # [sample, sample]: cosines, from 0.
+    covered: np.ndarray  # [sample]: each one's likeness to the nearest labelled row.
+
+    @classmethod
+    def of(cls, features: np.ndarray, rows: np.ndarray, labelled: np.ndarray) -> Self:
+        """The pile is in these `rows` of `features`, and `labelled` is [examples, dim]."""
+        rows = rows[:SAMPLE]
+        pile = features[rows]
+        mean, spread = pile.mean(0), pile.std(0)
+        scale = np.hypot(spread, spread.mean()) + np.finfo(spread.dtype).tiny
+        points = normalize(((np.r_[pile, labelled] - mean) / scale).clip(-SAMPLE, SAMPLE))
+        likeness = (points @ points[: len(rows)].T).clip(0)
+        return cls(rows, likeness[: len(rows)], likeness[len(rows) :].max(0, initial=0))
+
+    def typical_and_varied(self, count: int) -> list[int]:
+        """Choose rows that each stand for the most that no labelled or earlier one resembles."""
+        covered, chosen = self.covered, list[int]()
+        for _ in range(min(count, len(self.rows))):
+            gains = (self.likeness - covered).clip(0).sum(1)
+            gains[chosen] = -1
+            chosen.append(int(gains.argmax()))
+            covered = np.maximum(covered, self.likeness[chosen[-1]])
+        return self.rows[chosen].tolist()
+
+
+def varied_count(labels: int, classes: int) -> int:
+    """Say how many of the next questions should look for classes, and not for mistakes."""
+    return FIRST_VARIED - labels if classes > 1 else MOST_VARIED
+
+
+def in_order_of_asking(
+    chances: np.ndarray, pile: np.ndarray, originals: np.ndarray, examples: np.ndarray
+) -> np.ndarray:
+    """Order the pile's rows. `originals` are the first of their copies, in a random order."""
+    is_copy = ~np.isin(np.arange(len(pile)), originals)
+    order = np.lexsort((chances.max(1), is_copy))
+    if (count := varied_count(len(examples), chances.shape[1])) <= 0 or not len(originals):
+        return order
+    varied = Coverage.of(pile, originals, examples).typical_and_varied(count)
+    return np.r_[varied, order[~np.isin(order, varied)]]

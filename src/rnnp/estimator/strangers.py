@@ -1,0 +1,184 @@
+"""The one score for strangers, and the chance that it gives a point of being of any class.
+
+A point's *strangeness* is the logarithm of its distances to the nearest class mean and to the
+nearest example. It is lowered for a point that is far from everything, as a blurred photo is, and
+raised for one that is near a known stranger. The examples, each judged by the others, then show
+how much strangeness is usual for a member.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rnnp.defaults import MAX_COMPARED
+from rnnp.nets.frame import directions
+from rnnp.nets.prototypes import or_one, squared_distances, squared_norms
+from rnnp.nets.samples import even_sample, turns
+
+RARE_LOOK = 1.5  # Beside an example, a point counts as at most so many times as far from a mean.
+COPY = 0.25  # Examples nearer than this share of the usual distance to a class mean are copies.
+FEW = 10  # With so many known strangers, or rows in the pile, what they show gets half its weight.
+REJECTED = 0.05  # The share of the members whose chance is under a half.
+FARTHEST = 2.5  # That limit lies within so many deviations of the median, whatever junk there is.
+SLOPE = 2.0  # A point's log-odds change by this much for each deviation.
+ONE_DEVIATION = float(torch.special.ndtr(torch.tensor(1.0)))  # The quantile that lies there.
+RESOLUTION = 1e-5  # Added to a squared distance, as a share of the examples' variance.
+UNFAIR = 0.2  # If only this share of a pile is as plain as the median example, its norm is taken.
+ROUNDS = 4  # Of admitting the pile's rows as members.
+
+
+class Norm(NamedTuple):
+    """How strange members are."""
+
+    median: Tensor
+    limit: Tensor  # The strangeness at which a point's chance is a half.
+    deviation: Tensor
+
+    @classmethod
+    def of(cls, strangeness: Tensor) -> Self:
+        """Read it from the stranger half of some members. A few of them leave more in doubt."""
+        median, count = strangeness.median(), len(strangeness)
+        deviation = strangeness.quantile(ONE_DEVIATION) - median + 1 / count
+        # A new member is stranger than the k-th of n members with a chance of 1 - k / (n + 1).
+        limit = strangeness.quantile(min(1, (1 - REJECTED) * (count + 1) / count))
+        limit = limit.minimum(median + FARTHEST * deviation)
+        return cls(median, limit + FARTHEST * deviation / count, deviation)
+
+    def log_odds(self, strangeness: Tensor) -> Tensor:
+        return SLOPE * (self.limit - strangeness) / self.deviation
+
+
+class Strangeness(NamedTuple):
+    """Scores points that `placed` has prepared. `Strangeness.fit` also judges the examples."""
+
+    members: Tensor  # [members, dim]
+    strangers: Tensor  # [strangers, dim]
+    means: Tensor  # [classes, dim]
+    sizes: Tensor  # [classes]
+    allowances: Tensor  # [classes]: how much stranger than usual each one's members are.
+    centre: Tensor  # [1, dim]: the mean of the means.
+    variance: Tensor  # The members' mean squared distance from it.
+    norm: Norm
+
+    @classmethod
+    def fit(
+        cls,
+        points: Tensor,
+        classes: np.ndarray,
+        groups: np.ndarray,
+        checked: np.ndarray,
+        strangers: Tensor,
+        pile: Tensor,
+    ) -> tuple[Self, Tensor]:
+        """Learn from the examples, and return the log-odds that each is a member, by the others.
+
+        `classes` has the class that each is believed to be of, or -1 for none.
+        """
+        is_member = classes >= 0 if (classes >= 0).any() else np.ones(len(classes), bool)
+        rows = np.flatnonzero(is_member)
+        own = torch.from_numpy(np.unique(classes[rows], return_inverse=True)[1])
+        sizes = own.bincount().to(points)
+        means = points.new_zeros(len(sizes), points.shape[1]).index_add_(0, own, points[rows])
+        means /= sizes[:, None]
+        centre = means.mean(0, keepdim=True)
+        variance = or_one(squared_norms(points[rows] - centre).mean())
+        # The checked examples take their turns as one more class, since each may show a rare look.
+        kinds = np.where(checked[rows], 0, own.numpy() + 1)
+        members = rows[even_sample(points[rows].numpy(), kinds, MAX_COMPARED)]
+        known = even_sample(strangers.numpy(), np.zeros(len(strangers), int), MAX_COMPARED)
+        zero = points.new_zeros(())
+        parts = points[members], strangers[known], means, sizes, 0 * sizes, centre, variance
+        scorer = cls(*parts, Norm(zero, zero, zero))
+
+        label = torch.full((len(points),), -1).index_put_((torch.from_numpy(rows),), own)
+        # This factor gives the distance from the mean of the others, as `_to_means` would.
+        stretch = (sizes + 1) / (sizes - 1)
+        to_own = (sizes / (sizes - 1))[own] * squared_norms(points[rows] - means[own])
+        radius = COPY * to_own[to_own.isfinite()].median().nan_to_num()
+        group, nearest = torch.from_numpy(groups), points.new_empty(len(points), 1)
+        for turn in turns(len(points)):
+            distances = squared_distances(points[turn], scorer.members)
+            is_twin = (distances < radius) | (group[turn, None] == group[members])
+            nearest[turn] = distances.masked_fill_(is_twin, torch.inf).amin(1, keepdim=True)
+        nearest = torch.where(nearest.isfinite(), nearest, 2 * variance)
+
+        to_mean, closest = points.new_empty(len(points), 1), torch.empty_like(label)
+        for turn in turns(len(points)):
+            distances = scorer._to_means(points[turn])
+            is_own = label[turn, None] == torch.arange(len(sizes))
+            held_out = (stretch * distances).nan_to_num(torch.inf, torch.inf)
+            to_mean[turn, 0], closest[turn] = torch.where(is_own, held_out, distances).min(1)
+        of_examples = scorer._score(points, to_mean, nearest)
+
+        excess = of_examples - of_examples[rows].median()
+        totals = torch.zeros_like(sizes).index_add_(0, own, excess[rows])
+        deviation = Norm.of(excess[rows] - (totals / sizes)[own]).deviation
+
+        def allowance(total: Tensor, count: Tensor) -> Tensor:
+            # A class gets none of the excess that luck could give it, unless it is a small one. A
+            # class that is far stranger than the rest also varies more, and gets more.
+            count = count.clamp_min(1)
+            beyond_luck = total / count - deviation * count.sqrt() / count.maximum(sizes.mean())
+            return beyond_luck.maximum(2 * (total / count - deviation)).clamp_min(0)
+
+        is_own = 1 * (closest == label)
+        of_examples -= allowance(totals[closest] - excess * is_own, sizes[closest] - is_own)
+        scorer = scorer._replace(allowances=allowance(totals, sizes))
+        norm = _widened(Norm.of(of_examples[rows]), scorer.of(pile))
+        return scorer._replace(norm=norm), norm.log_odds(of_examples)
+
+    def of(self, points: Tensor) -> Tensor:
+        """Return the strangeness of each of [points, dim], none of which is an example."""
+        nearest = squared_distances(points, self.members).amin(1, keepdim=True)
+        to_mean, closest = self._to_means(points).min(1)
+        return self._score(points, to_mean[:, None], nearest) - self.allowances[closest]
+
+    def log_odds(self, points: Tensor) -> Tensor:
+        """Return the log-odds that each of [points, dim] is of any of the classes."""
+        return self.norm.log_odds(self.of(points))
+
+    def _to_means(self, points: Tensor) -> Tensor:
+        """Return the squared distances to the means, less what each mean's own error adds."""
+        return squared_distances(points, self.means) * self.sizes / (self.sizes + 1)
+
+    def _score(self, points: Tensor, to_mean: Tensor, nearest: Tensor) -> Tensor:
+        """Return the strangeness before any allowance. The distances are squared, [points, 1]."""
+        least = RESOLUTION * self.variance
+        distances = 2 * to_mean.minimum(RARE_LOOK * nearest) + nearest + least
+        remoteness = squared_distances(points, self.centre) + self.variance
+        strangeness = (distances / remoteness).log()
+        if count := len(self.strangers):
+            to_stranger = squared_distances(points, self.strangers).amin(1, keepdim=True) + least
+            strangeness = strangeness - count / (count + FEW) * (to_stranger / remoteness).log()
+        return strangeness[:, 0]
+
+
+def placed(features: Tensor, views: Sequence[int]) -> Tensor:
+    """Put each view at unit length, with the logarithm of its length as one more column.
+
+    Features are not centred, because a stranger also lacks what the classes share. The length
+    matters only in few dimensions, where a direction says little.
+    """
+    blocks, info = features.split(list(views), -1), torch.finfo(features.dtype)
+    lengths = [squared_norms(block).clamp_min(info.tiny).log()[:, None] / 2 for block in blocks]
+    return torch.cat([*map(directions, blocks), *lengths], 1)
+
+
+def _widened(norm: Norm, of_pile: Tensor) -> Norm:
+    """Widen the examples' norm towards the pile's, as far as the examples are too typical.
+
+    People tend to label the plainest rows first. Few rows of the pile are then as plain as the
+    median example, where half of them would be if the examples were a fair sample.
+    """
+    wider = norm
+    for _ in range(ROUNDS):
+        admitted = of_pile[of_pile < wider.limit + wider.deviation]  # The rest are strangers.
+        if not len(admitted):
+            return norm
+        wider = max(wider, Norm.of(admitted), key=lambda each: float(each.limit))
+    as_plain = ((admitted < norm.median).sum() + FEW / 2) / (len(admitted) + FEW)
+    bias = (2 - as_plain / UNFAIR).clamp(0, 1).to(of_pile)
+    return Norm(*(own.lerp(other, bias) for own, other in zip(norm, wider, strict=True)))

@@ -1,0 +1,172 @@
+"""Laws that the default classifier obeys at every size: more right data never makes it worse.
+
+Each sweeps the sizes past the anchors and the cells, which are shrunk so that the sets stay small.
+"""
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score
+
+from rnnp import FewShotClassifier
+from rnnp.estimator import unlabelled
+from rnnp.estimator.cross_validation import cross_validate
+from rnnp.labels.record import Record, Vote
+from rnnp.labels.votes import settled_by_votes
+from rnnp.photos.example_set import ExampleSet
+from rnnp.photos.judging import judge
+
+ANCHORS, DIM = 300, 96
+every_seed = pytest.mark.parametrize("seed", range(2))
+
+
+class World:
+    """Classes that come in kinds, and that vary more in some directions, as real features do."""
+
+    def __init__(self, seed, spread, classes=200):
+        self.rng, self.spread = np.random.default_rng(seed), spread
+        kinds, means = self.rng.normal(size=(2, classes, DIM))
+        self.means = 0.6 * kinds[self.rng.integers(20, size=classes)] + 0.8 * means
+
+    def draw(self, labels, hardness=1):
+        noise = hardness * self.spread * self.rng.normal(size=(len(labels), DIM))
+        points = self.means[labels] + noise
+        return (points / np.arange(10, 10 + DIM) ** 0.5 + 0.1).astype("f")
+
+
+def fit(features, labels, **evidence):
+    model = FewShotClassifier(tester_params={"most_at_once": ANCHORS})
+    return model.fit(features, labels, **evidence)
+
+
+def rejected(model, rows):
+    return np.mean(model.familiarity(rows) < 0.5)
+
+
+@every_seed
+def test_a_rare_class_survives_beside_a_large_one(seed):
+    world, recalls = World(seed, spread=2), []
+    rare, common = world.draw([0] * 210), world.draw(1 + np.arange(3200) % 5)
+    for size in 100, ANCHORS - 10, ANCHORS - 9, 1000, 3000:
+        model = fit(np.r_[rare[:10], common[:size]], np.arange(10 + size) < 10)
+        recalls.append([model.predict(rare[10:]).mean(), 1 - model.predict(common[3000:]).mean()])
+        assert model.flagged_.mean() < 0.05
+    assert np.min(recalls) > 0.7
+    assert np.mean(recalls, 1).min() > np.mean(recalls[0]) - 0.05
+    np.testing.assert_allclose(recalls[1], recalls[2], atol=0.02)
+
+
+@every_seed
+@pytest.mark.parametrize("shots", [1, 5])
+def test_confidence_is_honest_at_any_size(seed, shots):
+    world, gaps = World(seed, spread=1.6 if shots == 1 else 2.2), []
+    for ways in 12, 13, 40, 80, 81, 160:
+        labels, target = np.arange(ways).repeat(shots), np.arange(800) % ways
+        chances = fit(world.draw(labels), labels).predict_proba(world.draw(target))
+        gaps.append(chances.max(1).mean() - np.mean(chances.argmax(1) == target))
+    assert np.abs(gaps).max() < 0.1
+
+
+@every_seed
+def test_more_rows_rank_no_worse(seed):
+    world, truth, found = World(seed, spread=1.7), np.arange(2400) % 30, []
+    features, is_flipped = world.draw(truth), world.rng.random(2400) < 0.1
+    given = np.where(is_flipped, world.rng.permutation(truth), truth)
+    for size in ANCHORS, ANCHORS + 1, 600, 1200, 2400:
+        doubt = 1 - fit(features[:size], given[:size]).label_quality_[:ANCHORS]
+        found.append(average_precision_score((given != truth)[:ANCHORS], doubt))
+    assert (found >= np.maximum.accumulate(found) - 0.01).all()
+    assert found[-1] > 0.95
+
+
+@pytest.mark.parametrize("confirmed", [5, 15, 25])
+def test_right_labels_never_hurt(confirmed):
+    found = []
+    for seed in range(4):
+        world, truth = World(seed, spread=2), np.arange(250) % 5
+        # Some photos are harder than others, so the surest ones are also the most typical.
+        features = world.draw(truth, hardness=world.rng.lognormal(0, 0.2, (250, 1)))
+        is_labelled = np.arange(250) < 10
+
+        def fitted(rows, features=features, truth=truth):
+            return fit(features[rows], truth[rows], checked=rows[rows], unlabelled=features[~rows])
+
+        chances = np.r_[np.eye(5)[truth[:10]], fitted(is_labelled).unlabelled_proba_]
+        was_right = chances.argmax(1) == truth
+        is_labelled = np.isin(range(250), np.argsort(-chances, 0)[: 2 + confirmed]) & was_right
+        after, rest = fitted(is_labelled), ~is_labelled
+        is_right = after.unlabelled_proba_.argmax(1) == truth[rest]
+        found.append([is_right.mean() - was_right[rest].mean(), rejected(after, features[rest])])
+    gain, members_rejected = np.mean(found, 0)
+    assert gain > -0.01
+    assert members_rejected < 0.08
+
+
+def test_strangers_never_push_members_out():
+    found, labels, counts = [], np.arange(50) % 5, (0, 3, 30, 300, 3000)
+    for seed in range(6):
+        world = World(seed, spread=1.5)
+        examples, members = world.draw(labels), world.draw(np.arange(300) % 5)
+        others = world.draw(5 + np.arange(3300) % 10)
+        models = [fit(examples, labels, strangers=others[:count]) for count in counts]
+        found.append([[rejected(m, members), rejected(m, others[3000:])] for m in models])
+        for model in models:
+            np.testing.assert_array_equal(*(m.predict_proba(members) for m in (model, models[0])))
+            assert model.flagged_.mean() <= 0.02
+    members, strangers = np.mean(found, 0).T
+    assert members.max() < 0.08
+    assert (np.diff(strangers) > -0.02).all()
+    assert strangers[-1] > max(strangers[0], 0.9)
+
+
+@every_seed
+@pytest.mark.parametrize("ways", [10, 40, 150])
+def test_strangers_are_caught_among_many_classes(seed, ways):
+    world, labels = World(seed, spread=1.2), np.arange(10 * ways) % ways
+    rows = (world.draw(each) for each in (labels, np.arange(600) % ways, 150 + np.arange(600) % 50))
+    examples, members, strangers = (each / np.linalg.norm(each, axis=1)[:, None] for each in rows)
+    least = np.quantile(np.sort(examples @ examples.T)[:, -2], 0.04)
+    model = fit(examples, labels)
+    assert rejected(model, members) < 0.08
+    assert rejected(model, strangers) > np.mean((strangers @ examples.T).max(1) < least) - 0.05
+
+
+@pytest.mark.parametrize("size", [60, 240])
+@pytest.mark.parametrize(
+    ("ways", "abilities", "laziness"),
+    [(2, [0.95, 0, 0], 0), (4, [0.9, 0.9, 0, 0, 0], 0.9), (3, [0.5] * 3, 0)],
+)
+def test_naming_the_workers_never_hurts(size, ways, abilities, laziness):
+    for seed in range(2):
+        world, truth = World(seed, spread=1.5), np.arange(size) % ways
+        features, rng = world.draw(truth), world.rng
+        guesses = rng.integers(ways, size=(size, len(abilities)))
+        guesses *= (rng.random(guesses.shape) >= laziness) | (np.array(abilities) > 0)
+        cast = np.where(rng.random(guesses.shape) < abilities, truth[:, None], guesses)
+        right = []
+        for is_named in True, False:
+            votes = (tuple(Vote(str(v), str(w) * is_named) for w, v in enumerate(r)) for r in cast)
+            alone = settled_by_votes([Record(each[0].label, each) for each in votes])
+            judged = judge(ExampleSet.of_features(features, alone), FewShotClassifier()).examples
+            found = [[int(record.label) for record in each] for each in (alone, judged.records)]
+            right.append(np.mean(found == truth, 1))
+        assert (right[0] >= right[1] - 0.05).all()
+
+
+@pytest.mark.parametrize("size", [60, ANCHORS + 20, 1200])
+def test_cross_validation_tells_what_the_model_does(size):
+    world, labels = World(0, spread=2), np.r_[[0] * 20, 1 + np.arange(size) % 2]
+    model, target = fit(world.draw(labels), labels), np.arange(900) % 3
+    is_right = model.predict(world.draw(target)) == target
+    for label, recall in cross_validate(model).recall.items():
+        assert recall == pytest.approx(is_right[target == label].mean(), abs=0.15)
+
+
+def test_the_pile_fades_out_as_the_labels_grow_many(monkeypatch):
+    monkeypatch.setattr(unlabelled, "MOST_LANDMARKS", 200)
+    world, labels = World(0, spread=3), np.arange(200) % 4
+    features, pile = world.draw(labels), world.draw(labels)
+    changes = []
+    for size in 100, 199, 200:
+        with_pile, alone = (fit(features[:size], labels[:size], unlabelled=p) for p in (pile, None))
+        changes.append(np.abs(with_pile.predict_proba(pile) - alone.predict_proba(pile)).mean())
+    assert changes[0] > 3 * changes[1] > changes[2] == 0
