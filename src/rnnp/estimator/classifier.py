@@ -229,7 +229,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         texts = as_descriptions(self.descriptions, self.classes_, views[-1])
         adapter = identity if self.adapter_ is None else self.adapter_
         judge = Judge(self.tester_, adapter, views, texts, self.unlabelled_ - offset)
-        support = within_range(self.support_ - offset)
+        support = within_range(self.support_ - offset if offset.any() else self.support_)
         examples = Supports.of(support, self.given_, self.checked_, self.groups_)
         places = Sample.of(pile, self.support_)
         with torch.no_grad(), torch.random.fork_rng(devices=[]):

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import threshold_
 
 from rnnp.defaults import MAX_COMPARED
 from rnnp.nets.frame import directions
@@ -97,12 +98,16 @@ class Strangeness(NamedTuple):
         # This factor gives the distance from the mean of the others, as `_to_means` would.
         stretch = (sizes + 1) / (sizes - 1)
         to_own = (sizes / (sizes - 1))[own] * squared_norms(points[rows] - means[own])
-        radius = COPY * to_own[to_own.isfinite()].median().nan_to_num()
+        usual = to_own[to_own.isfinite()].median().nan_to_num()
+        radius = float(COPY * usual + RESOLUTION * variance)
         group, nearest = torch.from_numpy(groups), points.new_empty(len(points), 1)
+        has_groups = len(np.unique(groups)) < len(groups)
         for turn in turns(len(points)):
-            distances = squared_distances(points[turn], scorer.members)
-            is_twin = (distances < radius) | (group[turn, None] == group[members])
-            nearest[turn] = distances.masked_fill_(is_twin, torch.inf).amin(1, keepdim=True)
+            distances = squared_distances(points[turn], scorer.members).mT
+            if has_groups:
+                distances.masked_fill_(group[members, None] == group[turn], torch.inf)
+            # An example is within that radius of itself.
+            nearest[turn, 0] = threshold_(distances, radius, torch.inf).amin(0)
         nearest = torch.where(nearest.isfinite(), nearest, 2 * variance)
 
         to_mean, closest = points.new_empty(len(points), 1), torch.empty_like(label)

@@ -69,6 +69,9 @@ def _in_next_format(stored: Weights, prefix: str, version: int) -> Weights:
             step, (width, inputs) = name.removesuffix("cell.weight"), weights[name].shape
             weights[f"{step}{ADDED_LAYERS[version]}.weight"] = value.new_zeros(1, width)
             weights[f"{step}{ADDED_LAYERS[version]}.bias"] = value.new_zeros(1)
+            if version == 3:
+                weights[f"{prefix}answer.relative_gains.weight"] = value.new_zeros(3, width)
+                weights[f"{prefix}answer.relative_gains.bias"] = value.new_zeros(3)
             if version == 2:
                 weights[f"{step}likely"] = value.new_zeros(inputs)
                 weights[f"{step}likely"][SIMILARITY_INPUTS] = 1

@@ -28,7 +28,7 @@ CHECKED_SHARE, MOST_CHECKED = 0.1, 0.6
 MOST_JITTER = 0.45  # How far a near-copy strays, as a share of how far other images do.
 EVENED_SHARE = 0.25  # So many batches are evened out, as the views of a photo are before Sieve.
 # Fewer than a tester takes, so that training also meets sets far larger than their anchors.
-ANCHORS = (200, 900)
+ANCHORS = (100, 900)
 FEWEST_CLASSES, FEWEST_IMAGES = 3, 10
 
 

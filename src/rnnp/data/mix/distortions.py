@@ -19,8 +19,12 @@ FEW_DIMENSIONS_SHARE, FEW_DIMENSIONS, FEW_WAYS = 0.22, (1, 16), 25
 # In this share of the episodes in few dimensions, the classes lie along a line or in a plane,
 # and the other columns are noise.
 LINE_SHARE, LINE_COLUMNS, LINE_GAP = 0.4, (1, 256), (2, 12)
-# In this share, each class is a round cloud about a random centre, at this typical distance.
-CLOUDS_SHARE, CLOUD_COLUMNS, CLOUD_GAP = 0.1, (16, 384), (2, 16)
+# In these shares, each class is a cloud about a random centre, at a typical distance from the
+# others. Up to MOST_KIN classes are of one kind, and some columns vary more than others.
+CLOUDS_SHARE = {"any": 0.1, "human": 0, "one_shot": 0.1, "large": 0.25}
+CLOUD_COLUMNS, CLOUD_GAP, MOST_KIN = (16, 384), (3, 16), 12
+# In this share of `large` episodes, the features have few dimensions for their many classes.
+NARROWED_SHARE, NARROWED_COLUMNS = 0.25, (24, 128)
 
 
 def distorted(rng: np.random.Generator, pool: Pool, shape: Shape, rows: np.ndarray) -> Tensor:
@@ -34,14 +38,18 @@ def distorted(rng: np.random.Generator, pool: Pool, shape: Shape, rows: np.ndarr
         if rng.random() < LINE_SHARE:
             return _along_a_line(rng, pool.labels[rows], len(pool.means))
         return _in_few_dimensions(rng, points, means)
-    if not is_standard and rng.random() < CLOUDS_SHARE:
+    if not is_standard and rng.random() < CLOUDS_SHARE[shape.family]:
         return _as_clouds(rng, pool.labels[rows], len(pool.means))
     least, most = TIGHTENING
     points.lerp_(means, rng.uniform(least, most if shape.ways <= FEW_WAYS else MOST_TIGHTENING))
     if not is_standard and rng.random() < NUISANCE_SHARE:
         points += _nuisance(rng, pool, rows.shape)
     points -= rng.choice([0, 0, rng.uniform(-2, 1)]) * pool.means.mean(0)
-    return points.mul_(_tensor(rng.lognormal(0, rng.uniform(0, 0.5), points.shape[-1])))
+    points *= _tensor(rng.lognormal(0, rng.uniform(0, 0.5), points.shape[-1]))
+    if shape.family == "large" and rng.random() < NARROWED_SHARE:
+        columns = log_uniform(rng, *NARROWED_COLUMNS)
+        return points @ _tensor(rng.normal(size=(points.shape[-1], columns)))
+    return points
 
 
 def _nuisance(rng: np.random.Generator, pool: Pool, shape: tuple[int, ...]) -> Tensor:
@@ -84,9 +92,12 @@ def _along_a_line(rng: np.random.Generator, classes: np.ndarray, count: int) -> 
 
 def _as_clouds(rng: np.random.Generator, classes: np.ndarray, count: int) -> Tensor:
     columns, gap = log_uniform(rng, *CLOUD_COLUMNS), log_uniform(rng, *CLOUD_GAP)
-    centres = rng.normal(size=(count, columns)) * gap / (2 * columns) ** 0.5
-    offset = rng.choice([0, 0, 1]) * rng.normal(size=columns)
-    return _tensor(centres[classes] + rng.normal(size=(*classes.shape, columns)) + offset)
+    kinds, own = rng.normal(size=(2, count, columns)) * gap / (2 * columns) ** 0.5
+    kin = rng.integers(1 + classes.max() // log_uniform(rng, 1, MOST_KIN), size=count)
+    centres = own + rng.choice([0, 1, 2]) * kinds[kin]
+    points = centres[classes] + rng.standard_normal((*classes.shape, columns), np.float32)
+    spreads = np.arange(5, 5 + columns) ** -rng.choice([0, rng.uniform(0, 0.7)])
+    return _tensor(spreads * (points + rng.choice([0, 0, 1]) * rng.normal(size=columns)))
 
 
 def _tensor(values: np.ndarray) -> Tensor:

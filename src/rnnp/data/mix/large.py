@@ -7,15 +7,17 @@ from rnnp.data.mix.pool import Pool
 from rnnp.data.mix.shapes import Shape, choose
 
 # How the labels go wrong. `swapped` keeps each class's size, `flipped` names any class, `paired`
-# names one other class, and `outlier` puts images of no class among them.
+# names one other class, `kin` one of the few nearest, and `outlier` puts images of no class among them.
 NOISES = {
-    "clean": 0.27,
-    "human": 0.33,
-    "swapped": 0.18,
+    "clean": 0.26,
+    "human": 0.3,
+    "swapped": 0.17,
     "flipped": 0.12,
-    "paired": 0.05,
-    "outlier": 0.05,
+    "paired": 0.03,
+    "kin": 0.08,
+    "outlier": 0.04,
 }
+MOST_KIN = 6
 RATES = (0.02, 0.45)
 QUERIES, MOST_LOOKS = 200, 3  # The queries of an episode, and the spare looks of a class.
 
@@ -52,9 +54,14 @@ def with_many_labels(rng: np.random.Generator, pool: Pool, shape: Shape) -> Draw
     sizes = np.bincount(given, minlength=ways)
     if kind == "swapped":
         given[wrong] = rng.permutation(given[wrong])
-    elif kind in ("flipped", "paired"):
+    elif kind in ("flipped", "paired", "kin"):
         other = rng.integers(ways, size=len(wrong))
-        other = other if kind == "flipped" else rng.permutation(ways)[given[wrong]]
+        if kind == "paired":
+            other = rng.permutation(ways)[given[wrong]]
+        elif kind == "kin":
+            firsts = np.array([np.argmax(number == way) for way in range(ways)])
+            nearest = (-pool.kinship[np.ix_(firsts, firsts)]).argsort()
+            other = nearest[given[wrong], other % MOST_KIN]
         # A large class's mistakes would otherwise be most of a small class's labels.
         is_bearable = rng.random(len(wrong)) < sizes[other] / sizes[given[wrong]]
         given[wrong[is_bearable]] = other[is_bearable]

@@ -13,7 +13,7 @@ import numpy as np
 # Each family's share of the batches. `standard` is the benchmarks' 5-way 5-shot, `any` has any
 # few-shot size, `human` has people's mistakes or an imitation of them, and `large` is shaped like a
 # whole data set. Pairs below are ranges.
-FAMILIES = {"standard": 0.18, "any": 0.32, "human": 0.2, "one_shot": 0.03, "large": 0.27}
+FAMILIES = {"standard": 0.18, "any": 0.3, "human": 0.18, "one_shot": 0.07, "large": 0.27}
 NOISES = {
     "clean": 0.45,
     "permute": 0.09,
@@ -33,13 +33,22 @@ UNEVEN_SHARE, UNEVENNESS = 0.25, (2, 25)  # Unevenness is the largest class over
 # members share, so Sieve must learn not to doubt them for that.
 DOMINANT_SHARE, DOMINANT_SHOTS, DOMINANCE, DOMINANT_WAYS = 0.15, (20, 50), (6, 25), (2, 8)
 BURST_SHARE, BURST_COPIES = 0.12, (2, 20)
-# The kinds of `large` episodes, each with its range of classes, and of sizes of the largest one.
-LARGE_KINDS = {"many classes": 0.3, "long tail": 0.25, "rare classes": 0.27, "few classes": 0.18}
-LARGE_WAYS = {"many classes": (25, 200), "long tail": (4, 60), "rare classes": (2, 20)}
-LARGE_WAYS |= {"few classes": (2, 12)}
-LARGE_SHOTS = {"many classes": (1, 30), "long tail": (25, 300), "rare classes": (80, 1500)}
-LARGE_SHOTS |= {"few classes": (25, 400)}
-TAIL_SHOTS, RARE_SHOTS, MOST_IN_LARGE = (1, 8), (4, 40), 2000
+
+
+class LargeKind(NamedTuple):
+    share: float  # Of the `large` episodes.
+    ways: tuple[int, int]
+    shots: tuple[int, int]  # Of the largest class.
+
+
+LARGE_KINDS = {
+    "many classes": LargeKind(0.25, ways=(25, 200), shots=(1, 12)),
+    "many of both": LargeKind(0.22, ways=(20, 120), shots=(15, 80)),
+    "long tail": LargeKind(0.2, ways=(4, 60), shots=(25, 300)),
+    "rare classes": LargeKind(0.2, ways=(2, 20), shots=(80, 1500)),
+    "few classes": LargeKind(0.13, ways=(2, 12), shots=(25, 400)),
+}
+TAIL_SHOTS, RARE_SHOTS, MOST_IN_LARGE = (1, 8), (4, 40), 2500
 
 
 class Shape(NamedTuple):
@@ -79,8 +88,8 @@ def draw_shape(rng: np.random.Generator, family: str, most_ways: int, most_shots
 
 
 def _large_sizes(rng: np.random.Generator) -> np.ndarray:
-    kind = choose(rng, LARGE_KINDS)
-    ways, shots = log_uniform(rng, *LARGE_WAYS[kind]), log_uniform(rng, *LARGE_SHOTS[kind])
+    kind = choose(rng, {name: each.share for name, each in LARGE_KINDS.items()})
+    ways, shots = (log_uniform(rng, *limits) for limits in LARGE_KINDS[kind][1:])
     sizes = np.full(ways, float(shots))
     if kind == "long tail":
         sizes = np.geomspace(shots, log_uniform(rng, *TAIL_SHOTS), ways)

@@ -78,7 +78,9 @@ class SupportInputs(NamedTuple):
     def of(cls, similarities: Similarities, labels: Labels) -> Self:
         anchors, shots = similarities.anchors, labels.sizes.mean(-1, keepdim=True)
         ways, ridges = torch.full_like(shots, labels.cells.ways), similarities.pairs.ridges
-        counts = torch.cat(torch.broadcast_tensors(ways, shots, labels.classmates), -1)
+        counts = torch.cat(
+            torch.broadcast_tensors(ways.clamp_max(4 * FEW), shots, labels.classmates), -1
+        )
         return cls(
             lengths=log_lengths(similarities.lengths),
             contrast=anchors.contrast.clamp_min(LEAST_CONTRAST).log().flatten(2).mT

@@ -18,6 +18,7 @@ from rnnp.testers.sieve.cells import Cells
 
 # This much of each penalty is moved into the anchors' kernel, so that it can always be factored.
 MOVED_PENALTY = 0.02
+STRIPS = 6
 
 _solve = partial(torch.linalg.solve_triangular, upper=True, left=False)
 
@@ -53,17 +54,17 @@ class LandmarkRidge(NamedTuple):
 
     @classmethod
     def fit(cls, described: Tall, root: Tensor, penalty: Tensor, present: Tensor) -> Self:
-        """Fit it to `F`, which is `described`. `root` is the `kernel_root` that made `F`."""
+        """Fit it to `F`, which is `described` and is overwritten. `root` is that of `describe`."""
         weights = torch.empty_like(penalty, dtype=torch.float32)
         matrix = torch.eye(root.shape[-1]).to(root).repeat(len(root), 1, 1)
         for rows, part in described.in_turns():
             left_over = (1 + MOVED_PENALTY - squared_norms(part).unsqueeze(-1)).clamp_min(0)
             weights[:, rows] = present[:, rows] / (penalty[:, rows] - MOVED_PENALTY + left_over)
-            matrix.baddbmm_(part.mT, part * weights[:, rows])
-        whitening = torch.linalg.cholesky(matrix.double(), upper=True).float()
-        factor, own = torch.empty_like(described.values), torch.empty_like(weights)
+            _add_lower_triangle(matrix, part * weights[:, rows].sqrt())
+        whitening = torch.linalg.cholesky(matrix.double()).mT.float()
+        factor, own = described.values, torch.empty_like(weights)
         for rows, part in described.in_turns():
-            factor[:, rows] = _solve(whitening, part * weights[:, rows])
+            factor[:, rows] = _solve(whitening, part).mul_(weights[:, rows])
             own[:, rows] = squared_norms(factor[:, rows].float()).unsqueeze(-1)
         identity = torch.eye(root.shape[-1]).to(root)
         to_dual = _solve(whitening, _solve(root, identity))
@@ -77,6 +78,14 @@ class LandmarkRidge(NamedTuple):
     def dual(self, cells: Cells, targets: Tensor) -> Tensor:
         """Return [episodes, anchors, ways]. A query's scores are its kernel row times this."""
         return self.to_dual @ self.factor.totals(cells, targets).mT
+
+
+def _add_lower_triangle(matrix: Tensor, rows: Tensor) -> None:
+    """Add `rows' rows` in strips, and skip most of what lies above the diagonal."""
+    width = -(-rows.shape[-1] // STRIPS)
+    for total, own in zip(matrix, rows, strict=True):
+        for start in range(0, len(total), width):
+            total[start:, start : start + width].addmm_(own[:, start:].T, own[:, start:][:, :width])
 
 
 def kernel_root(kernel: Tensor, present: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, relu
+from torch.nn.functional import logsigmoid, pad, relu
 
 from rnnp.nets.prototypes import TINY
 from rnnp.testers.sieve.anchors import RIDGES, VIEWS, Anchors, Compared
@@ -95,10 +95,12 @@ class QueryScorer(nn.Module):
         self.weights = nn.Linear(width, 4)
         self.summary = nn.Sequential(nn.Linear(2 * width + len(CLASS_INPUTS), width), nn.ReLU())
         self.gains = nn.Linear(width, len(QUERY_SCORES) + 1)
+        self.relative_gains = nn.Linear(width, RIDGES)
         self.from_query = nn.Linear(len(QUERY_SCORES) + 3, width)
         self.from_episode = nn.Linear(width, width, bias=False)
         self.confidence = nn.Linear(width, 2)
-        nn.init.zeros_(self.gains.weight)
+        for weights in self.gains.weight, *self.relative_gains.parameters():
+            nn.init.zeros_(weights)
         self.gains.bias.data = by_name([*QUERY_SCORES, "bias"], nearness=0.15, cosine=0.1, vote=0.4)
 
     def describe(
@@ -131,7 +133,12 @@ class QueryScorer(nn.Module):
         )
         states, episode = cells.totals(weights, state), labels.episode_mean(state)
         summary = [states, episode.expand_as(states), torch.cat(inputs, 1)[:, :, 0].mT]
-        gains = self.gains(self.summary(torch.cat(summary, -1))).mT.unsqueeze(2)
+        described = self.summary(torch.cat(summary, -1))
+        # The votes shrink as the classes outnumber the dimensions, so they get a second gain, in
+        # units of a member's usual vote. They come last among the scores, before the bias.
+        usual_vote = inputs.usual_vote.mean(-1).mT.abs() + SHORTEST
+        relative = pad(self.relative_gains(described) / usual_vote, (len(QUERY_SCORES) - RIDGES, 1))
+        gains = (self.gains(described) + relative).mT.unsqueeze(2)
         views = similarities.views.unbind(1)
         prototypes = torch.stack([Tall(view).totals(cells, weights) for view in views], 1)
         duals = pairs.duals(cells, targets)

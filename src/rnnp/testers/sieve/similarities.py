@@ -152,10 +152,12 @@ class Similarities(NamedTuple):
         nearest, copies, neighbours, of_cosine, of_local = _against_anchors(
             task.support, anchors, rows, is_anchor, roots
         )
-        last = LandmarkRidge.fit(of_local, roots[1], penalties[2], present)
-        del of_local
-        first = [LandmarkRidge.fit(of_cosine, roots[0], each, present) for each in penalties[:2]]
-        sampled = LandmarkPairs(views, contrast, own, rows, neighbours, [*first, last])
+        parts = zip((Tall(of_cosine.values.clone()), of_cosine, of_local), penalties, strict=True)
+        fitted = [
+            LandmarkRidge.fit(described, roots[described is of_local], penalty, present)
+            for described, penalty in parts
+        ]
+        sampled = LandmarkPairs(views, contrast, own, rows, neighbours, fitted)
         return cls(anchors, sampled, views, lengths, own, nearest, copies)
 
 
