@@ -26,9 +26,9 @@ ADDED_CHANNELS = {
     },
     3: {
         r"start\.weight": (1, None, 4),
-        r"rounds\.\d+\.cell\.weight": (1, None, 5),
-        r"rounds\.\d+\.likely": (0, None, 5),
-        r"rounds\.\d+\.gains\.\w+": (0, 26, 5),
+        r"rounds\.\d+\.cell\.weight": (1, None, 8),
+        r"rounds\.\d+\.likely": (0, None, 8),
+        r"rounds\.\d+\.gains\.\w+": (0, 26, 8),
         r"answer\.summary\.0\.weight": (1, None, 1),
     },
 }

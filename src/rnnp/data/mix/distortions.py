@@ -21,7 +21,7 @@ FEW_DIMENSIONS_SHARE, FEW_DIMENSIONS, FEW_WAYS = 0.22, (1, 16), 25
 LINE_SHARE, LINE_COLUMNS, LINE_GAP = 0.4, (1, 256), (2, 12)
 # In these shares, each class is a cloud about a random centre, at a typical distance from the
 # others. Up to MOST_KIN classes are of one kind, and some columns vary more than others.
-CLOUDS_SHARE = {"any": 0.1, "human": 0, "one_shot": 0.1, "large": 0.25}
+CLOUDS_SHARE = {"any": 0.1, "human": 0, "one_shot": 0.1, "large": 0.35}
 CLOUD_COLUMNS, CLOUD_GAP, MOST_KIN = (16, 384), (3, 16), 12
 # In this share of `large` episodes, the features have few dimensions for their many classes.
 NARROWED_SHARE, NARROWED_COLUMNS = 0.25, (24, 128)
@@ -39,7 +39,7 @@ def distorted(rng: np.random.Generator, pool: Pool, shape: Shape, rows: np.ndarr
             return _along_a_line(rng, pool.labels[rows], len(pool.means))
         return _in_few_dimensions(rng, points, means)
     if not is_standard and rng.random() < CLOUDS_SHARE[shape.family]:
-        return _as_clouds(rng, pool.labels[rows], len(pool.means))
+        return _as_clouds(rng, pool.labels[rows], pool.kinship)
     least, most = TIGHTENING
     points.lerp_(means, rng.uniform(least, most if shape.ways <= FEW_WAYS else MOST_TIGHTENING))
     if not is_standard and rng.random() < NUISANCE_SHARE:
@@ -90,10 +90,12 @@ def _along_a_line(rng: np.random.Generator, classes: np.ndarray, count: int) -> 
     return _tensor(points + rng.choice([0, 0, 5]) * rng.normal(size=columns))
 
 
-def _as_clouds(rng: np.random.Generator, classes: np.ndarray, count: int) -> Tensor:
+def _as_clouds(rng: np.random.Generator, classes: np.ndarray, kinship: np.ndarray) -> Tensor:
+    """Draw each class as a cloud. Classes that are kin in the pool tend to be of one kind."""
+    count = len(kinship)
     columns, gap = log_uniform(rng, *CLOUD_COLUMNS), log_uniform(rng, *CLOUD_GAP)
     kinds, own = rng.normal(size=(2, count, columns)) * gap / (2 * columns) ** 0.5
-    kin = rng.integers(1 + classes.max() // log_uniform(rng, 1, MOST_KIN), size=count)
+    kin = kinship[rng.permutation(count)[:: log_uniform(rng, 1, MOST_KIN)]].argmax(0)
     centres = own + rng.choice([0, 1, 2]) * kinds[kin]
     points = centres[classes] + rng.standard_normal((*classes.shape, columns), np.float32)
     spreads = np.arange(5, 5 + columns) ** -rng.choice([0, rng.uniform(0, 0.7)])

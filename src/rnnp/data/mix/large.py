@@ -9,12 +9,12 @@ from rnnp.data.mix.shapes import Shape, choose
 # How the labels go wrong. `swapped` keeps each class's size, `flipped` names any class, `paired`
 # names one other class, `kin` one of the few nearest, and `outlier` puts images of no class among them.
 NOISES = {
-    "clean": 0.26,
-    "human": 0.3,
-    "swapped": 0.17,
-    "flipped": 0.12,
+    "clean": 0.25,
+    "human": 0.27,
+    "swapped": 0.14,
+    "flipped": 0.1,
     "paired": 0.03,
-    "kin": 0.08,
+    "kin": 0.17,
     "outlier": 0.04,
 }
 MOST_KIN = 6

@@ -125,6 +125,7 @@ class CellInputs(NamedTuple):
     surprise: Tensor  # Per cosine ridge: asinh(its lead over their mean / their deviation).
     progress: Tensor  # Per cosine ridge: how far it has come from their mean to `usual_vote`.
     prior: Tensor  # log(m_ic / n_c of i's label)
+    odds: Tensor  # Per ridge: `vote_lead` as log-odds, by `sharpness`.
 
     @classmethod
     def of(cls, similarities: Similarities, labels: Labels, belief: Tensor, voice: Tensor) -> Self:
@@ -155,7 +156,7 @@ class CellInputs(NamedTuple):
         background = over_all(outside * vote[:, :2]) / outsiders
         lead = vote[:, :2] - background
         deviation = (over_all(outside * lead.square()) / outsiders + NEAR_ZERO**2).sqrt()
-        shares = sizes.clamp_min(1)
+        shares, vote_lead = sizes.clamp_min(1), vote - vote.amax(-1, keepdim=True)
         return cls(
             given=given,
             similarity=similarity,
@@ -169,12 +170,13 @@ class CellInputs(NamedTuple):
             kept=(kept / shares).expand_as(belief),
             closeness=closeness(distances, similarities.anchors),
             vote=vote,
-            vote_lead=vote - vote.amax(-1, keepdim=True),
+            vote_lead=vote_lead,
             usual_vote=usual_vote,
             label_vote=RIDGE_SCALE * labels.held_out,
             surprise=(lead / deviation).asinh(),
             progress=lead / ((usual_vote[:, :2] - background).abs() + deviation),
             prior=log_ratio(others, classmates),
+            odds=(sharpness(vote, belief, outside) * vote_lead).clamp_min(2 * FARTHEST) / 2,
         )
 
     def joined(self) -> Tensor:
@@ -204,7 +206,7 @@ SUPPORT_INPUTS = channels(SupportInputs, lengths=2, contrast=VIEWS, novelty=RIDG
 CELL_INPUTS = channels(
     CellInputs,
     **dict.fromkeys(("similarity", "coherence", "lead"), VIEWS),
-    **dict.fromkeys(("vote", "vote_lead", "usual_vote", "label_vote"), RIDGES),
+    **dict.fromkeys(("vote", "vote_lead", "usual_vote", "label_vote", "odds"), RIDGES),
     **dict.fromkeys(("surprise", "progress"), 2),
 )
 
@@ -212,6 +214,22 @@ CELL_INPUTS = channels(
 def by_name(names: list[str], **values: float) -> Tensor:
     """A value for each of the channels in `names`: zero, unless it is named."""
     return torch.tensor([float(values.get(name, 0)) for name in names])
+
+
+def sharpness(votes: Tensor, inside: Tensor, outside: Tensor) -> Tensor:
+    """Return the factor that makes logits of each ridge's votes, [episodes, ridges, 1, 1].
+
+    It is exact if the votes for a support's own class, and those for the others, are normal with
+    one variance. `inside` and `outside` weigh each cell as one of the two.
+    """
+
+    def moments(weights: Tensor) -> tuple[Tensor, Tensor]:
+        weights = weights / (weights.sum((2, 3), keepdim=True) + SHRINKAGE)
+        mean = (weights * votes).sum((2, 3), keepdim=True)
+        return mean, (weights * votes.square()).sum((2, 3), keepdim=True) - mean.square()
+
+    (high, of_high), (low, of_low) = moments(inside), moments(outside)
+    return (high - low).clamp_min(0) / ((of_high + of_low) / 2 + NEAR_ZERO**2)
 
 
 def closeness(distances: Tensor, anchors: Anchors) -> Tensor:
