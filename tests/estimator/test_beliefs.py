@@ -1,10 +1,12 @@
 """The table of beliefs, what is read from it, and how checks move it."""
 
+import copy
 from itertools import combinations
 
 import numpy as np
 import pytest
 import torch
+from sklearn.exceptions import NotFittedError
 
 from rnnp import FewShotClassifier, audit_photos, fit_photos
 from rnnp.errors import InputError
@@ -37,7 +39,12 @@ def test_a_table_keeps_its_label_its_none_and_its_sum(kept, monkeypatch):
 @pytest.mark.parametrize("seed", range(5))
 def test_no_other_flags_have_a_greater_expected_f1(seed, monkeypatch):
     monkeypatch.setattr(module, "LEAST_DOUBT", 0)
-    beliefs, _, labels = random_beliefs(seed)
+    labels, rng = np.arange(8) % 2, np.random.default_rng(seed)
+    wrong = np.r_[rng.random(3), 0.02 * rng.random(5)]
+    table = np.c_[
+        np.where(labels[:, None] == [0, 1], 1 - wrong[:, None], wrong[:, None]), 0 * wrong
+    ]
+    beliefs = Beliefs.of(torch.tensor(table), torch.tensor(labels), True)
     doubt = 1 - beliefs.quality(labels)
     choices = [[*rows] for count in range(9) for rows in combinations(range(8), count)]
     best = max(choices, key=lambda rows: doubt[rows].sum() / (len(rows) + doubt.sum()))
@@ -74,6 +81,7 @@ def test_checks_that_overturn_or_confirm_labels_move_the_count(unseen_mistakes):
     )
     assert counted(confirmed) < counted(before) < 0.05
     assert counted(overturned) == pytest.approx((given != truth)[~checked].mean(), abs=0.08)
+    assert overturned.beliefs_.fits_no_class.sum() <= before.beliefs_.fits_no_class.sum()
     assert (before.has_trials_, overturned.has_trials_) == (False, True)
 
 
@@ -106,3 +114,41 @@ def test_the_commands_say_at_least_until_labels_are_checked(unseen_mistakes, her
     assert counted(after.classifier) > 0.1
     for again in PhotoModel.load("m"), fit_photos("m"):
         assert counted(again.classifier) == pytest.approx(counted(after.classifier), abs=1e-4)
+
+
+def test_checks_that_end_in_none_count_as_overturned(unseen_mistakes):
+    features, given, truth, checked = unseen_mistakes
+    gone = checked & (given != truth)
+    evidence = {"strangers": features[gone], "original_labels": np.r_[given[~gone], given[gone]]}
+    model = FewShotClassifier().fit(
+        features[~gone], given[~gone], checked=checked[~gone], **evidence
+    )
+    assert counted(model) > 0.1
+
+
+def test_a_label_beside_a_certain_rival_is_not_believed():
+    beliefs = Beliefs.of(torch.tensor([[1, 1e-9, 0]]), torch.tensor([1]), False)
+    assert beliefs.quality(np.array([1])) == pytest.approx(1e-9)
+
+
+def test_equally_doubtful_labels_are_not_all_flagged():
+    assert not FewShotClassifier().fit(np.ones((32, 4)), np.arange(32) % 2).flagged_.any()
+
+
+def test_checks_may_have_made_one_class_out_of_another():
+    evidence = {"checked": np.arange(5) > 2, "original_labels": [None, None, None, 0, 2]}
+    model = FewShotClassifier(descriptions=dict(enumerate(np.eye(5)[:3])))
+    assert model.fit(np.eye(5), [0, 0, 0, 2, 1], **evidence).label_quality_[3:].tolist() == [1, 1]
+
+
+def test_a_fit_is_whole_or_absent_whatever_is_set_or_refused_later():
+    features, labels = blobs(classes=3, per_class=5)
+    model = FewShotClassifier("nnp", views=[10, 6]).fit(features, labels)
+    before = model.predict_proba(features), model.familiarity(features)
+    again = copy.deepcopy(model.set_params(views=None))
+    np.testing.assert_array_equal(again.predict_proba(features), before[0])
+    np.testing.assert_array_equal(again.familiarity(features), before[1])
+    with pytest.raises(InputError, match="scale them"):
+        model.fit(1e20 * features, labels + 7)
+    with pytest.raises(NotFittedError):
+        model.predict(features)

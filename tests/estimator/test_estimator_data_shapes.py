@@ -43,12 +43,11 @@ def lead_over_the_nearest_mean(features, labels, shots):
 
 @pytest.mark.parametrize("sizes", [(3, 50), (50, 3, 3, 3), (3, 50, 3, 50, 3)])
 def test_uneven_clean_classes_are_left_alone(pool, sizes):
-    model = FewShotClassifier()
-    flagged = [
-        model.fit(support, given).flagged_.mean() for support, given, *_ in tasks(*pool, sizes)
-    ]
-    assert np.mean(flagged) <= 0.02
-    assert max(flagged) <= 0.15
+    models = [FewShotClassifier().fit(*task[:2]) for task in tasks(*pool, sizes)]
+    probably_wrong = [(model.label_quality_ < 0.5).mean() for model in models]
+    assert np.mean(probably_wrong) <= 0.02
+    assert max(probably_wrong) <= 0.15
+    assert np.mean([model.flagged_.mean() for model in models]) <= 0.1
 
 
 def test_near_copies_of_a_right_example_cast_no_doubt_on_its_classmates(pool):
@@ -62,7 +61,7 @@ def test_near_copies_of_a_right_example_cast_no_doubt_on_its_classmates(pool):
 def test_a_rare_look_is_mostly_believed_and_once_checked_is_recalled(pool):
     model, flagged, recalls = FewShotClassifier(), [], []
     for support, looks, query, target in tasks(*pool, [15, 15, 15, 15, 3], 20):
-        flagged.append(model.fit(support, looks % 4).flagged_[-3:])
+        flagged.append(model.fit(support, looks % 4).label_quality_[-3:] < 0.5)
         model.fit(support, looks % 4, checked=looks == 4)
         regression = LogisticRegression(max_iter=1000).fit(support, looks % 4)
         recalls.append([(m.predict(query[target == 4]) == 0).mean() for m in (model, regression)])

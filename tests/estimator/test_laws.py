@@ -170,3 +170,21 @@ def test_the_pile_fades_out_as_the_labels_grow_many(monkeypatch):
         with_pile, alone = (fit(features[:size], labels[:size], unlabelled=p) for p in (pile, None))
         changes.append(np.abs(with_pile.predict_proba(pile) - alone.predict_proba(pile)).mean())
     assert changes[0] > 3 * changes[1] > changes[2] == 0
+
+
+@pytest.mark.parametrize("is_grouped", [False, True])
+@pytest.mark.parametrize("things", [3, 10])
+def test_more_shots_of_the_same_things_reject_no_more_members(things, is_grouped):
+    world, labels = World(0, spread=1.2), np.arange(5 * things) % 5
+    features, members = world.draw(labels), world.draw(np.arange(500) % 5)
+    rows = np.arange(len(labels)).repeat(3)
+    shots = features[rows] + 0.01 * world.rng.normal(size=(len(rows), DIM)).astype("f")
+    bursts = fit(shots, labels[rows], groups=rows if is_grouped else None)
+    assert rejected(bursts, members) < rejected(fit(features, labels), members) + 0.03
+
+
+def test_strangers_that_are_copies_of_examples_change_nothing():
+    world, labels = World(0, spread=1.2), np.arange(100) % 5
+    features, others = world.draw(labels), world.draw(5 + labels)
+    plain, contradicted = (fit(features, labels, strangers=s) for s in (None, features[:20]))
+    assert rejected(contradicted, others) == rejected(plain, others) > 0.9

@@ -142,7 +142,7 @@ def test_training_learns_to_find_wrong_labels():
     network, features = SieveNetwork(rounds=2, width=8), blob_features(classes=12, dim=32)
     mix, optimiser = (
         NoisyMix([features], None, 1, 8, seed=0),
-        torch.optim.Adam(network.parameters(), 0.02),
+        torch.optim.Adam(network.parameters(), 0.005),
     )
     task, drawn = episodes_of(blob_features(dim=32, seed=1), 50, noise=0.4)
 

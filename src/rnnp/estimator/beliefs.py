@@ -17,7 +17,7 @@ from rnnp.defaults import FAMILIAR
 from rnnp.nets.prototypes import or_one
 
 MOST_LIKELY = 32  # Only so many classes' chances are kept for each row, to bound the memory.
-LEAST_DOUBT = 0.09  # A label that is less likely than this to be wrong is never flagged.
+LEAST_DOUBT = 0.07  # A label that is less likely than this to be wrong is never flagged.
 SHIFT_VARIANCE = 2  # How far the log-odds of a mistake are expected to be off, before any trial.
 LEAST_CHANCE = 1e-4  # No trial can be a greater surprise than this.
 
@@ -35,7 +35,7 @@ class Beliefs(NamedTuple):
         """Keep the likeliest entries of a full table, [rows, classes + 1], whose last is none."""
         chances, none = table[:, :-1], table[:, -1]
         is_label = torch.arange(chances.shape[1]) == labels[:, None]
-        likely = (chances + is_label).topk(min(MOST_LIKELY, chances.shape[1])).indices
+        likely = (chances + 2 * is_label).topk(min(MOST_LIKELY, chances.shape[1])).indices
         kept = chances.gather(1, likely)
         # The rivals that are kept stand for those that are not.
         rivals = chances.masked_fill(is_label, 0).sum(1, keepdim=True)
@@ -87,10 +87,16 @@ class Beliefs(NamedTuple):
 
     def shifted(self, shift: float, labels: np.ndarray) -> Self:
         """Add `shift` to each label's log-odds of being wrong."""
-        chances = np.where(self.likely == labels[:, None], 1, np.exp(shift)) * self.chances
-        totals = chances.sum(1) + np.exp(shift) * self.none
-        chances, none = chances / totals[:, None], np.exp(shift) * self.none / totals
-        return self._replace(chances=chances.astype(self.chances.dtype), none=none)
+        is_label = self.likely == labels[:, None]
+        right, rivals = (
+            (self.chances * each).sum(1, dtype=float) for each in (is_label, ~is_label)
+        )
+        total = right + np.exp(shift) * (rivals + self.none)
+        # More wrong labels are no sign of more strangers, so the rivals take what none would gain.
+        none = self.none * (np.exp(shift) / total).clip(max=np.where(rivals > 0, 1, np.inf))
+        of_rivals = (1 - right / total - none).clip(0) / np.where(rivals > 0, rivals, 1)
+        factors = np.where(is_label, 1 / total[:, None], of_rivals[:, None])
+        return self._replace(chances=(factors * self.chances).astype(self.chances.dtype), none=none)
 
     def _best(self, scores: np.ndarray) -> np.ndarray:
         return np.take_along_axis(self.likely, scores.argmax(1, keepdims=True), 1)[:, 0]
@@ -123,8 +129,10 @@ def flags(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
         return flagged
     doubt = np.where(is_alone(labels), 0, 1 - beliefs.quality(labels))
     found = np.sort(doubt)[::-1].cumsum()
+    # One more flag raises the F1 if its chance of being a hit is over half of that F1.
     half_of_best = (found / (np.arange(len(found)) + 1 + found[-1])).max()
-    return flagged | (doubt > max(half_of_best, LEAST_DOUBT))
+    stands_out = 2 * np.median(doubt)  # If all are equally doubtful, flags would say nothing.
+    return flagged | (doubt > max(half_of_best, stands_out, LEAST_DOUBT))
 
 
 def suggestions(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:

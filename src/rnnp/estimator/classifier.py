@@ -123,6 +123,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             strangers: [rows, features]: examples of none of the classes.
             original_labels: Per example, its label before it was checked, or None. How many the
                 checks overturned shows how far to trust the labels that nobody has checked.
+                Those of the strangers may follow.
         """
         pile = self.take_examples(X, y, checked, groups, unlabelled, strangers, original_labels)
         return self._learn(pile)
@@ -149,15 +150,19 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             check_classification_targets(labels)
         classes, given = np.unique(labels, return_inverse=True)
         checked, groups = as_mask(checked, len(given)), as_groups(groups, len(given))
-        originals = as_originals(original_labels, classes, len(given))
-        as_descriptions(self.descriptions, classes, as_views(self.views, support.shape[1])[-1])
+        views = as_views(self.views, support.shape[1])
+        texts = as_descriptions(self.descriptions, classes, views[-1])
         pile = self._more_rows("unlabelled", unlabelled, support)
         strangers = self._more_rows("strangers", strangers, support).copy()
+        originals = as_originals(original_labels, classes, checked, len(strangers))
         require_size(len(given) + len(strangers), len(classes))
         tester.check_size(len(given))
         tester.check(len(classes), int(np.bincount(given).max()))
 
         dtype = torch.from_numpy(support).dtype
+        for name in LEARNED:  # If learning fails, no earlier fit may answer for these classes.
+            vars(self).pop(name, None)
+        self.views_, self.descriptions_ = views, texts
         self.classes_, self.support_, self.given_ = classes, support, given
         self.checked_, self.groups_, self.originals_ = checked, groups, originals
         self.strangers_, self.tester_ = strangers, tester.to(dtype).eval()
@@ -186,7 +191,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def next_questions(self, count: int = 10) -> np.ndarray:
         """Up to `count` rows of the unlabelled pile: a varied start, then the least sure."""
-        check_is_fitted(self)
+        check_is_fitted(self, "fit_")
         require_count("count", count, 0)
         return self.fit_.questions[:count].copy()
 
@@ -225,10 +230,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def _learn(self, pile: np.ndarray) -> Self:
         offset = far_offset(self.support_)
-        views = as_views(self.views, len(offset))
-        texts = as_descriptions(self.descriptions, self.classes_, views[-1])
         adapter = identity if self.adapter_ is None else self.adapter_
-        judge = Judge(self.tester_, adapter, views, texts, self.unlabelled_ - offset)
+        judge = Judge(
+            self.tester_, adapter, self.views_, self.descriptions_, self.unlabelled_ - offset
+        )
         support = within_range(self.support_ - offset if offset.any() else self.support_)
         examples = Supports.of(support, self.given_, self.checked_, self.groups_)
         places = Sample.of(pile, self.support_)
@@ -250,7 +255,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.label_quality_ = label_quality(fit.beliefs, labels, self.checked_)
         self.flagged_, self.example_familiarity_ = flags(fit.beliefs, labels), 1 - fit.beliefs.none
         self.suggested_labels_ = self.classes_[suggestions(fit.beliefs, labels)]
-        self.has_trials_ = bool((self.checked_ & (self.originals_ >= 0)).any())
+        self.has_trials_ = bool((self.originals_ >= 0).any())
         self.misnamed_ = {names[c]: None if to < 0 else names[to] for c, to in fit.misnamed}
         return self
 
@@ -287,8 +292,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         return self.fit_.evidence.logits(self._tester_logits, query[None])[0].softmax(-1)
 
     def _familiarity(self, query: Tensor) -> Tensor:
-        views = as_views(self.views, len(self.fit_.offset))
-        points = placed(query - torch.as_tensor(self.fit_.offset), views)
+        points = placed(query - torch.as_tensor(self.fit_.offset), self.views_)
         return self.fit_.strangeness.log_odds(points).sigmoid()
 
 

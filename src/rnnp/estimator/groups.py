@@ -70,7 +70,7 @@ def judge_in_groups(
     parts = first[numbers]
     if len(first) == len(rows):
         fitted, beliefs = judge(examples)
-        return examples, fitted, _one_label_a_group(examples, beliefs)
+        return examples, fitted, beliefs
 
     # With one support for each part, no shot can vouch for another.
     whole = examples.merged(parts)
@@ -80,7 +80,7 @@ def judge_in_groups(
     is_credible = (np.bincount(whole.labels, is_wrong) < np.bincount(whole.labels) / 2)[labels]
     shots = _thinned(examples, parts, in_doubt=is_wrong[whole.of_example] & is_credible)
     if (shots == parts).all():
-        return whole, fitted, _one_label_a_group(examples, outside)
+        return whole, fitted, outside
 
     supports = examples.merged(shots)
     fitted, of_supports = judge(supports)
@@ -88,7 +88,7 @@ def judge_in_groups(
     had_company = np.isin(parts, parts[shots != parts])
     was_flattered = had_company & is_credible & (outside.quality(labels) < inside.quality(labels))
     beliefs = inside.replaced(was_flattered & ~probably_wrong(inside, labels), outside)
-    return supports, fitted, _one_label_a_group(examples, beliefs)
+    return supports, fitted, beliefs
 
 
 def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.ndarray:
@@ -153,7 +153,7 @@ def _first_within(points: np.ndarray, radius: np.ndarray) -> np.ndarray:
     return leaders
 
 
-def _one_label_a_group(examples: Supports, beliefs: Beliefs) -> Beliefs:
+def with_one_label_a_group(examples: Supports, beliefs: Beliefs) -> Beliefs:
     """Where a group has several labels, believe of all its shots what the likeliest one shows."""
     groups, labels = examples.groups, examples.labels
     is_wrong = probably_wrong(beliefs, labels)

@@ -43,16 +43,21 @@ def as_mask(checked: ArrayLike | None, examples: int) -> np.ndarray:
     return mask.astype(bool)
 
 
-def as_originals(labels: ArrayLike | None, classes: np.ndarray, examples: int) -> np.ndarray:
-    """Number the examples' earlier labels by their class. Anything but a class becomes -1."""
-    given = np.asarray([None] * examples if labels is None else untensored(labels), object)
-    if given.shape != (examples,):
+def as_originals(
+    labels: ArrayLike | None, classes: np.ndarray, checked: np.ndarray, strangers: int
+) -> np.ndarray:
+    """Number the earlier labels of the checked examples, then the strangers'. The rest are -1."""
+    given = np.asarray([None] * len(checked) if labels is None else untensored(labels), object)
+    if given.shape not in (checked.shape, (len(checked) + strangers,)):
         raise InputError(
-            f"`original_labels` needs an entry for each of the {examples} examples: "
+            f"`original_labels` needs an entry for each of the {len(checked)} examples: "
             "give None for one that had no label before it was checked."
         )
     numbers = {name: number for number, name in enumerate(classes.tolist())}
-    return np.array([numbers.get(label, -1) for label in given.tolist()])
+    originals = np.full(len(checked) + strangers, -1)
+    originals[: len(given)] = [numbers.get(label, -1) for label in given.tolist()]
+    originals[: len(checked)][~checked] = -1
+    return originals
 
 
 def as_groups(groups: ArrayLike | None, examples: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from rnnp.defaults import MAX_COMPARED
 from rnnp.estimator.beliefs import Beliefs, is_alone, log_odds, probably_wrong, solved, surprise
-from rnnp.estimator.groups import Supports, judge_in_groups
+from rnnp.estimator.groups import Supports, judge_in_groups, with_one_label_a_group
 from rnnp.estimator.judge import Judge
 from rnnp.estimator.misnamed import misnamed
 from rnnp.estimator.queries import in_turns
@@ -33,7 +33,7 @@ from rnnp.testers.sieve.queries import QueryScorer
 VOUCHED_FOR = 4.0  # What having been given a label adds to the log-odds of being of some class.
 # A tester's doubt allows for mistakes that look right, which no features can count. This shift of
 # its log-odds takes them out, until checks show that there are some.
-UNSEEN_MISTAKES = -0.7
+UNSEEN_MISTAKES = -0.6
 
 
 def learn(
@@ -50,7 +50,9 @@ def learn(
     strangeness, familiar = _strangeness(judge, supports, beliefs, strangers - offset)
     beliefs = beliefs.with_strangers(familiar)
     if beliefs.are_chances:
-        beliefs = beliefs.shifted(_shift(beliefs, examples, originals, judge), examples.labels)
+        shift = _shift(beliefs, examples, strangers - offset, originals, judge)
+        beliefs = beliefs.shifted(shift, examples.labels)
+    beliefs = with_one_label_a_group(examples, beliefs)
     chances = _pile_chances(informed, pile - offset, sample.places, examples.labels.max() + 1)
     questions = in_order_of_asking(chances, pile - offset, sample.originals, examples.features)
     head = informed.of_tester
@@ -79,24 +81,35 @@ def _strangeness(
     return strangeness, familiar[supports.of_example]
 
 
-def _shift(beliefs: Beliefs, examples: Supports, originals: np.ndarray, judge: Judge) -> float:
+def _shift(
+    beliefs: Beliefs, examples: Supports, strangers: np.ndarray, originals: np.ndarray, judge: Judge
+) -> float:
     """Calibrate the beliefs: return what to add to each label's log-odds of being wrong.
 
-    `originals` has each checked example's label before its check, or -1. If there are such, the
-    labels are judged once more as they were then. The checks' outcomes show how far those chances
-    were off, and so how many of the unchecked labels must be wrong.
+    `originals` has the label that each example, and then each stranger, had before a check, or -1.
+    If there are such, the labels are judged once more as they were then. The checks' outcomes show
+    how far those chances were off, and so how many of the unchecked labels must be wrong.
     """
-    labels, unchecked = examples.labels, ~examples.checked
-    is_trial = (originals >= 0) & examples.checked
-    # A class that the checks made keeps one example, so that the tester has the same classes.
-    firsts = np.unique(labels, return_index=True)[1]
-    is_trial[firsts] &= np.isin(labels[firsts], np.where(is_trial, originals, labels))
-    if not (is_trial.any() and unchecked.any()):
+    labels, unchecked = examples.labels, np.flatnonzero(~examples.checked)
+    if not ((originals >= 0).any() and len(unchecked)):
         return UNSEEN_MISTAKES
-    then = np.where(is_trial, originals, labels)
-    unmended = examples._replace(labels=then, checked=examples.checked & ~is_trial)
-    odds = log_odds(1 - judge_in_groups(unmended, judge)[2].quality(then)) + UNSEEN_MISTAKES
-    odds += surprise(odds[is_trial], (then != labels)[is_trial])
+    own, of_strangers = np.split(originals, [len(labels)])
+    then, firsts = np.where(own >= 0, own, labels), np.unique(labels, return_index=True)[1]
+    is_trial = own >= 0
+    # A class that the checks made keeps one example, so that the tester has the same classes.
+    while len(kept := np.delete(firsts, then)):
+        then[kept], is_trial[kept] = labels[kept], False
+
+    expelled = np.ones(np.count_nonzero(of_strangers >= 0), bool)
+    unmended = Supports.of(
+        np.r_[examples.features, strangers[of_strangers >= 0]],
+        np.r_[then, of_strangers[of_strangers >= 0]],
+        np.r_[examples.checked & ~is_trial, ~expelled],
+        np.r_[examples.groups, examples.groups.max() + expelled.cumsum()],
+    )
+    odds = log_odds(1 - judge_in_groups(unmended, judge)[2].quality(unmended.labels))
+    is_trial, was_wrong = np.r_[is_trial, expelled], np.r_[then != labels, expelled]
+    odds += UNSEEN_MISTAKES + surprise(odds[is_trial] + UNSEEN_MISTAKES, was_wrong[is_trial])
     wrong, now = expit(odds[unchecked]).sum(), log_odds(1 - beliefs.quality(labels)[unchecked])
     return solved(lambda shift: expit(now + shift).sum() - wrong)
 

@@ -10,7 +10,10 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from rnnp.episode import Tester
+from rnnp.estimator.inputs import as_descriptions, as_views
 from rnnp.testers import TESTERS, Sieve
 
 GONE = {
@@ -44,8 +47,10 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     ):  # It chose between two engines.
         settings["tester_params"] = {key: params[key] for key in params.keys() - {"most_at_once"}}
     none = state["support_"][:0]
-    kept = {"unlabelled_": none, "strangers_": none, "originals_": 0 * state["given_"] - 1}
-    kept |= {key: state[key] for key in KEPT if key in state}
+    kept = {"unlabelled_": none, "strangers_": none} | {k: state[k] for k in KEPT if k in state}
+    kept["originals_"] = np.full(len(kept["given_"]) + len(kept["strangers_"]), -1)
+    kept["views_"] = views = as_views(state["views"], none.shape[1])
+    kept["descriptions_"] = as_descriptions(state["descriptions"], state["classes_"], views[-1])
     if state.get("questions_"):  # The pile itself was not kept, so its answers must be.
         kept["_pile_answers"] = state["unlabelled_proba_"], state["questions_"][0]
     return settings | kept | {"tester_": _todays_tester(state), "_stored": ("", {})}
@@ -61,10 +66,11 @@ def _todays_tester(state: dict[str, Any]) -> Tester:
     """Build a built-in tester anew, but keep any weights that a user gave it."""
     tester, params = state["tester_"], dict(state["tester_params"] or {})
     if isinstance(tester, Sieve):
-        today = type(tester)()
-        if params.get("weights", "bundled") != "bundled" or not isinstance(state["tester"], str):
-            today.take_weights(tester.state_dict())
-        return today
+        is_own = params.get("weights", "bundled") != "bundled" or callable(state["tester"])
+        today = Sieve()
+        tester.take_weights((tester if is_own else today).state_dict())
+        tester.most_at_once = today.most_at_once
+        return tester
     is_plain = isinstance(state["tester"], str) and not tester.state_dict()
     return TESTERS[state["tester"]](**params) if is_plain else tester
 

@@ -12,7 +12,6 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import threshold_
 
 from rnnp.defaults import MAX_COMPARED
 from rnnp.nets.frame import directions
@@ -80,43 +79,42 @@ class Strangeness(NamedTuple):
         """
         is_member = classes >= 0 if (classes >= 0).any() else np.ones(len(classes), bool)
         rows = np.flatnonzero(is_member)
-        own = torch.from_numpy(np.unique(classes[rows], return_inverse=True)[1])
-        sizes = own.bincount().to(points)
-        means = points.new_zeros(len(sizes), points.shape[1]).index_add_(0, own, points[rows])
-        means /= sizes[:, None]
-        centre = means.mean(0, keepdim=True)
-        variance = or_one(squared_norms(points[rows] - centre).mean())
         # The checked examples take their turns as one more class, since each may show a rare look.
-        kinds = np.where(checked[rows], 0, own.numpy() + 1)
+        kinds = np.where(checked[rows], 0, classes[rows] + 2)
         members = rows[even_sample(points[rows].numpy(), kinds, MAX_COMPARED)]
-        known = even_sample(strangers.numpy(), np.zeros(len(strangers), int), MAX_COMPARED)
-        zero = points.new_zeros(())
-        parts = points[members], strangers[known], means, sizes, 0 * sizes, centre, variance
+        own = torch.from_numpy(np.unique(classes[rows], return_inverse=True)[1])
+        spreads = squared_norms(points[rows] - _means(points[rows], own)[own])
+        variance = or_one(squared_norms(points[rows] - points[rows].mean(0)).mean())
+        radius = float(COPY * spreads[spreads > 0].median().nan_to_num() + RESOLUTION * variance)
+        nearest, twins = _nearest_other(points, members, groups, radius)
+        nearest = torch.where(nearest.isfinite(), nearest, 2 * variance)
+
+        # A *thing* is an example with its twins. It counts once, and is held out as one.
+        _, firsts, thing = np.unique(np.c_[twins[rows], own], True, True, axis=0)
+        thing = torch.from_numpy(thing.ravel())
+        things, of_thing = _means(points[rows], thing), own[firsts]
+        means, sizes = _means(things, of_thing), of_thing.bincount().to(points)
+        known = strangers[
+            even_sample(strangers.numpy(), np.zeros(len(strangers), int), MAX_COMPARED)
+        ]
+        # A stranger that is a copy of an example contradicts its label, and shows nothing.
+        known = known[squared_distances(points[members], known).amin(0) > radius]
+        centre, zero = means.mean(0, keepdim=True), points.new_zeros(())
+        parts = points[members], known, means, sizes, 0 * sizes, centre, variance
         scorer = cls(*parts, Norm(zero, zero, zero))
 
         label = torch.full((len(points),), -1).index_put_((torch.from_numpy(rows),), own)
-        # This factor gives the distance from the mean of the others, as `_to_means` would.
-        stretch = (sizes + 1) / (sizes - 1)
-        to_own = (sizes / (sizes - 1))[own] * squared_norms(points[rows] - means[own])
-        usual = to_own[to_own.isfinite()].median().nan_to_num()
-        radius = float(COPY * usual + RESOLUTION * variance)
-        group, nearest = torch.from_numpy(groups), points.new_empty(len(points), 1)
-        has_groups = len(np.unique(groups)) < len(groups)
-        for turn in turns(len(points)):
-            distances = squared_distances(points[turn], scorer.members).mT
-            if has_groups:
-                distances.masked_fill_(group[members, None] == group[turn], torch.inf)
-            # An example is within that radius of itself.
-            nearest[turn, 0] = threshold_(distances, radius, torch.inf).amin(0)
-        nearest = torch.where(nearest.isfinite(), nearest, 2 * variance)
-
+        count, to_own = sizes[own, None], points.new_zeros(len(points))
+        others = (count * means[own] - things[thing]) / (count - 1)
+        held_out = squared_norms(points[rows] - others) * (1 - 1 / count[:, 0])
+        to_own[rows] = held_out.nan_to_num(torch.inf, torch.inf)
         to_mean, closest = points.new_empty(len(points), 1), torch.empty_like(label)
         for turn in turns(len(points)):
-            distances = scorer._to_means(points[turn])
             is_own = label[turn, None] == torch.arange(len(sizes))
-            held_out = (stretch * distances).nan_to_num(torch.inf, torch.inf)
-            to_mean[turn, 0], closest[turn] = torch.where(is_own, held_out, distances).min(1)
-        of_examples = scorer._score(points, to_mean, nearest)
+            distances = torch.where(is_own, to_own[turn, None], scorer._to_means(points[turn]))
+            to_mean[turn, 0], closest[turn] = distances.min(1)
+        parts_of = (scorer._score(points[t], to_mean[t], nearest[t]) for t in turns(len(points)))
+        of_examples, rows, own = torch.cat([*parts_of]), rows[firsts], of_thing
 
         excess = of_examples - of_examples[rows].median()
         totals = torch.zeros_like(sizes).index_add_(0, own, excess[rows])
@@ -170,6 +168,32 @@ def placed(features: Tensor, views: Sequence[int]) -> Tensor:
     blocks, info = features.split(list(views), -1), torch.finfo(features.dtype)
     lengths = [squared_norms(block).clamp_min(info.tiny).log()[:, None] / 2 for block in blocks]
     return torch.cat([*map(directions, blocks), *lengths], 1)
+
+
+def _means(points: Tensor, numbers: Tensor) -> Tensor:
+    sizes = numbers.bincount()
+    sums = points.new_zeros(len(sizes), points.shape[1]).index_add_(0, numbers, points)
+    return sums / sizes[:, None]
+
+
+def _nearest_other(
+    points: Tensor, members: np.ndarray, groups: np.ndarray, radius: float
+) -> tuple[Tensor, np.ndarray]:
+    """Return each point's squared distance to the nearest of the rows `members` that is no twin.
+
+    Twins are of one group, or within `radius`. Each point's first twin, or itself, comes second.
+    """
+    nearest, twins = points.new_empty(len(points), 1), np.arange(len(points))
+    compared, has_groups = points[members], len(np.unique(groups)) < len(groups)
+    for turn in turns(len(points)):
+        distances = squared_distances(compared, points[turn]).mT.numpy()
+        is_twin = distances <= radius
+        if has_groups:
+            is_twin |= groups[turn, None] == groups[members]
+        twins[turn] = np.where(is_twin.any(1), members[is_twin.argmax(1)], twins[turn])
+        distances[is_twin] = np.inf
+        nearest[turn, 0] = torch.from_numpy(distances.min(1))
+    return nearest, twins
 
 
 def _widened(norm: Norm, of_pile: Tensor) -> Norm:

@@ -130,15 +130,15 @@ def fit_to(examples: ExampleSet, classifier: FewShotClassifier) -> FewShotClassi
 
 
 def fit_arguments(examples: ExampleSet) -> dict[str, Any]:
-    known = examples.where(examples.has_class)
+    known, strangers = examples.where(examples.has_class), examples.where(examples.labels == NONE)
     return {
         "X": known.features,
         "y": known.labels,
         "checked": known.checked,
         "groups": known.groups,
         "unlabelled": examples.features[examples.is_unlabelled],
-        "strangers": examples.features[examples.labels == NONE],
-        "original_labels": [record.original for record in known.records],
+        "strangers": strangers.features,
+        "original_labels": [record.original for record in (*known.records, *strangers.records)],
     }
 
 

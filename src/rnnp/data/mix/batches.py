@@ -118,7 +118,7 @@ class NoisyMix(Batches):
     def _part(self, rng: np.random.Generator, shape: Shape, episodes: int) -> MixBatch:
         """Draw episodes from one pool, with one kind of noise and one distortion."""
         pool, drawn = self._drawn(rng, shape, episodes, max(QUERIES, shape.sizes.sum() // 2))
-        points = distorted(rng, pool, shape, np.concatenate([drawn.support, drawn.query], 1))
+        points = distorted(rng, pool, shape, drawn)
         support, query = points.tensor_split([drawn.support.shape[1]], 1)
 
         given, truth, target = map(torch.from_numpy, (drawn.given, drawn.truth, drawn.target))

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
+from rnnp.data.mix.labelling import Drawn
 from rnnp.data.mix.pool import Pool
 from rnnp.data.mix.shapes import Shape, log_uniform
 
@@ -21,25 +22,37 @@ FEW_DIMENSIONS_SHARE, FEW_DIMENSIONS, FEW_WAYS = 0.22, (1, 16), 25
 LINE_SHARE, LINE_COLUMNS, LINE_GAP = 0.4, (1, 256), (2, 12)
 # In these shares, each class is a cloud about a random centre, at a typical distance from the
 # others. Up to MOST_KIN classes are of one kind, and some columns vary more than others.
-CLOUDS_SHARE = {"any": 0.1, "human": 0, "one_shot": 0.1, "large": 0.35}
-CLOUD_COLUMNS, CLOUD_GAP, MOST_KIN = (16, 384), (3, 16), 12
+CLOUDS_SHARE = {"any": 0.1, "human": 0, "one_shot": 0.25, "large": 0.35}
+CLOUD_COLUMNS, CLOUD_GAP, MOST_KIN = (16, 384), (3, 30), 12
 # In this share of `large` episodes, the features have few dimensions for their many classes.
 NARROWED_SHARE, NARROWED_COLUMNS = 0.25, (24, 128)
+ONE_LOOK_SHARE = 0.6
 
 
-def distorted(rng: np.random.Generator, pool: Pool, shape: Shape, rows: np.ndarray) -> Tensor:
-    """Look up the features of `rows`, [episodes, images], and perhaps distort them all alike."""
+def distorted(
+    rng: np.random.Generator, pool: Pool, shape: Shape, drawn: Drawn, *more: np.ndarray
+) -> Tensor:
+    """Look up the supports, the queries and any `more` rows, and perhaps distort them all alike."""
+    rows = np.concatenate([drawn.support, drawn.query, *more], 1)
     points = embedding(torch.from_numpy(rows), pool.values)  # Faster than indexing.
+    classes = pool.labels[rows]
+    means = embedding(torch.from_numpy(classes), pool.means)
+    if shape.family == "large" and not more and rng.random() < ONE_LOOK_SHARE:
+        # A large class is drawn from several of the pool's. Moving them together makes it tight.
+        ways, first = np.c_[drawn.truth, drawn.target], pool.labels[drawn.query[0]]
+        classes = np.where(ways < 0, classes, first[ways])
+        points -= means
+        means = embedding(torch.from_numpy(classes), pool.means)
+        points += means
     if rng.random() > DISTORTED_SHARE[shape.family]:
         return points
-    means = embedding(torch.from_numpy(pool.labels[rows]), pool.means)
     is_standard = shape.family == "standard"
     if not is_standard and shape.ways <= FEW_WAYS and rng.random() < FEW_DIMENSIONS_SHARE:
         if rng.random() < LINE_SHARE:
-            return _along_a_line(rng, pool.labels[rows], len(pool.means))
+            return _along_a_line(rng, classes, len(pool.means))
         return _in_few_dimensions(rng, points, means)
     if not is_standard and rng.random() < CLOUDS_SHARE[shape.family]:
-        return _as_clouds(rng, pool.labels[rows], pool.kinship)
+        return _as_clouds(rng, classes, pool.kinship)
     least, most = TIGHTENING
     points.lerp_(means, rng.uniform(least, most if shape.ways <= FEW_WAYS else MOST_TIGHTENING))
     if not is_standard and rng.random() < NUISANCE_SHARE:

@@ -7,7 +7,7 @@ from rnnp.data.mix.pool import Pool
 from rnnp.data.mix.shapes import Shape, choose
 
 # How the labels go wrong. `swapped` keeps each class's size, `flipped` names any class, `paired`
-# names one other class, `kin` one of the few nearest, and `outlier` puts images of no class among them.
+# one other class, and `kin` one of the few nearest. `outlier` puts images of no class among them.
 NOISES = {
     "clean": 0.25,
     "human": 0.27,

@@ -67,7 +67,7 @@ class PileMix(NoisyMix):
         answers = 0 if kind == "none" else min(log_uniform(rng, *ANSWER_COUNTS), size)
         mix = choose(rng, BENCHMARK_MIXES if is_benchmark else MIXES)
         rows, pile_truth = _piles(rng, pool, drawn, size + answers, mix, strangers)
-        points = distorted(rng, pool, shape, np.concatenate([drawn.support, drawn.query, rows], 1))
+        points = distorted(rng, pool, shape, drawn, rows)
         counts = [each.shape[1] for each in (drawn.support, drawn.query, rows)]
         support, query, pile = points.split(counts, 1)
         given, truth, target = map(torch.from_numpy, (drawn.given, drawn.truth, drawn.target))

@@ -42,10 +42,10 @@ class LargeKind(NamedTuple):
 
 
 LARGE_KINDS = {
-    "many classes": LargeKind(0.24, ways=(25, 200), shots=(1, 12)),
-    "many of both": LargeKind(0.3, ways=(20, 120), shots=(15, 80)),
+    "many classes": LargeKind(0.22, ways=(25, 200), shots=(1, 12)),
+    "many of both": LargeKind(0.22, ways=(20, 120), shots=(15, 80)),
     "long tail": LargeKind(0.17, ways=(4, 60), shots=(25, 300)),
-    "rare classes": LargeKind(0.18, ways=(2, 20), shots=(80, 1500)),
+    "rare classes": LargeKind(0.28, ways=(2, 20), shots=(80, 1500)),
     "few classes": LargeKind(0.11, ways=(2, 12), shots=(25, 400)),
 }
 TAIL_SHOTS, RARE_SHOTS, MOST_IN_LARGE = (1, 8), (4, 40), 2500
