@@ -23,7 +23,7 @@ from rnnp.util.console import printable, say
 
 # These lie beside photos, and never are photos. Any other file is tried, and listed if it fails.
 SIDECARS = frozenset(
-    {".aae", ".csv", ".html", ".json", ".md", ".safetensors", ".txt", ".xml", ".xmp"}
+    {".aae", ".csv", ".html", ".json", ".jsonl", ".md", ".safetensors", ".txt", ".xml", ".xmp"}
 )
 
 Records = dict[Path, Record]  # By each photo's absolute path.
