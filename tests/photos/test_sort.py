@@ -41,7 +41,7 @@ def test_predictions_are_sorted_by_confidence_and_familiarity(capsys):
     assert tree("out") == {
         "owl/0.png",
         "_doubtful/owl/1.png",
-        "_unfamiliar/2.png",
+        "_none/2.png",
         "_unlabelled/3.png",
     }
     assert "9.png (not there)" in capsys.readouterr().err

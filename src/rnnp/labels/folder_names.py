@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 from rnnp.images.decoding import is_clutter
 
-DOUBTFUL, UNFAMILIAR, UNLABELLED = SET_APART = "_doubtful", "_unfamiliar", "_unlabelled"
+DOUBTFUL, UNLABELLED = "_doubtful", "_unlabelled"
+SET_APART = DOUBTFUL, UNLABELLED, "_unfamiliar"  # Folders that rnnp 0.3.0 sorted hold the last.
 # Where CVAT, FiftyOne, Roboflow and people put the photos that have no label.
 NO_LABEL = re.compile(r"_*(no[-_ ]?labels?|(un|not[-_ ]?)labell?ed)_*", re.IGNORECASE)
 # What some system would take for a path, drop, hide or refuse, in a file's or a folder's name.

@@ -154,7 +154,7 @@ def _rows(
         verdict = each.suggested_label, round(each.label_quality, 4), each.flagged
         more = each.checked, round(each.familiarity, 4), each.group
         yield each.path, (each.label, *verdict, _note(each, name, audit.encoder.noun), *more)
-    suggested = {entry.path: entry.suggested for entry in guesses}
+    suggested = {entry.path: NONE if entry.unfamiliar else entry.suggested for entry in guesses}
     # Beyond the pile's sample, only these answers show which photos a model knows as checked.
     decided = {entry.path: entry.label for entry in guesses if entry.checked}
     for photo, record in audit.others.items():

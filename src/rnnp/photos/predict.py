@@ -32,7 +32,7 @@ NO_CLASS, COPY = "fits no class", "copy of a checked photo"
 
 @dataclass(frozen=True)
 class Answer:
-    """A photo's likeliest classes, the best first.
+    """A photo's likeliest classes, the best first. If it fits no class, `_none` comes before them.
 
     A photo that is unreadable, or that a person dropped, has none, and its `note` says why.
     """
@@ -44,6 +44,7 @@ class Answer:
     familiarity: float | None = None  # The chance that it is of any of the classes.
     checked: bool = False  # Whether this is what a person decided of this very photo.
     row: FeatureRow | None = field(default=None, compare=False, repr=False)  # Of a feature file.
+    nearest: str = field(default="", compare=False, repr=False)  # Its likeliest class.
 
     @property
     def id(self) -> str | None:
@@ -66,9 +67,9 @@ class Answer:
         return Entry(
             path,
             embedded,
-            suggested=self.labels[0],
-            chance=self.confidences[0],
-            flagged=self.confidences[0] < SURE,
+            suggested=self.nearest,
+            chance=self.familiarity if self.fits_no_class else self.confidences[0],
+            flagged=self.fits_no_class or self.confidences[0] < SURE,
             unfamiliar=self.fits_no_class,
         )
 
@@ -180,7 +181,9 @@ def _answers(
         labels = tuple(ranked)
         if row < 0:
             note = NO_CLASS if familiarity < FAMILIAR else COPY if original >= 0 else ""
-            yield Answer(None, labels, tuple(chances), note, familiarity)
+            if familiarity < FAMILIAR:
+                labels, chances = (NONE, *labels)[:top_k], [1 - familiarity, *chances][:top_k]
+            yield Answer(None, labels, tuple(chances), note, familiarity, nearest=ranked[0])
         elif decided.records[row].dropped:
             yield Answer(None, note=DROPPED, checked=True)
         else:

@@ -3,16 +3,17 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from rnnp.defaults import FAMILIAR, MAX_PREDICTIONS, SURE
 from rnnp.errors import InputError, is_number
 from rnnp.images.decoding import UnreadablePhotoError, is_clutter, is_photo, read_photo
-from rnnp.labels.folder_names import DOUBTFUL, UNFAMILIAR, UNLABELLED, folder_name
-from rnnp.labels.names import require_distinct
+from rnnp.labels.folder_names import DOUBTFUL, UNLABELLED, folder_name
+from rnnp.labels.names import NONE, require_distinct
 from rnnp.labels.record import Record
 from rnnp.labels.sources import (
     Records,
@@ -39,6 +40,18 @@ class Sorted:
     skipped: list[Skipped]
 
 
+class Place(NamedTuple):
+    """Where a photo belongs."""
+
+    label: str
+    is_doubtful: bool = False
+
+    @property
+    def folder(self) -> Path:
+        name = folder_name(self.label) if self.label else UNLABELLED
+        return Path(DOUBTFUL, name) if self.is_doubtful and self.label != NONE else Path(name)
+
+
 def sort_photos(
     table: StrPath | Iterable[StrPath],
     output: StrPath,
@@ -61,14 +74,19 @@ def sort_photos(
     """
     if not (is_number(min_confidence) and 0 <= min_confidence <= 1):
         raise InputError(f"--min-confidence={min_confidence} is invalid: use a number from 0 to 1.")
-    output, layout = Path(output), TableLayout(root, path_column, label_column)
+    records = _read(as_paths(table), TableLayout(root, path_column, label_column))
+    places = {photo: _place_of(record, min_confidence) for photo, record in records.items()}
+    return sort_into(Path(output), places, link=link)
+
+
+def sort_into(output: Path, places: Mapping[Path, Place], *, link: bool) -> Sorted:
+    """Copy or link each photo into the folder of its place."""
     folders, skipped = {}, []
-    for photo, record in _read(as_paths(table), layout).items():
-        folder = _folder_of(record, min_confidence)
+    for photo, place in places.items():
         if problem := _problem_of(photo):
-            skipped.append(Skipped(photo, record.label or record.guess, problem))
+            skipped.append(Skipped(photo, place.label, problem))
         else:
-            folders[photo] = folder
+            folders[photo] = place.folder
     if not folders:
         example = f" ({skipped[0].path}: {skipped[0].reason})" if skipped else ""
         raise InputError(
@@ -92,21 +110,19 @@ def _read(tables: list[Path], layout: TableLayout) -> Records:
     return records
 
 
-def _folder_of(record: Record, min_confidence: float) -> Path:
-    """Where a photo goes, within the output."""
+def _place_of(record: Record, min_confidence: float) -> Place:
     label, row = record.label or record.guess, record.row
     if not label:
-        return Path(UNLABELLED)
-    folder = Path(folder_name(label))
+        return Place("")
     # A photo that an audit or a person cleared stays cleared, whatever its numbers.
     if record.checked or row is None or ("flagged" in row.cells and not row.says("flagged")):
-        return folder
+        return Place(label)
     if row.chance("familiarity") < FAMILIAR:
-        return Path(UNFAMILIAR)
+        return Place(NONE)
     against = sum(vote.label != label for vote in record.votes)
     lacks_majority = against > 0 and 2 * against >= len(record.votes)
     is_doubtful = row.says("flagged") or row.chance("confidence") < min_confidence
-    return DOUBTFUL / folder if is_doubtful or lacks_majority else folder
+    return Place(label, is_doubtful or lacks_majority)
 
 
 def _problem_of(photo: Path) -> str:
