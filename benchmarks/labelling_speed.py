@@ -70,7 +70,7 @@ def without_a_backbone() -> Iterator[None]:
     encoder = replace(Encoder.named("bundled"), views=VIEWS, probe=[0.0] * sum(VIEWS))
     names = dict(zip(CLASSES, CENTRES[:, -VIEWS[-1] :], strict=True))
     with (
-        patch("rnnp.photos.labelling.store.embed_files", generated),
+        patch("rnnp.photos.embedding.feature_rows.embed_files", generated),
         patch("rnnp.photos.collection.Collection.encoder", return_value=encoder),
         patch.object(Encoder, "descriptions", return_value=names),
     ):

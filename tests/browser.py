@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 from selenium import webdriver
 from selenium.webdriver.common.action_chains import ActionChains
@@ -85,6 +86,43 @@ class Tab:
     def press(self, *keys):
         self.mouse().send_keys(*keys).perform()
 
+    def idle(self):
+        self.until(lambda: self.each("main[aria-busy=false]"))
+
+    def do(self, *keys):
+        """Press each key, and wait for what it starts."""
+        for key in keys:
+            self.press(key)
+            self.idle()
+
+    def tap(self, selector):
+        self.click(selector)
+        self.idle()
+
+    def visit(self, address):
+        self.driver.get(address)
+        self.idle()
+
+    def reload(self):
+        self.driver.refresh()
+        self.idle()
+
+    @property
+    def asked(self):
+        """The name of the photo that the page asks about."""
+        return Path(self.one("#name")).name
+
+    def tiles(self, selector=".tile"):
+        return [Path(name).name for name in self.each(selector, "e.card.name")]
+
+    def select(self, *names):
+        shown = self.tiles()
+        for name in names:
+            self.click(f"#tiles > :nth-child({shown.index(name) + 1}) .tile")
+
+    def open_class(self, name):
+        self.tap(f"#classes button:nth-child({self.each('#classes bdi').index(name) + 1})")
+
     def until(self, condition):
         return WebDriverWait(self.driver, 20, 0.02).until(lambda _: condition())
 
@@ -93,13 +131,17 @@ class Tab:
 
     def resize(self, width, height):
         """Give the page itself this size, without the browser's own bars."""
+        if not FIREFOX:  # Chromium's own window can't be as narrow as a phone.
+            size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+            self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+            return
         self.driver.set_window_size(width, height)
         extra = self.run("return [outerWidth - innerWidth, outerHeight - innerHeight]")
         self.driver.set_window_size(width + extra[0], height + extra[1])
 
     def ready_to_confirm(self):
         """Wait until the button that confirms a screenful works, and return its count."""
-        self.until(lambda: all(self.each("main img", "e.complete")))
+        self.until(lambda: all(self.each("#tiles img", "e.complete")))
         self.run("return new Promise(done => requestAnimationFrame(() => setTimeout(done, 50)))")
         self.until(lambda: not self.one("#confirm", "e.disabled"))
         return int(self.one("#confirm").split()[2])

@@ -1,5 +1,6 @@
 """A labelling session on small coloured photos, with its server on loopback."""
 
+import csv
 import http.client
 import json
 import time
@@ -28,6 +29,12 @@ def colour_of(name):
 def saved():
     """The checked rows of the table on disk, as each file's label."""
     return {Path(r["path"]).name: r["label"] for r in read_rows(TABLE) if r["checked"] == "True"}
+
+
+def save_as_a_spreadsheet(rows):
+    with TABLE.open("w", newline="", encoding="utf-8") as file:
+        (writer := csv.DictWriter(file, rows[0], delimiter=";")).writeheader()
+        writer.writerows(rows)
 
 
 def until(condition, seconds=60):

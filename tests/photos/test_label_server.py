@@ -1,5 +1,4 @@
 import contextlib
-import csv
 import json
 import os
 import shutil
@@ -11,13 +10,23 @@ import pytest
 from PIL import Image
 
 from backbone_support import publish_stand_ins, use_stand_ins
-from live_support import TABLE, Client, colour_of, labelling, make_pile, saved, until
+from live_support import (
+    TABLE,
+    Client,
+    colour_of,
+    labelling,
+    make_pile,
+    save_as_a_spreadsheet,
+    saved,
+    until,
+)
 from photo_support import COLOURS, MISFILED, TINY, contents, read_rows, save_photo
 from process_support import running
 from rnnp import fit_photos
 from rnnp.cli import main
 from rnnp.errors import InputError
-from rnnp.photos.labelling import outlook, store, table
+from rnnp.photos.embedding import feature_rows
+from rnnp.photos.labelling import outlook, table, table_file
 from rnnp.photos.model import PhotoModel
 from support import rnnp
 
@@ -42,9 +51,12 @@ def test_a_pile_goes_from_no_labels_to_what_fit_and_sort_would_make(pile):
         assert {*saved().values()} == {*CLASSES}  # The first questions are varied.
         state = page.settled()
         assert (state["unreadable"], state["undecided"]) == (1, 18)
-        assert state["estimate"]["low"] <= state["estimate"]["wrong"] < 3
+        assert state["estimate"] is None  # A fourth colour might yet turn up.
         assert all(c["options"][0]["name"] == colour_of(c["name"]) for c in state["queue"])
         assert len(read_rows(TABLE)) == 6  # No guess is in it.
+        page.answer_rightly(outlook.QUIET_ANSWERS)
+        estimate = page.settled()["estimate"]
+        assert estimate["low"] <= estimate["wrong"] < 3
         outputs = page.post("outputs")
         for job in "fit", "sort":
             page.post(job, output=outputs[job])
@@ -160,8 +172,11 @@ def test_renaming_and_merging_last_and_can_be_undone():
 def test_the_table_gives_any_name_back(name):
     photo = Path("photos/red/red-0.png").resolve()
     first = table.AnswerTable(TABLE, {})
-    first.answer([(photo, name, table.Trial(0.25, True))], is_new=True)
-    assert table.AnswerTable(TABLE, {}).lines == first.lines
+    first.answer({photo: table.Trial(0.25, True)}, name, is_new=True)
+    again = table.AnswerTable(TABLE, {})
+    assert (again.lines, again.news.text) == (first.lines, "")
+    TABLE.with_suffix(".history.jsonl").unlink()
+    assert table.AnswerTable(TABLE, {}).lines[photo].record == first.lines[photo].record
 
 
 def test_edits_to_a_source_or_to_the_table_are_kept():
@@ -179,9 +194,7 @@ def test_edits_to_a_source_or_to_the_table_are_kept():
         assert read_rows(TABLE)[0]["label"] == "red"
         rows = read_rows(TABLE)
         rows[-1] |= {"label": "green", "checked": "TRUE"}
-        with TABLE.open("w", newline="") as file:
-            (writer := csv.DictWriter(file, rows[0], delimiter=";")).writeheader()
-            writer.writerows(rows)
+        save_as_a_spreadsheet(rows)
         page.answer("red-2", "red")
     assert saved() == {"red-1.png": "red", "red-2.png": "red", "blue-2.png": "green"}
 
@@ -226,6 +239,34 @@ def test_a_pile_of_one_class_is_sorted_once_every_photo_has_an_answer():
         page.post("sort", output="sorted")
         page.settled()
     assert names_in("sorted") == {"red/red-0.png", "_none/green-0.png", "_none/blue-0.png"}
+
+
+def test_sort_judges_the_photos_beyond_the_sample_too(pile, monkeypatch):
+    monkeypatch.setattr(outlook, "SAMPLE", 10)
+    monkeypatch.setattr(outlook, "KEPT", 2)
+    with labelling("photos", "pile") as page:
+        Path("photos/red/red-1.png").write_bytes(Path("pile/blue-1.png").read_bytes())
+        page.post("sort", output="sorted", setApart=False)
+        [warning] = page.settled()["results"]["sort"]["warnings"]
+    assert "red-1.png (replaced)" in warning
+    wrong = {name for name in names_in("sorted") if Path(name).parent.name != colour_of(name)}
+    assert (wrong, len(names_in("sorted"))) == ({*MISFILED}, 20 + 24 - 1)
+
+
+def test_half_a_line_that_a_kill_left_in_the_history_is_dropped():
+    photos = [Path(f"photos/red/red-{n}.png").resolve() for n in range(2)]
+    for photo in photos:
+        table.AnswerTable(TABLE, {}).answer({photo: None}, "red", is_new=True)
+        with TABLE.with_suffix(".history.jsonl").open("a") as history:
+            history.write('{"kind": "ans')
+    assert table.AnswerTable(TABLE, {}).answered == photos[::-1]
+
+
+def test_the_classes_file_of_format_1_still_counts():
+    TABLE.write_text("path,label\nphotos/red/red-0.png,owl")
+    named = {"format": 1, "current": ["wren", "owl"], "from_options": ["robin", "owl"]}
+    Path("labels.classes.json").write_text(json.dumps(named))
+    assert table.AnswerTable(TABLE, {}, ["robin", "owl"]).classes == ["wren", "owl"]
 
 
 def test_it_stops_even_if_told_to_just_as_a_fit_begins():
@@ -283,7 +324,7 @@ def test_an_answer_that_cannot_be_written_is_not_accepted(pile, monkeypatch):
         raise OSError(28, "No space left on device")
 
     with labelling("pile", classes=CLASSES) as page:
-        monkeypatch.setattr(table, "write_table", full_disk)
+        monkeypatch.setattr(table_file, "write_table", full_disk)
         assert "not saved (No space" in page.refusal("answer", photos=[0], label="red")
         assert (page.state["answered"], page.state["canUndo"]) == (0, False)
 
@@ -308,14 +349,14 @@ def test_folders_of_cameras_copies_and_models_as_sources():
 
 def test_it_asks_while_photos_are_still_being_read_and_judges_a_sample(monkeypatch):
     make_pile("pile", 20)
-    go_on, embed_files = threading.Event(), store.embed_files
+    go_on, embed_files = threading.Event(), feature_rows.embed_files
 
     def slowly(*arguments, **options):
         for number, outcome in enumerate(embed_files(*arguments, **options)):
             assert number != 30 or go_on.wait(60)
             yield outcome
 
-    monkeypatch.setattr(store, "embed_files", slowly)
+    monkeypatch.setattr(feature_rows, "embed_files", slowly)
     monkeypatch.setattr(outlook, "SAMPLE", 20)
     monkeypatch.setattr(outlook, "KEPT", 5)
     with labelling("pile", classes=CLASSES, wait=False) as page:

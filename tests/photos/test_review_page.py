@@ -51,14 +51,17 @@ class Page(Tab):
 
     def open(self, entries, classes=CLASSES, **more):
         write_review(self.file, Review([self.root], classes, entries, **more))
-        self.driver.get(self.file.as_uri())
+        self.visit(self.file.as_uri())
 
-    def names(self, selector="article"):
-        return self.each(selector, "e.querySelector('.name').textContent")
+    def answers(self):
+        """The latest answers, by file name."""
+        return dict(self.each("#recent button", "[e.firstChild.title, e.lastChild.textContent]"))
 
-    def choices(self):
-        pairs = self.each("article", "[e.querySelector('.name').textContent, e.dataset.choice]")
-        return {name: choice for name, choice in pairs if choice}
+    def answered(self):
+        return int(self.one("#lists [value=answered] b"))
+
+    def offers(self):
+        return self.each("#options bdi", "e.textContent")
 
     def save(self):
         """The table that the page's command names, and its rows by file name."""
@@ -82,7 +85,8 @@ def browser(tmp_path_factory):
 def page(browser, tmp_path):
     (page := Page(*browser, tmp_path)).resize(1440, 790)
     yield page
-    assert not page.errors()
+    # Most of these photos have no file, and the page then shows their previews.
+    assert not [each for each in page.errors() if "ERR_FILE_NOT_FOUND" not in each]
 
 
 def test_the_saved_table_says_what_was_checked_and_each_save_has_its_own_name(page):
@@ -90,11 +94,11 @@ def test_the_saved_table_says_what_was_checked_and_each_save_has_its_own_name(pa
     others = page.photo("old", "bee", 0.2, checked=True), page.photo("loose", "", 0.8, "bee")
     gone, stranger = (page.photo(n, k, checked=True) for n, k in (("x", ""), ("y", "_none")))
     page.open([*page.doubtful(5), *others, broken, gone, stranger])
-    assert page.names() == list("01234")
-    page.press("1", "2", "3", "sun", Keys.ENTER, "4")
-    page.driver.refresh()
-    assert page.one("#status") == "4 of 5 doubtful photos reviewed"
-    assert page.names(".current") == ["4"]
+    assert (page.asked, page.offers()) == ("0", ["bee", "ant", "sun bear"])
+    page.do("2", Keys.ENTER, "c", "sun", Keys.ENTER, "d")
+    page.reload()
+    assert page.one("#status b") == "4 of 5 doubtful reviewed"
+    assert page.asked == "4"
     first, rows = page.save()
     checked = {
         "0": "ant",
@@ -112,11 +116,10 @@ def test_the_saved_table_says_what_was_checked_and_each_save_has_its_own_name(pa
     )
     assert f"--root FOLDER, where FOLDER is your copy of {page.root}" in page.one("#notice")
 
-    page.click("[data-view=unreadable]")
-    assert page.one(".note") == "unreadable: empty"
-    page.press("1", "2", "3", "4")
-    page.click("[data-view=unlabelled]")
-    page.press("1", "2")
+    page.tap("#lists [value=unreadable]")
+    assert page.one(".tile", "e.title") == "unreadable: empty"
+    page.select("broken")
+    page.do("d", "q", Keys.RIGHT, Keys.ENTER)
     second, later = page.save()
     del rows["broken"]
     assert later == rows | {"loose": ("bee", True), "broken": ("", True)}
@@ -129,48 +132,87 @@ def test_choices_are_kept_for_that_exact_page_alone(page):
         page.open(entries, ["no", "yes"], model=page.root / model)
 
     asked_by("is_blurred", 0.6)
-    page.press("2", "4")
+    page.do(Keys.ENTER, "d")
     for model, chance in ("has_a_bird", 0.6), ("is_blurred", 0.7):
         asked_by(model, chance)
-        assert page.choices() == {}
-    page.press("x")
+        assert page.answered() == 0
+    page.do("x")
     page.click("#reset")
     page.driver.switch_to.alert.accept()
-    page.until(lambda: page.choices() == {})
+    page.until(lambda: page.each("#lists [value=answered] b") == ["0"])
 
     asked_by("is_blurred", 0.6)
-    page.click("[data-view=all]")
-    assert page.choices() == {"0": "accept", "1": "drop"}
+    page.tap("#lists [value=answered]")
+    assert page.each(".outcome") == ["✓ Dropped", "✓ yes"]
 
 
 def test_a_double_click_or_a_double_press_confirms_only_what_was_seen(page):
-    page.open(page.guesses(90), model=page.root / "model")
-    page.press("g")
-    first = page.ready_to_confirm()
+    page.open(page.guesses(180), model=page.root / "model")
+    page.do("g")
+    first, seen = page.ready_to_confirm(), page.tiles()
     page.double_click("#confirm")
-    assert len(page.choices()) == first
-    second = page.ready_to_confirm()
-    page.press("a", "a")
-    assert [*page.choices()] == [str(n) for n in range(first + second)]
+    page.idle()
+    assert page.answered() == first
+    page.ready_to_confirm()
+    seen += page.tiles()
+    page.do("a", "a")
+    assert page.save()[1] == dict.fromkeys(seen, ("ant", True))
 
 
-@pytest.mark.parametrize("scroll", [0, 60, 130, 190])
+@pytest.mark.parametrize("scroll", [0, 130])
 def test_nothing_covers_a_guess_that_is_confirmed(page, scroll):
+    page.resize(390, 700)
     page.open(page.guesses(60), model=page.root / "model")
-    page.press("g", *"s" * (scroll == 130))  # The notice of nothing to save covers some tiles.
+    page.do("g", *"s" * (not scroll))  # The notice of nothing to save covers some tiles.
     page.run("scrollTo(0, arguments[0])", scroll)
     count = page.ready_to_confirm()
-    seen = zip(page.names(), page.uncovered(".photo img"), page.uncovered(".outcome"), strict=True)
+    seen = zip(page.tiles(), page.uncovered(".photo img"), page.uncovered(".outcome"), strict=True)
     names = [name for name, photo, guess in seen if photo and guess]
-    page.press("a")
-    assert len(page.choices()) == count > 0
-    assert {*page.choices()} <= {*names}
+    assert 0 < count < len(page.tiles())
+    page.do("a")
+    assert len(confirmed := page.save()[1]) == count
+    assert {*confirmed} <= {*names}
 
 
 def test_a_tile_shows_every_frame_that_it_confirms(page):
     page.open([page.photo(str(n), "", 0.6, "ant", group=0) for n in range(7)], model=page.root)
-    page.press("g")
-    assert page.uncovered(".frames img") == [True] * 7
+    page.do("g")
+    assert page.uncovered(".tile img") == [True] * 7
+
+
+def test_marked_tiles_stay_unconfirmed_and_several_take_one_class(page):
+    page.open(page.guesses(12), model=page.root / "model")
+    page.do("g")
+    assert page.tiles() == ["10", "8", "6", "4", "2", "0"]
+    page.select("8")
+    last = page.find("#tiles > :nth-child(4) .tile")
+    page.mouse().key_down(Keys.SHIFT).click(last).key_up(Keys.SHIFT).perform()
+    page.do("c", "sun", Keys.ENTER)
+    page.select("0")
+    page.reload()
+    assert page.ready_to_confirm() == 2
+    page.do("a")
+    assert page.one("#finished button span") == "Next: bee"
+    labels = {name: label for name, (label, _) in page.save()[1].items()}
+    assert labels == dict.fromkeys("864", "sun bear") | {"10": "ant", "2": "ant"}
+    page.do("u")
+    assert page.tiles() == ["10", "2"]
+    page.driver.back()
+    page.until(lambda: page.one("#question", "!e.hidden") and page.asked == "0")
+
+
+def test_a_class_is_merged_in_the_saved_table_and_that_can_be_undone(page, monkeypatch):
+    monkeypatch.setattr(static_page, "MOST_ON_A_PAGE", 2)
+    page.open([*page.doubtful(4), page.photo("b", "bee")])
+    page.open_class("ant")
+    page.tap("#rename")
+    page.press("bee", Keys.ENTER)
+    page.driver.switch_to.alert.accept()
+    page.until(lambda: page.each("#classes bdi") == ["bee", "sun bear"])
+    assert {*page.save()[1].values()} == {("bee", False)}
+    page.reload()
+    page.do("u")
+    assert page.each("#classes bdi") == CLASSES
 
 
 def test_typing_never_saves_another_word_nor_a_second_spelling(page):
@@ -180,9 +222,9 @@ def test_typing_never_saves_another_word_nor_a_second_spelling(page):
     typed = [*new, *same]
     page.open([page.photo(str(n), "dừa", n / 100) for n in range(len(typed))], classes)
     for text in typed:
-        page.press("3", text)
+        page.do("c", text)
         assert ("Add the class" in page.one("#matches")) == (text in [*new, "ele"])
-        page.press(Keys.ENTER)
+        page.do(Keys.ENTER)
     labels = [label for label, _ in page.save()[1].values()]
     assert labels == [*new, *same.values()]
     require_distinct({*labels, *classes})
@@ -203,18 +245,10 @@ def test_the_command_after_saving_repeats_the_options(page, monkeypatch):
 @pytest.mark.parametrize("names", [["قطة", "كلب"], ["חתול", "כלב"]])
 def test_the_arrow_of_a_tile_points_from_the_label_to_the_guess(page, names):
     page.open([page.photo("0", names[0], 0.1, names[1])], names)
-    page.press("g")
-    assert page.one(".outcome") == f"{names[0]} → {names[1]}?"
+    page.tap("#lists [value=doubtful]")
+    assert page.one(".outcome > :first-child") == f"{names[0]} → {names[1]}?"
     label, guess = page.each(".outcome bdi", "e.getBoundingClientRect().x")
     assert label < guess
-
-
-def test_a_reload_keeps_the_grid_and_the_photos_that_were_brought_in(page):
-    page.open([page.photo(f"{n:02}") for n in range(30)])
-    page.press("n", "g")
-    page.driver.refresh()
-    assert len(page.names(".grid article")) == 20
-    assert page.ready_to_confirm()
 
 
 def test_a_double_click_saves_once(page):
@@ -226,15 +260,13 @@ def test_a_double_click_saves_once(page):
 
 def test_an_empty_list_says_why(page):
     page.open(page.guesses(2), model=page.root / "model")
-    page.press("2", "2")
-    page.driver.refresh()
-    assert page.one("#end p").startswith("You have decided on every photo.")
-    page.press("c", "ant", Keys.ENTER, "/", "1")
-    assert page.one("#end p") == "The filters hide 1 photo with that name."
-    page.click("#elsewhere button")
-    assert page.names() == ["1"]
-    page.press("/", "zebra")
-    assert page.one("#end p") == "No file has that name."
+    page.do("1", "1")
+    page.reload()
+    assert page.one("#empty p") == "Every photo has an answer."
+    page.do("/", "1")
+    assert page.tiles() == ["1"]
+    page.do("zebra")
+    assert page.one("#finished p") == "Nothing matches."
 
 
 def test_a_burst_is_one_card_until_it_is_split(page):
@@ -242,32 +274,30 @@ def test_a_burst_is_one_card_until_it_is_split(page):
     burst.append(page.photo("2", "bee", group=0))
     twins = [replace(page.photo("twin", name), path=page.root / name) for name in ("ant", "bee")]
     page.open([*burst, *twins, page.photo("seen", "sun bear", checked=True, group=0)])
-    assert page.names() == ["0", "ant"]
-    rows = page.each(".current .frames figure", "[e.innerText, e.querySelectorAll('img').length]")
-    assert rows == [["ant", 2], ["bee", 1]]
-    assert page.one(".current [data-action=keep] span") == "Label all as ant"
-    page.press("1", "2")
+    assert page.each("#burst bdi") == ["ant", "ant", "bee"]
+    page.do("2")
+    assert (page.asked, page.one("#burst button", "e.hidden")) == ("ant", True)
+    page.do(Keys.ENTER)
     labels = {name: label for name, (label, checked) in page.save()[1].items() if checked}
     assert labels == dict.fromkeys("012", "ant") | {"ant": "bee", "bee": "bee", "seen": "sun bear"}
 
-    page.click("[data-action=split]")
-    page.press("4")
-    assert page.choices() == {"0": "drop", "1": "keep", "2": "other", "ant": "accept"}
-    page.press("u", "u")
-    assert page.choices() == {"0": "keep", "ant": "accept"}
-    page.press("3", "sun", Keys.ENTER)
-    page.driver.refresh()
-    assert page.choices() == {"0": "other", "ant": "accept"}
+    page.tap("#recent button:last-child")
+    page.tap("#burst button")
+    page.tap("#recent button:nth-child(2)")
+    page.do("d")
+    assert page.answers() == {"0": "Dropped", "1": "ant", "2": "ant", "ant": "bee"}
+    page.reload()
+    page.do("u", "u")
+    assert page.answers() == {"0": "ant", "ant": "bee"}
 
 
 def test_junk_invites_none_of_these_or_a_class_of_its_own(page):
     page.open([page.photo("junk", chance=0.7, unfamiliar=True), *page.doubtful(1)])
-    assert page.each(".badge") == ["label 10% likely", "fits no class"]
-    assert page.each(".natural", "e.closest('article').ariaLabel + e.dataset.action") == [
-        "junknone"
-    ]
-    page.press("x", "3", "=cougar", Keys.ENTER)
-    page.driver.refresh()
+    assert page.each("#options small")[1] == "10% · its label"
+    page.do("x")
+    assert (page.one("#remark"), page.one(".guess", "e.id")) == ("may fit no class", "none")
+    page.do("c", "=cougar", Keys.ENTER)
+    page.reload()
     table, rows = page.save()
     assert rows == {"0": ("_none", True), "junk": ("=cougar", True)}
     assert '"\'=cougar"' in table.read_text()
@@ -277,102 +307,71 @@ def test_a_prediction_saves_only_what_a_person_decided(page, tmp_path):
     guesses = page.guesses(40)
     junk = page.photo("junk", "", 0.1, "ant", unfamiliar=True)
     page.open([*reversed(guesses), junk], model=tmp_path / "my model.safetensors")
-    assert page.names()[:3] == ["junk", "0", "1"]
-    assert page.each(".current .rival img", "e.alt") == ["38", "36", "34"]
-    page.press("s")
+    assert (page.asked, page.one(".guess", "e.id")) == ("junk", "none")
+    assert page.each("#options button:first-child img", "e.alt") == ["38", "36", "34"]
+    page.do("s")
     assert "nothing to save" in page.one("#notice")
 
-    page.press(Keys.ESCAPE, Keys.DOWN, "3", "sun", Keys.ENTER, "4", "g")
+    page.do(Keys.RIGHT, "c", "sun", Keys.ENTER, "d", "g")
     count = page.ready_to_confirm()
     assert 2 < count < 30
-    page.press("a")
-    confirmed = {str(n): (CLASSES[n % 2], True) for n in range(2, 2 + count)}
+    page.do("a")
+    confirmed = {str(n): ("ant", True) for n in range(38, 0, -2)[:count]}
     assert page.save()[1] == {"0": ("sun bear", True), "1": ("", True)} | confirmed
     assert shlex.split(page.one("#notice pre"))[2] == str(tmp_path / "my model.safetensors")
-    page.press("u")
-    assert page.one("#status") == "2 of 41 photos decided"
+    page.do("u")
+    assert page.one("#status b") == "2 of 41 photos decided"
 
 
-def test_keys_act_on_the_card_that_the_user_sees_or_has_focused(page):
-    page.open(page.doubtful(60))
-    assert len(page.names()) == 25
-    page.run("document.querySelectorAll('article')[23].scrollIntoView()")
-    page.until(lambda: page.names(".current") == ["23"])
-    assert len(page.names()) > 25
-    page.press("4")
-    page.run("document.querySelectorAll('article')[9].querySelector('button').focus()")
-    page.press("2")
-    assert page.choices() == {"23": "drop", "9": "accept"}
-
-    page.driver.refresh()
-    page.press("1")
-    assert page.one("[data-choice=keep]", "e.getBoundingClientRect().top") > 0
-    page.mouse().key_down(Keys.SHIFT).send_keys(Keys.TAB).key_up(Keys.SHIFT).perform()
-    assert page.each("aside :focus")
-
-
-def test_a_long_review_resumes_where_it_stopped(page):
-    page.open([page.photo(f"{n:02}") for n in range(32)])
-    page.click("[data-view=all]")
-    page.run("for (let n = 0; n < 30; n++) dispatchEvent(new KeyboardEvent('keydown', {key: '1'}))")
-    page.driver.refresh()
-    page.click("[data-view=all]")
-    assert (page.names()[0], *page.names(".current")) == ("05", "30")
-    page.click("#earlier")
-    assert (page.names()[0], *page.names(".current")) == ("00", "04")
-
-
-def test_two_tabs_share_their_choices(page):
+def test_a_second_tab_shares_the_answers_and_says_before_it_replaces_one(page):
     page.open(page.doubtful(2))
     first = page.driver.current_window_handle
     page.driver.switch_to.new_window()
-    page.driver.get(page.file.as_uri())
-    page.press("4")
+    page.visit(page.file.as_uri())
+    page.do("d")
     page.driver.close()
     page.driver.switch_to.window(first)
-    page.until(lambda: page.choices() == {"0": "drop"})
+    page.until(lambda: page.answers() == {"0": "Dropped"})
+    page.idle()
+    page.do("1")
+    assert "has answered this: Dropped" in page.one("#notice")
+    assert page.answers() == {"0": "Dropped"}
+    page.do("1")
+    assert page.answers() == {"0": "bee"}
 
 
 def test_typing_and_double_clicks_choose_nothing_by_accident(page):
     page.open([*page.doubtful(13), page.photo("Café", "sun bear")])
-    page.press("4", "3", Keys.ENTER, Keys.ESCAPE)
-    page.press("/", "12")
-    assert page.names() == ["12"]
-    page.press(Keys.BACKSPACE * 2, "cafe")
-    assert page.names() == ["Café"]
-    page.press(Keys.BACKSPACE * 4, Keys.ENTER, "c", "sun", Keys.ENTER)
-    assert page.each("#views b", "e.textContent")[-1] == "1"
-    page.press("c", Keys.DOWN, Keys.ENTER)
-    assert page.choices() == {"0": "drop"}
-    assert not page.each("#notice:not([hidden])")
+    page.do("d", "c", Keys.ENTER, Keys.ESCAPE, "/", "12")
+    assert page.tiles() == ["12"]
+    page.do(Keys.BACKSPACE * 2, "cafe")
+    assert page.tiles() == ["Café"]
+    page.do(Keys.BACKSPACE * 4, Keys.ENTER)
+    assert page.answers() == {"0": "Dropped"}
 
-    # Lay the picker's last row over the next card's Drop button.
-    page.press("3")
+    # Lay the picker's last row over the Drop button.
+    page.do("c")
     page.run("""
         const row = document.querySelector('#matches > :last-child').getBoundingClientRect();
-        const drop = document.querySelector('.current + * [data-action=drop]');
-        drop.style = `position: fixed; left: ${row.x}px; top: ${row.y}px;
-                      width: ${row.width}px; height: ${row.height}px; z-index: 9`""")
+        document.querySelector('#drop').style = `position: fixed; left: ${row.x}px; z-index: 9;
+            top: ${row.y}px; width: ${row.width}px; height: ${row.height}px`""")
     page.double_click("#matches > :last-child")
-    assert page.choices() == {"0": "drop", "1": "other"}
+    page.idle()
+    assert page.answers() == {"0": "Dropped", "1": "sun bear"}
 
 
-def test_the_end_counts_the_wrong_labels_left_and_offers_the_next(page):
+def test_the_header_counts_the_wrong_labels_left_and_the_questions_go_on(page):
     unsure = [page.photo(f"u{n}", chance=0.67 + n / 1000) for n in range(21)]
     stranger = replace(page.photo("stranger", "_none"), chance=None)
     entries = [stranger, *unsure, *page.doubtful(1)]
     page.open(entries)
-    page.press("2", "4")
-    assert page.choices() == {"0": "accept"}
-    assert page.one("#end p").startswith("About 7 wrong labels probably remain among the 22 photos")
-    page.press("n")
-    assert page.names() == ["0", *(f"u{n}" for n in range(20))]
-    page.press("1", "1", "1", "n")
-    assert page.one("#end p").startswith("About 6 wrong labels")
-    colours = page.each(".badge", "getComputedStyle(e).color")
-    assert len({colours[0], colours[1], colours[-1]}) == 3
+    page.do(Keys.ENTER)
+    assert page.one("#status") == "1 of 1 doubtful reviewed · at least 7 wrong labels left"
+    assert (page.asked, page.one("#remark")) == ("u0", "check its label")
+    page.do("1", "1", "1")
+    assert "at least 6 wrong labels" in page.one("#status")
     page.open(entries, calibrated=False)
-    assert "gives no chances" in page.one("#end p")
+    assert "gives no chances" in page.one("#status")
 
 
 def test_names_stay_whole_and_stay_text_in_a_narrow_window(page):
@@ -380,12 +379,12 @@ def test_names_stay_whole_and_stay_text_in_a_narrow_window(page):
     names += ["007", "7", "'007", "''7", "May 4", "true", "1e5", " +1", "o'clock", "'a"]
     entries = [page.photo(f"{n}<b>", name, 0.1, names[2]) for n, name in enumerate(names)]
     summary = Summary([names[0]], [names[1]], ["class", "photos"], [[names[2], "1"]])
-    page.resize(500, 700)
+    page.resize(390, 700)
     page.open(entries, classes=names, summary=summary)
     assert page.each("#summary :is(p, td)") == [*names[:3], "1"]
-    assert page.each(".given bdi", "e.textContent") == names
+    assert page.each("#classes bdi", "e.textContent") == names
     cut = "e.clientWidth && e.scrollWidth > e.clientWidth + 1 && e.outerHTML"
-    assert not any(page.each("html, article *, aside *", cut))
+    assert not any(page.each("html, #options *, aside *", cut))
     page.run("scrollTo(0, 2000)")
     table, _ = page.save()
     box = "e.getBoundingClientRect()"
@@ -401,16 +400,17 @@ def test_a_photo_stands_beside_typical_photos_and_zooms_to_its_original(page):
     page.open(
         [*trusted, page.photo("x.png", "ant", 0.2, "bee"), page.photo("y", "ant", 0.3, "sun bear")]
     )
-    for figure, name in (".given", "ant"), (".rival", "bee"):
-        shown = page.each(f".current {figure} img", "e.alt")
+    for rank, name in enumerate(["bee", "ant"], 1):
+        shown = page.each(f"#options button:nth-child({rank}) img", "e.alt")
         assert [each[:3] for each in shown] == [name] * 3
         assert len({int(each[3]) // 2 for each in shown}) == 3
     page.press("z")
     page.until(lambda: page.one("#zoom img", "e.naturalWidth") == 300)
-    page.press("4", "z")
-    page.click("#pairs button:last-child")
-    assert page.names() == ["y"]
-    assert page.choices() == {}
+    page.press("d")
+    page.driver.back()
+    page.until(lambda: not page.one("#zoom", "e.open"))
+    page.tap("#lists button:last-child")
+    assert (page.tiles(), page.answered()) == (["y"], 0)
 
 
 def test_a_page_of_texts_with_too_little_room_still_leads_to_a_whole_model(page, monkeypatch):
@@ -420,13 +420,14 @@ def test_a_page_of_texts_with_too_little_room_still_leads_to_a_whole_model(page,
     texts = [f"<b>post</b> {row}" for row in range(30)]
     np.savez(file, features=features, labels=labels, texts=texts, ids=[f"0{n}" for n in range(30)])
     audit_photos(file, page.file.parent, review=4, tester="nnp")
-    page.driver.get(page.file.as_uri())
-    assert 12 < int(page.one("header p").split(" of 30 rows")[0]) <= 18
-    assert page.one("#status") == "0 of 4 doubtful rows reviewed"
-    assert (page.names()[0], page.each(".photo")[0]) == ("00", texts[0])
+    page.visit(page.file.as_uri())
+    assert 12 < int(page.one("header p").split(" rows")[0]) <= 18
+    assert page.one("header p").endswith("of 30 in all")
+    assert page.one("#status b") == "0 of 4 doubtful reviewed"
+    assert (page.asked, page.one("#picture")) == ("00", texts[0])
     page.press("z")
-    assert page.one("#zoom p") == texts[0]
-    page.press(Keys.ESCAPE, "2", "4", "s")
+    assert page.one("#zoom q") == texts[0]
+    page.do(Keys.ESCAPE, Keys.ENTER, "d", "s")
     _, _, *sources, _, _, name, _, _ = shlex.split(page.one("#notice pre"))
     page.until(lambda: (page.downloads / name).exists() and (page.downloads / name).stat().st_size)
     examples = fit_photos([*sources, page.downloads / name], tester="nnp").examples
@@ -439,7 +440,8 @@ def test_the_saved_table_holds_the_labels_that_the_page_has_no_room_for(page, mo
     dropped = [page.photo(f"d{n}", "", checked=True) for n in range(3)]
     entries = [*page.doubtful(4), *earlier, *dropped]
     page.open(entries)
-    assert page.names() == ["0", "1"]
+    page.tap("#lists [value=doubtful]")
+    assert page.tiles() == ["0", "1"]
     assert page.save()[1] == {each.path.name: (each.label, each.checked) for each in entries}
 
 
@@ -448,8 +450,8 @@ def test_a_choice_covers_one_row_of_a_group_and_finds_it_after_it_moved(page):
     given, file = np.r_[1, labels[1:]], page.root / "posts.npz"
     np.savez(file, features=features, labels=given, groups=np.arange(30) % 5)
     audit_photos(file, page.file.parent, review=1)
-    page.driver.get(page.file.as_uri())
-    page.press("2")
+    page.visit(page.file.as_uri())
+    page.do(Keys.ENTER)
     table, _ = page.save()
     np.savez(file, features=features[::-1], labels=given[::-1])
     assert [*map(int, fit_photos([file, table], tester="nnp").examples.labels)] == [*labels[::-1]]

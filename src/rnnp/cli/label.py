@@ -42,7 +42,9 @@ def label(
     ],
     sources: Annotated[
         list[Path] | None,
-        typer.Argument(help="Folders of classes or of unlabelled photos, CSV files, and models."),
+        typer.Argument(
+            help="Folders of classes or of unlabelled photos, CSV files, feature files, and models."
+        ),
     ] = None,
     classes: Annotated[
         str, typer.Option(help='The classes, as in "wren, robin". The page can add more.')
@@ -105,8 +107,9 @@ def label(
 
 
 def _say_what_was_found(session: "Session", sources: list[Path]) -> None:
-    photos, lines = len(session.store.paths), session.table.lines.values()
-    say(f"{photos:,} photos, {photos - len(lines):,} of them with no label yet.")
+    records, lines = session.table.records.values(), session.table.lines.values()
+    pile = sum(record.is_unlabelled for record in records)
+    say(f"{len(records):,} {session.method.encoder.noun}s, {pile:,} of them with no label yet.")
     given = {line.original for line in lines} - {""}
     if given and not session.table.answered and any(path.is_dir() for path in sources):
         say(

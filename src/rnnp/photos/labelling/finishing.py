@@ -1,31 +1,31 @@
-"""The page's last two buttons, which do what `rnnp fit` and `rnnp sort` do."""
+"""The page's last two buttons: sorting the photos as the page has them, and saving the model."""
 
 import os
+import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from itertools import compress, count
+from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any
 
 from rnnp.defaults import SURE
-from rnnp.errors import InputError
+from rnnp.errors import InputError, some
 from rnnp.images.decoding import is_clutter
 from rnnp.labels.sources import Records
-from rnnp.labels.table import write_table
 from rnnp.photos.collection import Collection
-from rnnp.photos.findings import Audit
+from rnnp.photos.labelling.outlook import SAMPLE, Outlook
 from rnnp.photos.labelling.session import Session, failure_of
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.outputs import reserved
-from rnnp.photos.predict import predict_photos, write_answers
 from rnnp.photos.review.static_page import Summary
-from rnnp.photos.sort import sort_photos
+from rnnp.photos.sort import Place, sort_into
 from rnnp.photos.summary import summarise
 from rnnp.util.console import printable, say
 
 HARD_PHOTOS = "The page asks about the hardest photos, so expect more on ordinary ones."
+MOVED = "Start the same command again, and it finds the photos that have moved."
+TOO_FEW_CLASSES = "A model needs photos of two classes or more: label a few first."
 
 
 class Finisher:
@@ -53,13 +53,27 @@ class Finisher:
         }
 
     def fit(self, output: Path) -> None:
-        def work() -> Summary:
+        """Do what `rnnp fit` does. A model that would lack one of the page's classes is refused."""
+        session, given = self._session, self._session.options
+
+        def work(records: Records) -> Summary:
+            classes = session.classes
+            known = {*session.method.stored_classes, *(each.label for each in records.values())}
+            _require_examples(classes, known)
+            if len(classes) < 2:
+                raise InputError(TOO_FEW_CLASSES)
+            words = {name: text for name, text in given.describe.items() if name in classes}
+            models = [model.path for model in session.method.models if model.path]
+            collection = Collection({session.table.path: records}, models, session.store.files)
             with reserved([output], {}, overwrite=False):
-                audit = self._audit(self._session.records_on_disk())
+                audit = collection.embed(
+                    given.backbone, given.tester, given.image_size, given.device, words
+                ).audit()
+                _require_examples(classes, {*audit.classifier.classes_})
                 PhotoModel.of(audit).write(output)
             say(printable(f"Model: {output}"))
             summary = summarise(audit)
-            if self._session.table.answered and summary.sentences:
+            if session.table.answered and summary.sentences:
                 return replace(summary, sentences=[*summary.sentences, HARD_PHOTOS])
             return summary
 
@@ -68,19 +82,20 @@ class Finisher:
         self._start("fit", output, work)
 
     def sort(self, output: Path, *, link: bool, set_apart: bool) -> None:
-        """Sort every photo by its label, or else by the fitted model's guess."""
+        """Sort every photo by its label, or else by the guess that the page shows."""
 
-        def work() -> Summary:
-            self._session.store.finished.wait()
-            records = self._session.records_on_disk()
-            with TemporaryDirectory() as folder:
-                tables = self._tables_to_sort(records, Path(folder), set_apart)
-                done = sort_photos(tables, output, link=link, min_confidence=SURE * set_apart)
+        def work(records: Records) -> Summary:
+            places = {path: Place(record.label) for path, record in records.items()}
+            for path, (label, is_doubtful) in self._judged(records).items():
+                places[path] = Place(label, is_doubtful and set_apart)
+            done = sort_into(output, places, link=link)
             say(printable(f"{'Linked' if link else 'Copied'} into {output}"))
             rows = [[name, f"{size:,}"] for name, size in sorted(done.sizes.items())]
             warnings = [f"Left out {file.path} ({file.reason})" for file in done.skipped[:10]]
             return Summary([], warnings, ["folder", "photos"], rows)
 
+        if self._session.store.files:
+            raise InputError("The rows of a feature file can't be sorted: save the model.")
         if self._is_in_a_source(output.resolve()):
             raise InputError(
                 f"{output} lies among the photos, where its copies would be read as more of them: "
@@ -90,52 +105,47 @@ class Finisher:
             raise InputError(f"{output} is not empty: choose a new or an empty folder.")
         self._start("sort", output, work)
 
-    def _tables_to_sort(self, records: Records, folder: Path, set_apart: bool) -> list[Path]:
-        """Write what `predict` says of the pile, and what `audit` says of the labels."""
-        guesses, labels = folder / "guesses.csv", folder / "labels.csv"
-        store = self._session.store
-        unreadable = {*compress(store.paths[: store.tried], ~store.is_ready)}
-        unreadable |= {path for path in records if not os.path.isfile(path)}  # noqa: PTH113
-        pile = [p for p, each in records.items() if each.is_unlabelled and p not in unreadable]
-        # Photos that all have an answer need no model, and so need not have two classes.
-        needs_model = pile or len(self._classes_with_photos(records)) > 1
-        audit = self._audit(records) if needs_model else None
-        flagged = {example.path for example in audit.flagged} if audit and set_apart else set()
-        rows = (
-            (str(path), record.label, record.is_decided, path in flagged)
-            for path, record in records.items()
-            if not record.is_unlabelled or path in unreadable
-        )
-        write_table(labels, ("path", "label", "checked", "flagged"), rows)
-        if not (audit and pile):
-            return [labels]
-        device = self._session.options.device
-        write_answers(guesses, predict_photos(PhotoModel.of(audit), pile, device=device), 1)
-        return [guesses, labels]
-
-    def _classes_with_photos(self, records: Records) -> set[str]:
-        labels = {record.label for record in records.values() if record.has_class}
-        return labels | {*self._session.method.stored_classes}
-
-    def _audit(self, records: Records) -> Audit:
-        method, known = self._session.method, self._classes_with_photos(records)
-        if len(known) < 2:
-            raise InputError("A model needs photos of two classes or more: label a few first.")
-        given = self._session.options
-        words = {name: text for name, text in given.describe.items() if name in known}
-        models = [model.path for model in method.models if model.path]
-        collection = Collection({self._session.table.path: records}, models)
-        return collection.embed(
-            given.backbone, given.tester, given.image_size, given.device, words
-        ).audit()
+    def _judged(self, records: Records) -> dict[Path, Place]:
+        """The place of each readable photo that has no answer."""
+        store, look, outlook = self._session.store, self._session.looker(), self._session.outlook
+        if problem := self._session.problems.get("learning"):
+            raise InputError(problem)
+        numbers = (store.numbers.get(p) for p, each in records.items() if not each.is_decided)
+        photos = [n for n in numbers if n is not None and store.is_ready[n]]
+        places = {n: _place(outlook, n) for n in photos if outlook and n in outlook.rows}
+        # The page has looked at only a sample of a large pile. The rest is judged in the same way.
+        rest = [n for n in photos if n not in places and records[store.paths[n]].is_unlabelled]
+        for start in range(0, len(rest), SAMPLE):
+            outlook = look(part := rest[start : start + SAMPLE])
+            places |= {photo: _place(outlook, photo) for photo in part}
+        return {store.paths[photo]: place for photo, place in places.items()}
 
     def _is_in_a_source(self, path: Path) -> bool:
         return any(path.is_relative_to(source.resolve()) for source in self._session.sources)
 
-    def _start(self, kind: str, output: Path, work: Callable[[], Summary]) -> None:
+    def _start(self, kind: str, output: Path, work: Callable[[Records], Summary]) -> None:
+        session = self._session
+        result: dict[str, Any] = {"output": str(output), "step": session.table.step}
+
+        def work_once_caught_up() -> None:
+            session.store.finished.wait()
+            session.follow_edits()
+            while session.is_learning:
+                time.sleep(0.05)
+            with session.lock:
+                result["step"], records = session.table.step, session.table.records
+                gone = [path for path in session.table.lines if path not in records]
+            gone += filter(session.store.has_changed, records)
+            for path in gone:
+                records.pop(path, None)
+            result.update(asdict(work(records)))
+            if gone:
+                why = {path: "replaced" if path.exists() else "not there" for path in gone}
+                files = some([f"{path} ({reason})" for path, reason in why.items()])
+                result["warnings"] = [*result["warnings"], f"Left out {files}. {MOVED}"]
+
         def run() -> None:
-            result: dict[str, Any] = {"output": str(output)}
-            result["problem"] = failure_of(lambda: result.update(asdict(work())))
+            result["problem"] = failure_of(work_once_caught_up)
             with self._session.lock:
                 self.running, self.results[kind] = "", result
                 self._session.touch()
@@ -147,3 +157,20 @@ class Finisher:
             self.results.pop(kind, None)
             self._session.touch()
         Thread(target=run, daemon=True).start()
+
+
+def _place(outlook: Outlook, photo: int) -> Place:
+    advice, row = outlook.advice, outlook.rows[photo]
+    if not advice.examples.is_unlabelled[row]:
+        return Place(advice.examples.labels[row], bool(advice.is_flagged[row]))
+    if not (guess := outlook.guess(photo)):
+        raise InputError(TOO_FEW_CLASSES)
+    return Place(guess, outlook.chances(photo)[guess] < SURE)
+
+
+def _require_examples(classes: list[str], known: set[str]) -> None:
+    if lacking := [name for name in classes if name not in known]:
+        raise InputError(
+            f"The model would lack {some(lacking)}, of which no labelled photo can be read: "
+            "label one, bring back any that have moved, or remove or merge the class in its grid."
+        )

@@ -38,4 +38,6 @@ def choose_method(collection: Collection, options: Options) -> Method:
     method = collection.method(
         options.backbone, options.tester, options.image_size, options.describe, may_grow=True
     )
+    if collection.features:
+        return method
     return replace(method, encoder=method.encoder.scaled_to([*collection.records]))

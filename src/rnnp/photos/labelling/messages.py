@@ -10,6 +10,7 @@ from typing import Any
 from rnnp.labels.names import NONE
 from rnnp.photos.labelling.finishing import Finisher
 from rnnp.photos.labelling.session import Session
+from rnnp.photos.review.static_page import LONGEST_TEXT
 from rnnp.util.paths import common_start
 
 QUESTIONS, RECENT = 4, 12  # How many of each the page is sent.
@@ -33,6 +34,9 @@ class Messages:
         asked = chain((each for each in queue if each not in session.skipped), session.skipped)
         return {
             "version": session.version,
+            "step": session.table.step,
+            "news": session.table.news._asdict(),
+            "unseen": outlook.unseen if outlook else [],
             "table": str(session.table.path),
             "photos": len(store.paths),
             "read": store.tried,
@@ -43,26 +47,30 @@ class Messages:
             "isCalibrated": not outlook or outlook.advice.are_chances,
             "isLearning": session.is_learning,
             "problem": " ".join(filter(None, session.problems.values())),
-            "canUndo": session.table.can_undo,
+            "canUndo": session.table.last_action > 0,
+            "lastAction": session.table.last_action,
             "classes": [self._class(name, labelled[name]) for name in (*classes, NONE)],
             "queue": self.cards(islice(self._undecided(asked), QUESTIONS)),
             "recent": self.cards(answered[:RECENT]),
             "running": self._finisher.running,
-            "results": self._finisher.results,
+            "results": {
+                kind: result | {"isOld": result["step"] != session.table.step}
+                for kind, result in self._finisher.results.items()
+            },
         }
 
     def listing(self, view: str, text: str, start: int, count: int) -> Message:
         """A screenful of one of the page's grids. `text` is a class, or for a search, a file."""
-        session, outlook = self._session, self._session.outlook
+        session = self._session
         if view == "search":
             photos = self._named_like(text)
         elif view == "class":
-            photos = [*self._undecided(outlook.proposed.get(text, []) if outlook else [])]
+            photos = self._proposed(text)
         elif view == "labelled":
             paths = (
                 path for path, line in session.table.lines.items() if line.record.label == text
             )
-            photos = self._readable(paths)
+            photos = self.readable(paths)
         else:
             photos = self._answered()
         return {"total": len(photos), "cards": self.cards(photos[start : start + count])}
@@ -73,7 +81,7 @@ class Messages:
         return [self._card(photo, classes) for photo in photos]
 
     def _card(self, photo: int, classes: list[str]) -> Message:
-        record, outlook = self._session.line(photo).record, self._session.outlook
+        (record, _, step, _), outlook = self._session.line(photo), self._session.outlook
         chances = outlook.chances(photo) if outlook else {}
         ranked = sorted(classes, key=lambda name: (-chances.get(name, 0), name != record.label))
         offered = ranked[:OPTIONS]
@@ -84,35 +92,52 @@ class Messages:
             "isDecided": record.is_decided,
             "options": [{"name": name, "chance": chances.get(name)} for name in offered],
             "none": chances.get(NONE) or None,
-            "isUnfamiliar": bool(outlook and outlook.is_unfamiliar(photo)),
+            "guess": outlook.guess(photo) if outlook else "",
+            "rejected": sorted(self._rejected(photo)),
+            "step": step,
         }
 
     def _photo(self, photo: int) -> Message:
         path = self._session.store.paths[photo]
+        if row := self._session.store.files.rows.get(path):
+            return {"id": photo, "name": row.id, "text": (row.text or row.id)[:LONGEST_TEXT]}
         return {"id": photo, "name": self._name(path), "path": str(path)}
 
     def _name(self, path: Path) -> str:
+        if row := self._session.store.files.rows.get(path):
+            return f"{row.id} {row.text or ''}"
         return "/".join(path.parts[self._root :])
 
     def _class(self, name: str, labelled: int) -> Message:
         session, outlook = self._session, self._session.outlook
-        proposed = outlook.proposed.get(name, []) if outlook else []
         typical = outlook.typical.get(name, []) if outlook else []
         return {
             "name": name,
             "labelled": labelled,
-            "undecided": len(proposed),
+            "undecided": len(self._proposed(name)),
             "guessed": outlook.guessed.get(name, 0) if outlook else 0,
             "typical": [self._photo(n) for n in typical if session.line(n).record.label == name],
         }
+
+    def _proposed(self, name: str) -> list[int]:
+        """The photos to confirm as this class, also while the model has yet to catch up."""
+        session, outlook = self._session, self._session.outlook
+        return [
+            photo
+            for photo in self._undecided(outlook.proposed.get(name, []) if outlook else [])
+            if session.line(photo).record.label in ("", name) and name not in self._rejected(photo)
+        ]
+
+    def _rejected(self, photo: int) -> set[str]:
+        return self._session.table.rejected.get(self._session.store.paths[photo], set())
 
     def _undecided(self, photos: Iterable[int]) -> Iterable[int]:
         return (photo for photo in photos if not self._session.is_decided(photo))
 
     def _answered(self) -> list[int]:
-        return self._readable(self._session.table.answered)
+        return self.readable(self._session.table.answered)
 
-    def _readable(self, paths: Iterable[Path]) -> list[int]:
+    def readable(self, paths: Iterable[Path]) -> list[int]:
         store = self._session.store
         numbers = (store.numbers.get(path) for path in paths)
         return [number for number in numbers if number is not None and store.is_ready[number]]

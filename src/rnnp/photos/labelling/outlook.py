@@ -1,7 +1,7 @@
 """What the model makes of all the photos at one moment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import attrgetter
 from pathlib import Path
@@ -10,18 +10,22 @@ from typing import Self
 import numpy as np
 
 from rnnp.estimator import FewShotClassifier
+from rnnp.labels.names import NONE
 from rnnp.labels.record import Record
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.labelling.advice import Advice, advise
 from rnnp.photos.labelling.estimate import Estimate, Trial, estimate_wrong
 from rnnp.photos.labelling.store import PhotoStore
-from rnnp.photos.labelling.table import Line
+from rnnp.photos.labelling.table_file import Line
 from rnnp.photos.review.typical import central_first
 
 # To catch up quickly, the model looks at only so many unlabelled photos at once. Of a larger pile
 # it keeps the most useful ones that it has met, and draws the rest anew for each fit.
 SAMPLE, KEPT = 1000, 100
 TYPICAL = 4
+# The model knows nothing of a class that nobody has named. So the estimate waits for this many
+# answers in a row that bring no new class, and until few photos are unlike every class.
+QUIET_ANSWERS, MOST_UNEXPLAINED = 10, 0.1
 
 
 @dataclass(frozen=True)
@@ -36,23 +40,30 @@ class Outlook:
     guessed: dict[str, int]  # By class, how many unlabelled photos in all it would get.
     undecided: int
     estimate: Estimate | None
+    unseen: list[str]  # The classes that have no readable example.
 
     @classmethod
     def of(
         cls,
         store: PhotoStore,
         lines: Mapping[Path, Line],
+        rejected: Mapping[Path, set[str]],
         classes: Sequence[str],
         classifier: FewShotClassifier,
         stored: Sequence[ExampleSet],
         last_queue: Sequence[int],
+        only: Sequence[int] | None = None,
     ) -> Self:
-        """`stored` has the examples of the models among the sources."""
+        """`stored` has the examples of the models among the sources.
+
+        `only` are the unlabelled photos to look at, in place of a sample.
+        """
         records = {store.numbers[p]: line.record for p, line in lines.items() if p in store.numbers}
-        numbers, weights = _choose_rows(store, records, last_queue)
+        numbers, weights = _choose_rows(store, records, last_queue, only)
         own = store.examples(numbers, [records.get(n, Record()) for n in numbers.tolist()])
         examples = reduce(ExampleSet.updated, [*stored, own]) if len(own) else own
         advice = advise(examples, classifier, classes)
+        advice = _without(advice, [rejected.get(store.paths[n], set()) for n in numbers])
 
         # The rows of `own` come first. The others have no photo to show.
         queue = np.array([row for row in advice.queue if row < len(own)], int)
@@ -71,11 +82,12 @@ class Outlook:
             members = members[central_first(centred[members])]
             typical[name] = numbers[members[labels[members] == name][:TYPICAL]].tolist()
 
-        estimate = None
+        estimate, unseen = None, [name for name in classes if name not in examples.labels]
         if advice.is_learned and advice.are_chances and (len(pile) or store.is_whole):
             tried = sorted(lines.values(), key=attrgetter("step"))
             trials = [line.trial for line in tried if line.trial and not line.original]
-            estimate = estimate_wrong(advice, pile, weights[pile], trials, unchecked)
+            if not len(pile) or (not unseen and _has_met_every_class(advice, pile, tried)):
+                estimate = estimate_wrong(advice, pile, weights[pile], trials, unchecked)
         undecided = round(weights[queue].sum())
         return cls(
             advice,
@@ -86,6 +98,7 @@ class Outlook:
             guessed,
             undecided,
             estimate,
+            unseen,
         )
 
     @cached_property
@@ -98,28 +111,57 @@ class Outlook:
             return {}
         return dict(zip(self.advice.choices, self.advice.chances[row].tolist(), strict=True))
 
-    def is_unfamiliar(self, photo: int) -> bool:
-        return photo in self.rows and self.advice.fits_no_class[self.rows[photo]]
+    def guess(self, photo: int) -> str:
+        """The class that the page proposes and that Sort takes, or "" if there is none."""
+        return self.advice.guesses[self.rows[photo]] if photo in self.rows else ""
 
     def trial(self, photo: int, answer: str | None) -> Trial | None:
         """How the guess for an unlabelled photo fared against a person's answer."""
         if answer is None or not self.advice.is_learned or not self.chances(photo):
             return None
         row = self.rows[photo]
-        return Trial(1 - self.advice.wrong[row], self.advice.guesses[row] == answer)
+        return Trial(float(1 - self.advice.wrong[row]), self.advice.guesses[row] == answer)
+
+
+def _without(advice: Advice, rejected: Sequence[set[str]]) -> Advice:
+    """Rule out, for each of the first rows, the classes that a person has said it is not.
+
+    The other classes gain nothing by that, so the photo stays doubtful and is soon asked about.
+    """
+    chances, is_flagged = advice.chances.copy(), advice.is_flagged.copy()
+    for row, names in enumerate(rejected):
+        if names and chances[row].any() and not advice.examples.is_decided[row]:
+            chances[row] = chances[row].clip(1e-6) * [name not in names for name in advice.choices]
+            chances[row, -1] = chances[row, -1] if chances[row, :-1].any() else 1
+            is_flagged[row] |= advice.examples.labels[row] in names
+    return replace(advice, chances=chances, is_flagged=is_flagged)
+
+
+def _has_met_every_class(advice: Advice, pile: np.ndarray, lines: Sequence[Line]) -> bool:
+    """Whether the pile probably hides no further class. `lines` have the oldest first."""
+    answered = {line.record.label for line in lines if line.step}
+    met = ({*advice.choices} - answered) | {line.record.label for line in lines if not line.step}
+    quiet = set()  # A screenful counts once, since it holds the photos that are least in doubt.
+    for line in (line for line in lines if line.step and line.record.checked):
+        quiet = quiet | {line.step} if line.record.label in met else set()
+        met.add(line.record.label)
+    unexplained = 0 if NONE in advice.examples.labels else advice.fits_no_class[pile].mean()
+    return len(quiet) >= QUIET_ANSWERS and unexplained <= MOST_UNEXPLAINED
 
 
 def _choose_rows(
-    store: PhotoStore, records: Mapping[int, Record], last_queue: Sequence[int]
+    store: PhotoStore,
+    records: Mapping[int, Record],
+    last_queue: Sequence[int],
+    only: Sequence[int] | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The photos to judge, the labelled ones first, and how many photos each one stands for."""
     tried, is_ready = store.tried, store.is_ready.copy()
     listed = np.array([number for number in records if is_ready[number]], int)
-    decided = [n for n in listed if records[n].is_decided]
+    if only is not None:
+        return np.r_[listed, only], np.ones(len(listed) + len(only))
     in_pile = is_ready | (np.arange(len(is_ready)) >= tried)
     in_pile[[*records]] = False
-    # Every command gives a copy of an answered photo the same answer, so it needs no question.
-    in_pile &= ~(is_ready & np.isin(store.hashes, store.hashes[decided]))
     is_sampled = in_pile.sum() > SAMPLE
     kept = np.array([n for n in last_queue if is_sampled and in_pile[n]][:KEPT], int)
     in_pile[kept] = False

@@ -72,7 +72,16 @@ class Site:
         self._messages = Messages(session, self._finisher)
 
     def routes(self) -> list[Route]:
-        actions = self.answer, self.skip, self.undo, self.add, self.rename, self.fit, self.sort
+        actions = (
+            self.answer,
+            self.mark,
+            self.skip,
+            self.undo,
+            self.add,
+            self.rename,
+            self.fit,
+            self.sort,
+        )
         return [
             Route("/", self.page),
             Route("/preview/{photo:int}", self.preview),
@@ -85,42 +94,57 @@ class Site:
         ]
 
     def page(self, request: Request) -> Response:
-        return HTMLResponse(b"".join(render("live", self._session.sources)))
+        return HTMLResponse(
+            b"".join(render("live", self._session.sources, noun=self._session.method.encoder.noun))
+        )
 
     def preview(self, request: Request) -> Response:
         preview = self._session.store.preview(self._known(request.path_params["photo"]))
         return Response(preview, headers=KEPT_BY_THE_BROWSER, media_type="image/webp")
 
     def photo(self, request: Request) -> Response:
+        store, number = self._session.store, self._known(request.path_params["photo"])
+        if store.has_changed(store.paths[number]):
+            return self.preview(request)
         try:
-            photo = self._session.store.enlarged(self._known(request.path_params["photo"]))
-        except (UnreadablePhotoError, OSError):  # It has gone or changed since it was read.
+            photo = store.enlarged(number)
+        except (UnreadablePhotoError, OSError):
             return self.preview(request)
         return Response(photo, headers=KEPT_BY_THE_BROWSER, media_type="image/jpeg")
 
     def state(self, request: Request) -> Response:
         with self._session.lock:
+            self._session.follow_edits()
             if request.query_params.get("after") == str(self._session.version):
                 return Response(status_code=204)
             return _as_json({"state": self._messages.state()})
 
-    def answer(self, body: Message) -> None:
+    def answer(self, body: Message) -> Message:
         label = None if body.get("label", "") is None else _field(body, "label", str)
         photos = self._photos(body)
         if label == "" or not photos:
             raise HTTPException(400, "An answer needs photos and a label.")
-        if body.get("onlyUndecided"):  # A screenful never overrules what another tab has said.
-            photos = [photo for photo in photos if not self._session.is_decided(photo)]
-        if photos:
-            self._session.answer(photos, label, bool(body.get("isNew")))
+        shown = _field(body, "steps", list) if "steps" in body else []
+        seen = dict.fromkeys(photos) | dict(zip(photos, shown, strict=False))
+        kept = self._session.answer(seen, label, bool(body.get("isNew")))
+        return {"kept": self._messages.cards(kept)}
+
+    def mark(self, body: Message) -> None:
+        photos = [self._session.store.paths[photo] for photo in self._photos(body)]
+        label, is_wrong = _field(body, "label", str), _field(body, "isWrong", bool)
+        with self._session.changing():
+            self._session.table.mark(photos, label, is_wrong=is_wrong)
 
     def skip(self, body: Message) -> None:
         for photo in self._photos(body):
             self._session.skip(photo)
 
     def undo(self, body: Message) -> Message:
-        photos = [photo for photo in self._session.undo() if self._session.store.is_ready[photo]]
-        return {"cards": self._messages.cards(photos)}
+        with self._session.changing():
+            step, event, photos = self._session.table.undo()
+        label = event.photos[0].label if event.photos else ""
+        cards = self._messages.cards(self._messages.readable(photos))
+        return {"step": step, "kind": event.kind, "label": label, "cards": cards}
 
     def add(self, body: Message) -> None:
         self._session.add_classes([*map(str, _field(body, "names", list))])

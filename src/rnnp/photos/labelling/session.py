@@ -2,7 +2,7 @@
 
 import random
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,15 +10,16 @@ from threading import Event, RLock, Thread
 
 from rnnp.errors import InputError, describe, some
 from rnnp.labels.names import require_distinct
-from rnnp.labels.sources import Records, refuse_feature_files
 from rnnp.photos.collection import Collection, Method
+from rnnp.photos.embedding.feature_rows import FeatureFiles
 from rnnp.photos.labelling.classes import as_class_name, require_room
 from rnnp.photos.labelling.inputs import Options, choose_method, gather
 from rnnp.photos.labelling.outlook import Outlook
 from rnnp.photos.labelling.store import PhotoStore
-from rnnp.photos.labelling.table import AnswerTable, Line
+from rnnp.photos.labelling.table import AnswerTable
+from rnnp.photos.labelling.table_file import Line
 from rnnp.photos.outputs import reserved
-from rnnp.util.console import say
+from rnnp.util.console import printable, say
 
 FIRST_READ = 24  # The first question is chosen among so many photos.
 GROWTH = 1.25  # While photos are read, the model is refitted each time that they grow by this.
@@ -28,19 +29,26 @@ class Session:
     """Hold `lock` to read or change it. Photos are named by their numbers in the store."""
 
     def __init__(
-        self, sources: Sequence[Path], table: AnswerTable, method: Method, options: Options
+        self,
+        sources: Sequence[Path],
+        table: AnswerTable,
+        method: Method,
+        options: Options,
+        files: FeatureFiles,
     ) -> None:
         self.sources, self.table, self.method, self.options = sources, table, method, options
-        pile = [path for path in table.records if path not in table.lines]
+        photos = table.records
+        listed = [path for path in table.lines if path in photos]
+        pile = [path for path in photos if path not in table.lines]
         random.Random(0).shuffle(pile)  # So that those read first are a fair sample.
-        self.store = PhotoStore([*table.lines, *pile], method.encoder, options.device)
+        self.store = PhotoStore([*listed, *pile], files, method.encoder, options.device)
         self.lock = RLock()
         self.outlook: Outlook | None = None
-        self.problems: dict[str, str] = {}  # Why reading or learning has failed, if it has.
+        self.problems: dict[str, str] = {}  # Why each kind of work has failed, if it has.
         self.skipped: dict[int, None] = {}  # In the order in which they come back.
         self.version = 0  # It grows whenever the page has something new to show.
-        self._changes = self._changes_learned = 0
-        self._first_labels = [line.record.label for line in table.lines.values()]
+        self._changes = self._changes_learned = self._recognised = 0
+        self._first_labels = [photos[path].label for path in listed]
         self._next_fit_at = FIRST_READ
         self._is_outdated, self._stop = Event(), Event()
 
@@ -60,18 +68,29 @@ class Session:
     def is_decided(self, photo: int) -> bool:
         return self.line(photo).record.is_decided
 
-    def answer(self, photos: Sequence[int], label: str | None, is_new: bool = False) -> None:
-        """Give these photos a label, or drop them for None. It is on disk when this returns."""
-        with self._changing():
+    def answer(
+        self, seen: dict[int, int | None], label: str | None, is_new: bool = False
+    ) -> list[int]:
+        """Give photos a label, or drop them for None. It is on disk when this returns.
+
+        `seen` has each photo's step, as the page showed it, or None. A photo that has had another
+        answer since, from another tab or in the table, keeps that answer and is returned.
+        """
+        with self.changing():
             if is_new and label is not None:
                 label = as_class_name(label, self.classes)
-            answers = []
-            for photo in photos:
-                trial = None
-                if self.outlook and not (self.is_decided(photo) or self.line(photo).record.label):
-                    trial = self.outlook.trial(photo, label)
-                answers.append((self.store.paths[photo], label, trial))
-            self.table.answer(answers, is_new or label in self.method.stored_classes)
+            answers, kept = {}, []
+            for photo, step in seen.items():
+                record, _, latest, _ = self.line(photo)
+                if step is not None and latest not in (0, step) and (record.label or None) != label:
+                    kept.append(photo)
+                    continue
+                outlook = self.outlook if record.is_unlabelled else None
+                trial = outlook.trial(photo, label) if outlook else None
+                answers[self.store.paths[photo]] = trial
+            if answers:
+                self.table.answer(answers, label, is_new or label in self.method.stored_classes)
+            return kept
 
     def skip(self, photo: int) -> None:
         with self.lock:
@@ -80,7 +99,7 @@ class Session:
             self.version += 1
 
     def add_classes(self, names: Sequence[str]) -> None:
-        with self._changing():
+        with self.changing():
             self.table.add_classes([as_class_name(name, self.classes) for name in names])
 
     def rename(self, old: str, new: str) -> None:
@@ -89,20 +108,22 @@ class Session:
                 f"The class {old} comes from a fitted model, which this page can't change: "
                 "give the model's photos in its place."
             )
-        with self._changing():
-            self.table.rename(old, as_class_name(new, {*self.classes} - {old}))
+        with self.changing():
+            self.table.rename(old, new and as_class_name(new, {*self.classes} - {old}))
 
-    def undo(self) -> list[int]:
-        """Take back the last change, and return the photos whose answers that took back."""
-        with self._changing():
-            numbers = self.store.numbers
-            return [numbers[path] for path in self.table.undo() if path in numbers]
+    def follow_edits(self) -> None:
+        """Catch up with the table on disk. If it can't be used, the page says why."""
+        self._attempt("table", self._catch_up)
 
-    def records_on_disk(self) -> Records:
-        """Every photo's record, with any edit that was made to the table outside the page."""
-        with self._changing():
-            self.table.follow_edits()
-            return self.table.records
+    def looker(self) -> Callable[..., Outlook]:
+        """A function that fits the model to the answers of this moment. It needs no lock."""
+        stored = [m.examples.where(~m.examples.is_unlabelled) for m in self.method.models]
+        with self.lock:
+            given = self.store, self.table.lines, self.table.rejected, (classes := self.classes)
+            queue = self.outlook.queue if self.outlook else []
+        return lambda only=None: Outlook.of(
+            *given, self.method.classifier(classes), stored, queue, only
+        )
 
     def touch(self) -> None:
         """Tell the page that there is something new to show."""
@@ -123,12 +144,27 @@ class Session:
                 thread.join()
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def changing(self) -> Iterator[None]:
+        """Change the table within this, so that no edit is overwritten and the model learns."""
         with self.lock:
+            self._catch_up()
             yield
-            self._changes += 1
-            self.version += 1
+            self._note_a_change()
+
+    def _note_a_change(self) -> None:
+        self._changes += 1
+        self.version += 1
         self._is_outdated.set()
+
+    def _catch_up(self) -> None:
+        """Take in any edit to the table, and then what the latest photos turned out to hold."""
+        with self.lock:
+            step, contents = self.table.step, self.store.contents[self._recognised :]
+            was_saved = self.table.follow_edits()
+            self.table.recognise(dict(contents))
+            self._recognised += len(contents)
+            if was_saved or step != self.table.step:
+                self._note_a_change()
 
     def _read(self) -> None:
         def on_progress() -> None:
@@ -143,8 +179,9 @@ class Session:
         self._attempt(
             "reading", lambda: self.store.read(self._first_labels, on_progress, self._stop)
         )
-        with self._changing():
+        with self.lock:
             self.store.finished.set()
+            self._note_a_change()
 
     def _keep_learning(self) -> None:
         while self._is_outdated.wait():
@@ -152,17 +189,15 @@ class Session:
             if self._stop.is_set():  # Only after the clearing, which may swallow the call to stop.
                 return
             with self.lock:
-                changes, lines, classes = self._changes, self.table.lines, self.classes
-            self._attempt("learning", partial(self._learn, lines, classes))
+                self.follow_edits()
+                changes, look = self._changes, self.looker()
+            self._attempt("learning", partial(self._learn, look))
             with self.lock:
                 self._changes_learned = changes
                 self.version += 1
 
-    def _learn(self, lines: Mapping[Path, Line], classes: list[str]) -> None:
-        stored = [m.examples.where(~m.examples.is_unlabelled) for m in self.method.models]
-        classifier = self.method.classifier(classes)
-        queue = self.outlook.queue if self.outlook else []
-        outlook = Outlook.of(self.store, lines, classes, classifier, stored, queue)
+    def _learn(self, look: Callable[[], Outlook]) -> None:
+        outlook = look()
         with self.lock:
             self.outlook = outlook
 
@@ -170,10 +205,10 @@ class Session:
         """Show a failure on the page. Answers are still saved, and the next fit may succeed."""
         problem = failure_of(work)
         with self.lock:
-            is_news = problem and problem != self.problems.get(name)
+            is_news = problem != self.problems.get(name, "")
             self.problems[name] = problem
-            self.version += 1
-        if is_news:
+            self.version += is_news
+        if is_news and problem:
             say(f"Error: {problem}")
 
 
@@ -200,20 +235,23 @@ def open_session(
 
     The photos in `unlabelled` have no label, whatever folders they lie in.
     """
-    refuse_feature_files([*sources, *unlabelled], "label")
     others = [source for source in sources if source.resolve() != output.resolve()]
     collection = Collection.of(others, options.layout) if others else Collection({}, [])
+    if (files := collection.features) and unlabelled:
+        raise files.not_with(unlabelled[0])
     with reserved([output], collection.inputs(options.backbone), overwrite=True):
         names: list[str] = []
         for name in classes:
             names.append(as_class_name(name, names))
         records = gather(collection, unlabelled)
-        table = AnswerTable(output, records, names)
+        table = AnswerTable(output, records, names, files.rows)
         if not table.records:
             raise InputError("There are no photos to label: give a folder or a CSV file of them.")
         labels = sum(bool(line.record.label) for line in table.lines.values())
         require_room(labels, len(table.classes))
-        method = choose_method(Collection({output: table.records}, collection.model_files), options)
+        method = choose_method(
+            Collection({output: table.records}, collection.model_files, files), options
+        )
         known = {*names, *table.classes, *method.stored_classes}
         known |= {record.label for record in records.values()}
         if unknown := options.describe.keys() - known:
@@ -223,6 +261,8 @@ def open_session(
             )
         require_distinct({*table.classes, *method.stored_classes})
         table.save()
-        session = Session([*sources, *unlabelled], table, method, options)
+        if table.news.text:
+            say(printable(table.news.text))
+        session = Session([*sources, *unlabelled], table, method, options, files)
         with closing(session.store), session.running():
             yield session

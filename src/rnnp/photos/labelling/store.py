@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Event, Lock
@@ -13,8 +13,9 @@ import numpy as np
 from rnnp.labels.record import Record
 from rnnp.photos.bursts import find_groups
 from rnnp.photos.embedding import inputs
-from rnnp.photos.embedding.embed import Embedded, Outcome, embed_files
+from rnnp.photos.embedding.embed import Embedded, Outcome
 from rnnp.photos.embedding.encoder import Encoder
+from rnnp.photos.embedding.feature_rows import FeatureFiles, groups_of
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.recognition import hashes_of
 from rnnp.util.console import printable, say
@@ -26,8 +27,13 @@ LARGE = 1600  # The longer side of a photo that is shown by itself.
 class PhotoStore:
     """A photo's number is its place in `paths`, which is also the order in which they are read."""
 
-    def __init__(self, paths: Sequence[Path], encoder: Encoder, device: str) -> None:
-        self.paths, self._encoder, self._device = paths, encoder, device
+    def __init__(
+        self, paths: Sequence[Path], files: FeatureFiles, encoder: Encoder, device: str
+    ) -> None:
+        self.paths, self.files, self._encoder, self._device = paths, files, encoder, device
+        self.contents: list[tuple[Path, str]] = []  # Each readable photo, and its pixels' hash.
+        self._stamps: dict[Path, object] = {}  # Those of the files when they were read.
+        self._first_copies: dict[bytes, int] = {}
         self.numbers = {path: number for number, path in enumerate(paths)}
         self.tried = 0  # How many have been read, or found unreadable.
         self.is_ready = np.zeros(len(paths), bool)
@@ -37,7 +43,7 @@ class PhotoStore:
         self._details: dict[int, tuple[int, int, bytes, float | None]] = {}
         cache_folder().mkdir(parents=True, exist_ok=True)
         self._files = [TemporaryFile(dir=cache_folder()) for _ in range(2)]  # noqa: SIM115
-        shape = len(paths), len(encoder.probe)
+        shape = len(paths), sum(files.views) or len(encoder.probe)
         self.features = np.memmap(self._files[0], np.float32, "w+", shape=shape)
         self._previews, self._seeking = self._files[1], Lock()
 
@@ -48,7 +54,7 @@ class PhotoStore:
 
     def read(self, labels: Sequence[str], on_progress: Callable[[], object], stop: Event) -> None:
         """Embed every photo. The first ones have these `labels`, and are searched for bursts."""
-        photos = embed_files(self.paths, self._encoder, previews=True, device=self._device)
+        photos = self.files.outcomes(self.paths, self._encoder, previews=True, device=self._device)
         with closing(cast(Generator[Outcome], photos)) as outcomes:
             for number, outcome in enumerate(outcomes):
                 if stop.is_set():
@@ -58,9 +64,13 @@ class PhotoStore:
                 else:
                     self._keep(number, outcome)
                 self.tried += 1
-                if self.tried == len(labels):
+                if self.tried == len(labels) and not self.files:
                     self._find_bursts(labels)
                 on_progress()
+
+    def has_changed(self, photo: Path) -> bool:
+        """Whether the file has gone, or was replaced, since it was read."""
+        return photo in self._stamps and self._stamps[photo] != _stamp(photo)
 
     def preview(self, number: int) -> bytes:
         start, size, *_ = self._details[number]
@@ -79,6 +89,10 @@ class PhotoStore:
     def examples(self, numbers: np.ndarray, records: Sequence[Record]) -> ExampleSet:
         examples = ExampleSet.of_features(np.asarray(self.features[numbers]), records)
         examples.groups[:], examples.hashes[:] = self._groups[numbers], self.hashes[numbers]
+        if self.files:
+            examples.groups[:] = groups_of(
+                [self.files.rows[self.paths[n]] for n in numbers], records
+            )
         return examples
 
     def close(self) -> None:
@@ -91,6 +105,11 @@ class PhotoStore:
             self._previews.write(photo.preview)
         self._details[number] = start, len(photo.preview), photo.pixels, photo.taken
         self.features[number], self.hashes[number] = photo.features, hashes_of([photo])[0]
+        self._groups[number] = self._first_copies.setdefault(photo.pixels, number)
+        if not self.files:
+            path = self.paths[number]
+            self._stamps[path] = _stamp(path)
+            self.contents.append((path, photo.pixels.hex()))
         self.is_ready[number] = True
 
     def _find_bursts(self, labels: Sequence[str]) -> None:
@@ -100,3 +119,10 @@ class PhotoStore:
         ]
         groups = find_groups(photos, [labels[number] for number in numbers])
         self._groups[numbers] = len(self.paths) + groups
+
+
+def _stamp(photo: Path) -> tuple[int, int, int] | None:
+    with suppress(OSError):
+        status = photo.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None

@@ -1,223 +1,290 @@
-"""The table on disk, which holds every label and answer. A change is written before it counts."""
+"""The sources' labels with a person's answers over them, as a view of the history."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from rnnp.errors import InputError, some
-from rnnp.labels.names import name_key, require_distinct
-from rnnp.labels.record import Record, Vote, merge, record_of
+from rnnp.labels.names import NONE, name_key, require_distinct
+from rnnp.labels.record import Record, Vote
 from rnnp.labels.renamed_folders import with_renamed_folders
 from rnnp.labels.sources import Records
-from rnnp.labels.table import Row, read_labels, write_table
-from rnnp.labels.table_paths import speller
-from rnnp.photos.labelling.classes import NamedClasses, as_class_name, require_room
+from rnnp.labels.table import Row
+from rnnp.photos.embedding.feature_rows import FeatureRow
+from rnnp.photos.labelling.classes import as_class_name, require_room
 from rnnp.photos.labelling.estimate import Trial
-from rnnp.spreadsheet import MISSING
-from rnnp.util.fingerprint import stamp_files
-
-COLUMNS = "path", "label", "checked", "original_label", "step", "guess_chance", "guess_was_right"
-
-
-class Line(NamedTuple):
-    """What the table says of one photo."""
-
-    record: Record = Record()
-    original: str = ""  # Its label in the sources, or else one that was typed into the table.
-    step: int = 0  # The number of the key press that answered it, from 1.
-    trial: Trial | None = None
+from rnnp.photos.labelling.history import Answer, Entry, Event, History
+from rnnp.photos.labelling.table_file import Line, TableFile, seal_in, step_in, trial_in
+from rnnp.util.files import read_versioned_json
 
 
-class Change(NamedTuple):
-    lines: Mapping[Path, Line]
-    named: NamedClasses
+class News(NamedTuple):
+    """What to tell the user of the last edit."""
+
+    text: str = ""
+    step: int = 0  # It grows with each edit, so that the same words are shown again.
 
 
 class AnswerTable:
-    """The sources' labels, with a person's answers over them. One thread may use it at a time."""
+    """A change is on disk before it counts. One thread may use it at a time.
 
-    def __init__(self, path: Path, sources: Records, classes: Sequence[str] = ()) -> None:
-        self.path, self._sources = path, sources
-        self._spelled = cache(speller(path))
-        self._named = NamedClasses.beside(path)
-        self.lines: dict[Path, Line] = {}  # Replaced at each change, so a reader may keep it.
-        self._own: list[Path] = []  # These keep a row even with no label.
-        self._read(classes)
+    A change replaces `lines`, `rejected` and `classes`, so a reader may keep them.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        sources: Records,
+        classes: Sequence[str] = (),
+        features: Mapping[Path, FeatureRow] | None = None,
+    ) -> None:
+        """Nothing is written until `save`."""
+        self.path, self._sources, self.news = path, sources, News()
+        self._given = {photo: each for photo, each in sources.items() if not each.is_unlabelled}
+        require_distinct({each.label for each in self._given.values()})
+        self._history = History(path.with_suffix(".history.jsonl"))
+        self._file = TableFile(path, self._history.key, features or {})
+        # What each file holds, as far as is known.
+        self._contents = {row: self._file.name_of(row) for row in features or ()}
+        self._own: dict[Path, None] = {}  # The photos that only the table lists.
+        self._remember(self._history.events)
+        self._derive()
+        rows = self._file.read()
+        followed = with_renamed_folders({photo: [row] for photo, row in rows.items()})
+        moved = {photo: each[-1] for photo, each in followed.items()}
+        if self._history.path.exists():
+            labels = {row.where: row.label for row in rows.values()}
+            renamed = {(labels[row.where], row.label) for row in moved.values()}
+            renamed = {(old, new) for old, new in renamed if old != new}
+            self._unsaved = [*self._edits(rows), Event("given", renamed=sorted(renamed))]
+        else:
+            self._unsaved = self._earlier_work(moved)
+        # A name counts only when an option first brings it, so the same command undoes no renaming.
+        events = [*self._history.events, *self._unsaved]
+        brought = {name for each in events if each.kind == "option" for name in each.classes}
+        self._unsaved.append(Event("option", classes=[n for n in classes if n not in brought]))
+        self._unsaved = [each for each in self._unsaved if any(each[1:])]
+        self._remember(self._unsaved)
+        self._derive(self._unsaved)
+        require_distinct({*self.classes, *(name for name in classes if name not in brought)})
 
     @property
     def records(self) -> Records:
         """Those of every photo, as `fit` would read them from the sources and then this table."""
-        listed = {path: line.record for path, line in self.lines.items()}
-        return dict.fromkeys([*self._sources, *self._own], Record()) | listed
-
-    @property
-    def classes(self) -> list[str]:
-        """In the order in which they were named, and then the rest by the alphabet."""
-        used = {line.record.label for line in self.lines.values() if line.record.has_class}
-        return [*dict.fromkeys([*self._named.current, *sorted(used)])]
+        photos = [*self._sources, *self._own]
+        return {photo: self.lines.get(photo, Line()).record for photo in photos}
 
     @property
     def answered(self) -> list[Path]:
         """The latest first."""
-        paths = [path for path, line in self.lines.items() if line.step]
+        paths = [path for path, line in self.lines.items() if line.step and line.record.is_decided]
         return sorted(paths, key=lambda path: -self.lines[path].step)
 
     @property
-    def can_undo(self) -> bool:
-        return bool(self._undoable)
+    def step(self) -> int:
+        """The number of the latest event."""
+        return len(self._history.events)
 
     def save(self) -> None:
-        self._apply(Change({}, self._named))
+        self._commit(*self._unsaved)
 
     def answer(
-        self, answers: Iterable[tuple[Path, str | None, Trial | None]], is_new: bool
+        self, answers: Mapping[Path, Trial | None], label: str | None, is_new: bool = False
     ) -> None:
-        """Give each photo its label, or drop it for None, in one step. `is_new` adds the class."""
-        self.follow_edits()
-        step = 1 + max((line.step for line in self.lines.values()), default=0)
-        lines, named, classes = {}, self._named, self.classes
-        for path, label, trial in answers:
-            if label is not None and Record(label).has_class and label not in classes:
-                if not is_new:
-                    raise InputError(f"{label} is no longer a class: choose again.")
-                label = as_class_name(label, classes)
-                named = named._replace(current=(*classes, label))
-            before = self.lines.get(path, Line())
-            original = before.original or ("" if before.step else before.record.label)
-            decided = label is not None, label is None
-            record = Record(label or "", before.record.votes, *decided, original)
-            lines[path] = Line(record, original, step, trial)
-        require_room(sum(bool(line.record.label) for line in (self.lines | lines).values()), 0)
-        self._do(Change(lines, named))
+        """Give the photos this label, or drop them for None. `is_new` may add the class."""
+        added = []
+        if label not in (None, NONE, *self.classes):
+            if not (label and is_new):
+                raise InputError(f"{label} is no longer a class: choose again.")
+            added.append(label := as_class_name(label, self.classes))
+        labelled = {path for path, line in self.lines.items() if line.record.label}
+        require_room(len(labelled | answers.keys()) if label else 0, 0)
+        entries = [self._entry(path, label or "", True, trial) for path, trial in answers.items()]
+        self._commit(Event("answer", entries, added))
+
+    def mark(self, photos: Iterable[Path], label: str, *, is_wrong: bool) -> None:
+        """Say that these photos are not of this class, or take that back."""
+        entries = [self._entry(photo, label) for photo in photos]
+        self._commit(Event("mark" if is_wrong else "unmark", entries))
 
     def add_classes(self, typed: Sequence[str]) -> None:
-        self.follow_edits()
-        classes = self.classes
+        names: list[str] = []
         for name in typed:
-            classes.append(as_class_name(name, classes))
-        self._do(Change({}, self._named._replace(current=tuple(dict.fromkeys(classes)))))
+            names.append(as_class_name(name, [*self.classes, *names]))
+        if new := [name for name in dict.fromkeys(names) if name not in self.classes]:
+            self._commit(Event("add", classes=new))
 
-    def rename(self, old: str, typed: str) -> None:
-        """Rename a class. If the new name is another class's, the two are merged."""
-        self.follow_edits()
-        if old not in (classes := self.classes):
+    def rename(self, old: str, new: str) -> None:
+        """Rename a class, merge it into another, or with an empty name remove an unused one."""
+        if old not in self.classes:
             raise InputError(f"{old} is no longer a class.")
-        new = typed if typed in classes else as_class_name(typed, {*classes} - {old})
+        if not new and any(line.record.label == old for line in self.lines.values()):
+            raise InputError(f"{old} is the label of some photos: merge it into another class.")
+        self._commit(Event("merge" if new in self.classes else "rename", renamed=[(old, new)]))
 
-        def renamed(record: Record) -> Record:
-            votes = tuple(Vote(new if v.label == old else v.label, v.worker) for v in record.votes)
-            return replace(record, label=new if record.label == old else record.label, votes=votes)
+    def undo(self) -> tuple[int, Event, list[Path]]:
+        """Take back the last action. Return its step, the action, and the photos that it named."""
+        if not (step := self.last_action):
+            raise InputError("There is nothing to undo.")
+        event = self._history.events[step - 1]
+        self._commit(Event("undo"))
+        places = {content: path for path, content in self._contents.items() if self._has(path)}
+        return step, event, [places[e.content] for e in event.photos if e.content in places]
 
-        lines = {p: line._replace(record=renamed(line.record)) for p, line in self.lines.items()}
-        changed = {path: line for path, line in lines.items() if line != self.lines[path]}
-        current = dict.fromkeys(new if name == old else name for name in classes)
-        self._do(Change(changed, self._named._replace(current=tuple(current))))
+    def follow_edits(self) -> bool:
+        """Take in what someone has changed in the table, and return whether they had saved it."""
+        if has_changed := self._file.has_changed:
+            self._commit(*(each for each in self._edits(self._file.read()) if any(each[1:])))
+        return has_changed
 
-    def undo(self) -> list[Path]:
-        """Take back the last change, and return the photos whose answers that took back."""
-        self.follow_edits()
-        if not self._undoable:
-            return []
-        change = self._undoable[-1]
-        steps = {path: self.lines.get(path, Line()).step for path in change.lines}
-        self._apply(change)
-        self._undoable.pop()
-        return [path for path, line in change.lines.items() if line.step != steps[path]]
-
-    def follow_edits(self) -> None:
-        """Read the table again if someone has saved it meanwhile, as from a spreadsheet."""
-        if self.path.exists() and self._stamp != self._stamp_now():
-            self._read()
-
-    def _do(self, change: Change) -> None:
-        before = Change({path: self.lines.get(path, Line()) for path in change.lines}, self._named)
-        self._apply(change)
-        self._undoable.append(before)
-
-    def _apply(self, change: Change) -> None:
-        """If writing fails, nothing changes in memory either."""
-        lines = {**self.lines, **change.lines}
-        lines = {path: line for path, line in lines.items() if _says_something(line.record)}
-        if change.named != self._named or not change.lines:
-            change.named.write_beside(self.path)
-        rows = lines | {path: Line() for path in self._own if path not in lines}
-        write_table(self.path, COLUMNS, (self._cells(*pair) for pair in rows.items()))
-        self.lines, self._named, self._stamp = lines, change.named, self._stamp_now()
-
-    def _cells(self, path: Path, line: Line) -> Sequence[object]:
-        record, trial = line.record, line.trial
-        outcome = (round(trial.chance, 4), trial.was_right) if trial else ("", "")
-        answer = record.label, record.is_decided, line.original, line.step or ""
-        return self._spelled(path), *answer, *outcome
-
-    def _stamp_now(self) -> str:
-        return stamp_files([self.path] if self.path.exists() else [])
-
-    def _read(self, classes: Sequence[str] = ()) -> None:
-        """Read the table over the sources, and add the `classes` that the command names."""
-        stamp, saved = self._stamp_now(), _saved_lines(self.path)
-        given = {path: each for path, each in self._sources.items() if _says_something(each)}
-        newer = {path: self._up_to_date(path, line) for path, line in saved.items()}
-        lines: dict[Path, Line] = {}
-        for path, record in merge(given, newer).items():
-            line = saved.get(path, Line())
-            original = line.original if line.step or path not in self._sources else ""
-            original = given[path].label if path in given else original
-            lines[path] = line._replace(record=record, original=original)
-        used = {line.record.label for line in lines.values() if line.record.has_class}
-        # If an edit has changed the case of a class's name, the labels' spelling wins.
-        spellings = {name_key(name): name for name in used}
-        named = (spellings.get(name_key(name), name) for name in self._named.current)
-        self._named = self._named._replace(current=tuple(dict.fromkeys(named))).with_option(classes)
-        require_distinct({*used, *self._named.current})
-        self.lines = {path: line for path, line in lines.items() if _says_something(line.record)}
-        self._own, self._stamp = [path for path in saved if path not in self._sources], stamp
-        # The answers of earlier sittings can be undone too, back to what the sources say.
-        self._undoable = [
-            Change({path: self._unanswered(path) for path in paths}, self._named)
-            for _, paths in groupby(reversed(self.answered), lambda path: lines[path].step)
+    def recognise(self, contents: Mapping[Path, str]) -> None:
+        """Learn what the files hold, so that each answer goes to the photo that it was given to."""
+        known = self._known_contents
+        found = [
+            Entry(self._file.name_of(path), content)
+            for path, content in contents.items()
+            if content != self._contents.get(path) and (path in self._contents or content in known)
         ]
+        if found:
+            self._commit(Event("found", found))
+        self._contents.update(contents)
 
-    def _up_to_date(self, path: Path, line: Line) -> Record:
-        """The row's record. If it only repeats what a source once said, the source's record."""
-        if (source := self._sources.get(path)) is None:
-            return line.record
-        is_edited = line.record.label != line.original or line.record.is_decided > source.is_decided
-        return line.record if line.step or is_edited else source
+    def _has(self, photo: Path) -> bool:
+        return photo in self._sources or photo in self._own
 
-    def _unanswered(self, path: Path) -> Line:
-        if _says_something(source := self._sources.get(path, Record())):
-            return Line(source, source.label)
-        return Line(Record(self.lines[path].original))
+    def _entry(
+        self, photo: Path, label: str, is_decided: bool = False, trial: Trial | None = None
+    ) -> Entry:
+        name = self._file.name_of(photo)
+        return Entry(name, self._contents.get(photo, name), label, is_decided, trial)
 
+    def _commit(self, *events: Event) -> None:
+        """If writing fails, nothing changes in memory either."""
+        self._file.require_writable()
+        before = vars(self) | {"_contents": {**self._contents}, "_own": {**self._own}}
+        try:
+            with self._history.adding(events):
+                self._remember(events)
+                self._derive()
+                self._file.write(dict.fromkeys(self._own, Line()) | self.lines, self.step)
+        except BaseException:
+            vars(self).update(before)
+            raise
 
-def _says_something(record: Record) -> bool:
-    return bool(record.label or record.dropped)
+    def _remember(self, events: Sequence[Event]) -> None:
+        for entry in (entry for event in events for entry in event.photos):
+            self._contents[photo := self._file.photo_of(entry.name)] = entry.content
+            if not self._has(photo) and self._file.is_photo_file(photo):
+                self._own[photo] = None
 
+    def _derive(self, unsaved: Sequence[Event] = ()) -> None:
+        """Work out each photo's line, and the classes, from the sources and the history."""
+        outcome = self._history.outcome(unsaved)
+        spellings = {NONE: NONE}  # Of two spellings of a class, the first one met stays.
 
-def _saved_lines(table: Path) -> dict[Path, Line]:
-    """The rows of the table. One that holds more than `Line` can keep is refused, not cut down."""
-    rows: dict[Path, list[Row]] = {}
-    for path, row in read_labels(table) if table.exists() and table.stat().st_size else ():
-        others = row.cells.keys() - {*COLUMNS, ""}
-        if row.cells.get("", "").strip(" 0123456789"):  # R and pandas only number the rows there.
-            others.add("with no name")
-        if others or path in rows:
-            lost = f"its column {some(others)}" if others else f"its second row for {row.path}"
-            raise InputError(
-                f"The page rewrites {table}, which would lose {lost}: "
-                "give that table as a source, and choose another output."
+        @cache
+        def spelled(name: str) -> str:
+            return spellings.setdefault(name_key(name), name)
+
+        lines = {}
+        for photo, record in self._given.items():
+            record = _renamed(record, outcome.renamed) if outcome.renamed else record
+            if (label := spelled(record.label)) != record.label:
+                record = replace(record, label=label)
+            lines[photo] = Line(record, record.label)
+        named = [*map(spelled, outcome.classes)]
+        self._known_contents = outcome.answers.keys() | outcome.rejected.keys()
+        copies, self.rejected = defaultdict(list), {}
+        for photo, content in self._contents.items():
+            if content in outcome.answers:
+                copies[content].append(photo)
+            if content in outcome.rejected:
+                self.rejected[photo] = outcome.rejected[content]
+        for content, photos in copies.items():
+            answers = outcome.answers[content]
+            # A photo that is nowhere to be found keeps its row, since it may come back.
+            for photo in [*filter(self._has, photos)] or photos[-1:]:
+                answer = answers.get(self._file.name_of(photo)) or [*answers.values()][-1]
+                lines[photo] = _over(lines.get(photo, Line()), answer, spelled(answer.entry.label))
+        self.lines = {photo: line for photo, line in lines.items() if not line.record.is_unlabelled}
+        used = {line.record.label for line in self.lines.values() if line.record.has_class}
+        self.classes = [*dict.fromkeys([*named, *sorted(used)])]  # The named ones come first.
+        self.last_action = max(outcome.undoable, default=0)  # The step that undo would take back.
+
+    def _edits(self, rows: Mapping[Path, Row]) -> list[Event]:
+        """What a person has changed in these rows, which may be those of an old copy."""
+        # A spreadsheet that stays open saves each of its edits again and again.
+        seen = {
+            (entry.name, entry.seal): (entry.label, entry.is_decided)
+            for event in self._history.events
+            if event.kind == "edit"
+            for entry in event.photos
+        }
+        edits, listed = {}, []
+        for photo, row in rows.items():
+            entry = self._entry(photo, row.label, row.is_checked)._replace(seal=seal_in(row))
+            now, said = self.lines.get(photo, Line()).record, (row.label, row.is_checked)
+            before = seen.get((entry.name, entry.seal))
+            is_edited = before != said if before else not self._file.is_as_written(row, self.step)
+            if is_edited and said != (now.label, now.is_decided):
+                edits[photo] = entry
+            elif not self._has(photo) and self._file.is_photo_file(photo):
+                listed.append(self._entry(photo, "" if row.is_checked else row.label))
+        # A class takes a new spelling only if all of its rows do.
+        kept = {line.record.label for photo, line in self.lines.items() if photo not in edits}
+        typed = {name_key(entry.label): entry.label for entry in edits.values()}
+        spellings = ((name, typed.get(name_key(name), name)) for name in self.classes)
+        renamed = [(old, new) for old, new in spellings if old != new and old not in kept]
+
+        changed = some([rows[photo].path for photo in edits]) if edits else "no row"
+        missing = sum(photo not in rows for photo in self.answered)
+        news = f"The edit to {self.path.name} changed {changed}." if edits or missing else ""
+        if missing:
+            news += (
+                f" The answers that it lacked ({missing:,}) were put back from "
+                f"{self._history.path.name}. To take one back, empty its cells under label "
+                "and checked."
             )
-        rows[path] = [row]
-    return {path: _line_of(each[-1]) for path, each in with_renamed_folders(rows).items()}
+        self.news = News(news, self.news.step + 1)
+        return [Event("given", listed), Event("edit", [*edits.values()], renamed=renamed)]
+
+    def _earlier_work(self, rows: Mapping[Path, Row]) -> list[Event]:
+        """Events that lead to a table which has no history, such as one of format 1."""
+        given, steps = [], defaultdict(list)
+        for photo, row in rows.items():
+            source = self._sources.get(photo)
+            if step := step_in(row):
+                steps[step].append(self._entry(photo, row.label, True, trial_in(row)))
+                given += [] if photo in self._given else [self._entry(photo, row.original)]
+            # A row that only repeats what a source says, or once said, leaves the source to speak.
+            elif (
+                not source
+                or row.is_checked > source.is_decided
+                or row.label not in (source.label, "" if seal_in(row) else row.original)
+            ):
+                given.append(self._entry(photo, row.label, row.is_checked, trial_in(row)))
+        events = [Event("given", given)]
+        if rows and (file := self.path.with_suffix(".classes.json")).exists():
+            named = read_versioned_json(file, 1)
+            current, options = named.get("current", []), named.get("from_options", [])
+            gone = [(name, "") for name in options]
+            events[:0] = Event("option", classes=options), Event("given", (), current, gone)
+        return events + [Event("answer", steps[step]) for step in sorted(steps)]
 
 
-def _line_of(row: Row) -> Line:
-    record, step = record_of([row]), row.cells.get("step", "").strip().removesuffix(".0")
-    trial = None
-    if row.cells.get("guess_chance", "").strip() not in ("", *MISSING):
-        trial = Trial(row.chance("guess_chance"), row.says("guess_was_right"))
-    return Line(record, row.original, int(step) if step.isdecimal() else 0, trial)
+def _renamed(record: Record, names: Mapping[str, str]) -> Record:
+    votes = tuple(Vote(names.get(label, label), worker) for label, worker in record.votes)
+    return replace(record, label=names.get(record.label, record.label), votes=votes)
+
+
+def _over(source: Line, answer: Answer, label: str) -> Line:
+    """The answer's line, unless the source outranks it, as it would in `fit`."""
+    is_decided, original = answer.entry.is_decided, source.original or answer.original
+    checked, dropped = is_decided and bool(label), is_decided and not label
+    record = Record(label, source.record.votes, checked, dropped, original if is_decided else "")
+    if record.standing < source.record.standing:
+        return source
+    return Line(record, original, answer.step, answer.entry.trial)

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,7 @@ def write_review(page: Path, review: Review) -> None:
         "static",
         review.sources,
         review=review,
+        noun=data["noun"],
         data=data | {"id": fingerprint(data)},  # The browser keeps the page's choices under it.
         previews=(b64encode(e.embedded.preview).decode() if e.embedded else "" for e in entries),
     )
@@ -146,6 +147,8 @@ def _data(
     return {
         "noun": "row" if feature_files else "photo",
         "predicted": bool(review.model),
+        "modelClasses": [*review.classes] if any(map(is_model, sources)) or review.model else [],
+        "summary": asdict(review.summary),
         "calibrated": review.calibrated,
         "isLeast": review.is_least,
         "root": Path(*root).as_posix(),
@@ -164,7 +167,7 @@ def _data(
         ],
         "photos": [
             {
-                "id": id_,
+                "content": id_,
                 "group": str(id_ if group is None else group),
                 "name": name,
                 "keys": [*_keys(entry).values()],

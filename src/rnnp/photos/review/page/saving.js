@@ -1,25 +1,12 @@
 // The table that the user takes away. Its paths are absolute, since a browser saves it anywhere.
 
+import { data } from "./cards.js";
+import { counted, make, notify, noun, number, sum } from "./dom.js";
+
 // As spreadsheet.py's `as_text`, with its patterns. The user may type a name that Python never saw.
 const [FORMULA, VALUE, KEPT_AS_TYPED] = data.spreadsheet;
 const AT_RISK = new RegExp(`^'*(?!'|(?:${KEPT_AS_TYPED})$)(?:${FORMULA}|(?:${VALUE})$)`, "i");
 const asText = (cell) => (AT_RISK.test(cell) ? `'${cell}` : cell);
-
-// A model's guess is never a label: of a prediction, only what the user decided is saved.
-function tableRows() {
-  const shown = photos.flatMap((photo) => {
-    const settled = choices.settled(photo);
-    const checked = settled !== undefined;
-    if (predicted && !checked) return [];
-    // A checked row with no label is a dropped photo, which no folder or model brings back.
-    const label = settled === DROP ? "" : (settled ?? photo.label);
-    return [{ keys: photo.keys, label, checked, flagged: !checked && photo.flagged }];
-  });
-  // The labels that the page has no room for are saved too, so that the table alone is whole.
-  return shown.concat(
-    data.unseen.map(([keys, label, checked, flagged]) => ({ keys, label, checked, flagged })),
-  );
-}
 
 function asCsv(rows) {
   const quote = (cell) => `"${asText(cell).replaceAll('"', '""')}"`;
@@ -48,12 +35,11 @@ function newStamp() {
   return local.toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
 }
 
-function save() {
-  const rows = tableRows();
+export function save(rows) {
   if (!rows.some((row) => row.label))
     return notify(`There is nothing to save yet: give a ${noun} a class first.`);
   const stamp = newStamp();
-  const name = `${predicted ? "labelled" : "corrected"}-${stamp}.csv`;
+  const name = `${data.predicted ? "labelled" : "corrected"}-${stamp}.csv`;
   make("a", {
     href: URL.createObjectURL(new Blob([asCsv(rows)], { type: "text/csv" })),
     download: name,
@@ -63,13 +49,7 @@ function save() {
   const command = ["rnnp fit", ...data.sources, ...data.options, name, "-o", model].join(" ");
   const elsewhere = `If your photos lie elsewhere, add --root FOLDER, where FOLDER is your copy of ${data.root}`;
   notify(
-    make(
-      "p",
-      {},
-      "Saved ",
-      make("b", {}, name),
-      ` to your downloads: ${size}. In that folder, run`,
-    ),
+    make("p", {}, `Saved ${name} to your downloads: ${size}. In that folder, run`),
     make("pre", {}, command),
     make("small", { hidden: noun === "row" }, elsewhere),
   );

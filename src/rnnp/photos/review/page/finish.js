@@ -1,26 +1,32 @@
 // The dialog that sorts the photos and saves the model.
 
+import { app, ask, exclusively } from "./app.js";
+import { showDialog } from "./dialogs.js";
+import { $, counted, make, redraw, summaryOf } from "./dom.js";
+
+const OUT_OF_DATE = "The answers have changed, so this is out of date: ";
 const JOBS = {
   sort: { running: "Sorting…", done: "Sorted into " },
   fit: { running: "Fitting and cross-validating…", done: "Saved as " },
 };
 
-function openFinish() {
+export function openFinish() {
   exclusively(async () => {
-    const names = await post("outputs");
+    const names = await ask("outputs");
     if (!names) return;
     for (const kind in JOBS) $(`#${kind} [name=output]`).value = names[kind];
-    $("#finish").showModal();
+    showDialog($("#finish"));
     $("#finish h2 button").focus(); // A stray Enter then starts nothing.
   });
 }
 
-function drawFinish() {
-  $("#standing").textContent = standing().join(" ");
+export function drawFinish() {
+  const { state, store } = app;
+  $("#standing").textContent = store.standing(state).slice(0, 2).join(" ");
   for (const [kind, words] of Object.entries(JOBS)) {
     const result = state.results[kind];
     const unread = kind === "sort" && state.photos - state.read;
-    const waiting = unread ? `Waiting for ${counted(unread, "photo")} to be read…` : words.running;
+    const waiting = unread ? `Waiting for ${counted(unread)} to be read…` : words.running;
     const running = state.running === kind && waiting;
     $(`#${kind} button`).disabled = Boolean(state.running);
     redraw($(`#${kind} output`), [running, result], () =>
@@ -29,16 +35,12 @@ function drawFinish() {
   }
 }
 
-function resultOf({ problem, output, sentences, warnings, header, rows }, words) {
-  if (problem) return [make("p", { className: "warning" }, problem)];
-  const row = (tag, cells) =>
-    make("tr", {}, ...cells.map((cell) => make(tag, {}, make("bdi", {}, cell))));
-  return [
-    make("p", { className: "done" }, words.done, make("bdi", {}, output)),
-    make("table", {}, row("th", header), ...rows.map((cells) => row("td", cells))),
-    ...sentences.map((sentence) => make("p", {}, sentence)),
-    ...warnings.map((warning) => make("p", { className: "warning" }, warning)),
-  ];
+function resultOf({ problem, output, isOld, ...summary }, words) {
+  const warning = (...parts) => [make("p", { className: "warning" }, ...parts)];
+  if (problem) return isOld ? [] : warning(problem);
+  if (isOld) return warning(OUT_OF_DATE, make("bdi", {}, output));
+  const done = make("p", { className: "done" }, words.done, make("bdi", {}, output));
+  return [done, ...summaryOf(summary)];
 }
 
 for (const kind in JOBS) {
@@ -47,8 +49,7 @@ for (const kind in JOBS) {
     const { output, link, setApart } = event.target.elements;
     const body = { output: output.value, link: link?.checked, setApart: setApart?.checked };
     const refuse = (problem) => $(`#${kind} output`).replaceChildren(...resultOf({ problem }));
-    exclusively(() => post(kind, body, refuse));
+    exclusively(() => ask(kind, body, refuse));
   };
 }
-$("#save").onclick = openFinish;
 $("#finish h2 button").onclick = () => $("#finish").close();

@@ -1,15 +1,17 @@
 // The names of classes: showing them, and comparing them with what the user types.
 
-// A choice is a class's name, or one of these two.
-const NONE = "_none"; // The photo shows none of the classes, which the model learns from.
-const DROP = null; // The photo is left out, and teaches nothing.
+import { make } from "./dom.js";
 
-const inWords = (choice) =>
+// A choice is a class's name, or one of these two.
+export const NONE = "_none"; // The photo shows none of the classes, which the model learns from.
+export const DROP = null; // The photo is left out, and teaches nothing.
+
+export const inWords = (choice) =>
   choice === DROP ? "Dropped" : choice === NONE ? "None of these" : choice;
-const named = (choice) => make("bdi", {}, inWords(choice));
+export const named = (choice) => make("bdi", {}, inWords(choice));
 
 // Such as "oak → maple?". Each name is isolated, so right-to-left names can't turn the arrow round.
-function suggestion(label, rival) {
+export function suggestion(label, rival) {
   const parts = [
     label && named(label),
     label && rival && " → ",
@@ -21,20 +23,20 @@ function suggestion(label, rival) {
 
 // Names with the same key are one class, as in labels/names.py. Accents tell words apart, so they
 // count. Going through upper case folds ß and ς as Python does, but must spare the dotless ı.
-const nameKey = (name) =>
+export const nameKey = (name) =>
   [...name.normalize("NFKC").trim().toLowerCase()]
     .map((letter) => (letter === "ı" ? letter : letter.toUpperCase().toLowerCase()))
     .join("");
 
 // Without accents too. This is only for finding, since it makes different words equal.
-const fold = (text) =>
+export const fold = (text) =>
   nameKey(text)
     .normalize("NFD")
     .replace(/\p{Diacritic}/gu, "");
 
 // 0 for the very name, 1 if it starts with `text`, 2 if one of its words does, 3 if it only holds
 // something like it, and otherwise -1.
-function closeness(name, text) {
+export function closeness(name, text) {
   const [whole, typed] = [nameKey(name), nameKey(text)];
   const words = whole.split(/[\s_./-]+/);
   return [

@@ -1,23 +1,27 @@
-// The class picker, and the enlarged photo. Each page defines `classNames` and `typicalPhotos`.
+// The class picker, and the enlarged photo.
+
+import { app, classCalled, classNames, thumbnail } from "./app.js";
+import { $, $$, make } from "./dom.js";
+import { closeness, NONE, named, nameKey } from "./names.js";
 
 const MOST_MATCHES = 250; // Typing finds the others.
 const picker = $("#picker");
 const typed = $("#picker input");
 
-// `onPick` gets a name. Of the options, `first` is an extra row for "", `invent` is the words on
-// the row that takes a new name, and with `onlyWholeNames`, Enter completes no name.
-function pickClass(onPick, options) {
-  const {
-    first,
-    invent,
-    except,
-    onlyWholeNames,
-    prompt = "Type a class, then press Enter",
-  } = options;
+// On a phone, Back is the way out of a dialog. So there must be a place in the page to go back to.
+export function showDialog(dialog) {
+  if (!history.state) history.pushState(true, "");
+  dialog.showModal();
+}
+
+// `onPick` gets a name, and whether it is new. `invent` is the words on the row that takes a new
+// name. With `onlyWholeNames`, Enter completes no name.
+export function pickClass(onPick, options = {}) {
+  const { invent = "Add the class", except, onlyWholeNames, prompt = "Type a class" } = options;
   const row = (name, ...content) => {
     const onclick = () => {
       picker.close();
-      onPick(name);
+      onPick(name, !classNames().includes(name));
     };
     return make("button", { onclick }, ...content);
   };
@@ -30,25 +34,22 @@ function pickClass(onPick, options) {
       .sort((a, b) => a.rank - b.rank)
       .slice(0, MOST_MATCHES);
     const rows = matches.map(({ name }) =>
-      row(name, ...typicalPhotos(name).slice(0, 1).map(thumbnail), named(name)),
+      row(name, ...classCalled(name).typical.slice(0, 1).map(thumbnail), named(name)),
     );
     const best = matches[0]?.rank ?? Infinity;
-    if (invent && text && best > 0 && nameKey(text) !== NONE) {
+    if (text && best > 0 && nameKey(text) !== NONE) {
       // Enter completes a name that the user has begun. Any other word is a new class.
       const adding = row(text, `${invent} `, make("b", {}, named(text)));
       rows.splice(best <= 2 && !onlyWholeNames ? rows.length : 0, 0, adding);
     }
     if (text) rows[0]?.classList.add("default");
-    else if (first) rows.unshift(row("", first));
     if (text && !rows.length) rows.push(make("p", {}, "No class has that name."));
     $("#matches").replaceChildren(...rows);
   };
-  Object.assign(typed, { value: "", placeholder: prompt });
+  Object.assign(typed, { value: "", placeholder: `${prompt}, then press Enter` });
   typed.oninput();
-  picker.showModal();
+  showDialog(picker);
 }
-
-const ADD_A_CLASS = { invent: "Add the class" };
 
 picker.onclick = ({ target }) => target === picker && picker.close();
 picker.onkeydown = (event) => {
@@ -63,15 +64,17 @@ picker.onkeydown = (event) => {
   event.stopPropagation();
 };
 
-// The preview stands in if the original lies elsewhere, or the browser can't show its format.
-function zoom(photo) {
-  const image = Object.assign($("#zoom img"), { shown: photo, hidden: Boolean(photo.text) });
-  if (!photo.text) {
-    image.src = previewOf(photo);
-    make("img", { src: photo.url, onload: () => image.shown === photo && (image.src = photo.url) });
-  }
-  $("#zoom bdi").textContent = photo.text ?? photo.path;
-  $("#zoom").showModal();
+// Shows the photo's preview at once, and its original if and when the browser can load that.
+export function sharpened(photo) {
+  const image = thumbnail(photo);
+  const onload = ({ target }) => Object.assign(image, { src: target.src });
+  if (image.src) make("img", { src: app.store.originalOf(photo), onload });
+  return image;
+}
+
+export function zoom(photo) {
+  $("#zoom").replaceChildren(sharpened(photo), make("p", {}, named(photo.path ?? photo.name)));
+  showDialog($("#zoom"));
 }
 
 $("#zoom").onclick = ({ target }) => target.closest("p") || $("#zoom").close();

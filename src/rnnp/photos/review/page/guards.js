@@ -1,13 +1,15 @@
 // Nothing is chosen by accident, and nothing is confirmed that the user has not seen.
 
+import { $, $$ } from "./dom.js";
+
 // The second half of a double click would act on whatever the first half brought up.
 let firstPressed;
 for (const type of ["mousedown", "click"]) {
   const guard = (event) => {
     const { detail, target } = event;
-    if (detail <= 1) return void (firstPressed = target);
+    if (detail <= 1) firstPressed = target;
     const mayRepeat = !target.closest("button:not([data-repeats]), img");
-    if (target === firstPressed && mayRepeat) return;
+    if (detail <= 1 || (target === firstPressed && mayRepeat)) return;
     event.preventDefault();
     event.stopPropagation();
   };
@@ -23,17 +25,16 @@ const clearWindow = () => [
 // Whether a tile's photos and words have loaded, and are all in sight.
 function isInPlainSight(tile) {
   const [top, bottom] = clearWindow();
-  const boxes = $$(".photo, .outcome, img", tile)
-    .filter((part) => part.offsetParent)
-    .map((part) => part.getBoundingClientRect());
+  const box = tile.getBoundingClientRect();
   return (
-    boxes.every((box) => box.top >= top - 1 && box.bottom <= bottom + 1) &&
-    $$("img", tile).every((image) => !image.offsetParent || (image.complete && image.naturalWidth))
+    box.top >= top - 1 &&
+    box.bottom <= bottom + 1 &&
+    $$("img", tile).every((image) => image.complete && image.naturalWidth)
   );
 }
 
 // The button that confirms a screenful. `candidates` gives the tiles that it may confirm.
-class Confirmer {
+export class Confirmer {
   static TIME_TO_LOOK = 700; // Milliseconds, before the next screenful can be confirmed.
   #resting = false;
   #timer;
@@ -41,35 +42,31 @@ class Confirmer {
   constructor(candidates, onConfirm) {
     Object.assign(this, { candidates, onConfirm });
     $("#confirm").onclick = () => this.confirm();
-    for (const type of ["scroll", "resize", "load"]) {
-      document.addEventListener(type, () => this.offerSoon(), { capture: true });
-    }
-    addEventListener("resize", () => this.offerSoon());
-    new ResizeObserver(() => this.offerSoon()).observe($("#dock"));
+    const offer = () => this.offer();
+    for (const type of ["scroll", "load"]) document.addEventListener(type, offer, true);
+    addEventListener("resize", offer);
+    new ResizeObserver(offer).observe($("#dock"));
   }
 
   get tiles() {
     return this.candidates().filter(isInPlainSight);
   }
 
-  // Shows how many it would confirm, and marks them.
+  // Shows how many it would confirm.
   offer() {
     const { tiles } = this;
-    for (const tile of $$(".offered")) tile.classList.remove("offered");
-    for (const tile of tiles) tile.classList.add("offered");
     $("#confirm").disabled = this.#resting || !tiles.length;
     $("#confirm span").textContent = `Confirm the ${tiles.length} on screen`;
-  }
-
-  offerSoon() {
-    this.frame ??= requestAnimationFrame(() => ((this.frame = undefined), this.offer()));
   }
 
   // Call this when new tiles have come up, so that none is confirmed before it could be seen.
   rest() {
     this.#resting = true;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => ((this.#resting = false), this.offer()), Confirmer.TIME_TO_LOOK);
+    this.#timer = setTimeout(() => {
+      this.#resting = false;
+      this.offer();
+    }, Confirmer.TIME_TO_LOOK);
     this.offer();
   }
 

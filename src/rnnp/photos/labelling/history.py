@@ -1,0 +1,158 @@
+"""The record of all that a person has done, one JSON line for each action. It only grows."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rnnp.errors import InputError
+from rnnp.labels.names import name_key
+from rnnp.photos.labelling.estimate import Trial
+from rnnp.util.files import require_format, write_text
+
+FORMAT = 2  # Format 1 was the table alone.
+# Undo takes back these kinds of event. The others are "undo" itself, the classes of an "option",
+# what was "given" before the page opened, and the contents that were "found" in the files.
+ACTIONS = "answer", "edit", "mark", "unmark", "add", "rename", "merge"
+
+
+class Entry(NamedTuple):
+    """What an event says of one photo."""
+
+    name: str  # Its path, as the table spells it.
+    content: str  # A hash of its pixels. Until the photo has been read, its name stands in.
+    label: str = ""
+    is_decided: bool = False  # With no label, the photo is then dropped.
+    trial: Trial | None = None
+    seal: str = ""  # For an edit, that of the row in which it was made.
+
+
+class Event(NamedTuple):
+    kind: str
+    photos: Sequence[Entry] = ()
+    classes: Sequence[str] = ()  # Those that it adds.
+    renamed: Sequence[Sequence[str]] = ()  # Old and new names. An empty new one removes the class.
+
+
+class Answer(NamedTuple):
+    entry: Entry
+    step: int  # The number of its event, or 0 if it was given.
+    original: str  # The unchecked label that it replaced, if the record has one.
+
+
+@dataclass
+class Outcome:
+    """What the events come to, without those that were undone."""
+
+    # By content and then by name, since an older table may give two copies different answers.
+    answers: dict[str, dict[str, Answer]] = field(default_factory=dict)
+    rejected: dict[str, set[str]] = field(default_factory=dict)  # By content, what it is not.
+    classes: list[str] = field(default_factory=list)  # Those that a person has named.
+    renamed: dict[str, str] = field(default_factory=dict)  # What the sources' classes are called.
+    undoable: list[int] = field(default_factory=list)  # The steps, with the latest last.
+
+    def apply(self, step: int, event: Event) -> None:
+        for old, new in event.renamed:
+            self._rename(old, new, in_sources=event.kind != "given")
+            # A photo that is not of one of two merged classes may well be of the other.
+            for names in self.rejected.values() if event.kind == "merge" else ():
+                names.discard(new)
+        self.classes += [name for name in event.classes if name not in self.classes]
+        for entry in event.photos:
+            if event.kind == "mark":
+                self.rejected.setdefault(entry.content, set()).add(entry.label)
+            elif event.kind == "unmark":
+                self.rejected.get(entry.content, set()).discard(entry.label)
+            elif event.kind == "found":
+                if by_name := self.answers.pop(entry.name, None):
+                    self.answers[entry.content] = self.answers.get(entry.content, {}) | by_name
+            elif event.kind != "given" or entry.label or entry.is_decided:
+                self._answer(entry, step if event.kind in ACTIONS else 0)
+
+    def _answer(self, entry: Entry, step: int) -> None:
+        original = ""
+        for before in self.answers.get(entry.content, {}).values():
+            original = before.original if before.entry.is_decided else before.entry.label
+        self.answers[entry.content] = {entry.name: Answer(entry, step, original)}
+
+    def _rename(self, old: str, new: str, *, in_sources: bool) -> None:
+        @cache
+        def now(name: str) -> str:
+            return new if name_key(name) == name_key(old) else name
+
+        self.classes = [*filter(None, dict.fromkeys(map(now, self.classes)))]
+        self.renamed = {source: now(name) or source for source, name in self.renamed.items()}
+        if in_sources and new:
+            self.renamed.setdefault(old, new)
+        self.rejected = {content: {*map(now, names)} for content, names in self.rejected.items()}
+        for by_name in self.answers.values():
+            for name, (entry, step, original) in by_name.items():
+                by_name[name] = Answer(entry._replace(label=now(entry.label)), step, now(original))
+
+
+class History:
+    def __init__(self, path: Path) -> None:
+        self.path, self.key = path, secrets.token_hex(8)  # The key tells it from other histories.
+        self.events: list[Event] = []
+        # A kill may leave half a line, of an action that the page never showed as accepted.
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        self._size = sum(len(line) + 1 for line in lines)
+        try:
+            if lines:
+                header, *events = map(json.loads, lines)
+                require_format(path, header["format"], FORMAT)
+                self.key, self.events = header["key"], [_event_of(**each) for each in events]
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{path} is damaged: move it away, and the answers in the table will be used."
+            ) from error
+
+    def outcome(self, unsaved: Sequence[Event] = ()) -> Outcome:
+        outcome, undone, events = Outcome(), set(), [*self.events, *unsaved]
+        for step, event in enumerate(events, 1):
+            if event.kind in ACTIONS:
+                outcome.undoable.append(step)
+            elif event.kind == "undo":
+                undone.add(outcome.undoable.pop())
+        for step, event in enumerate(events, 1):
+            if step not in undone:
+                outcome.apply(step, event)
+        return outcome
+
+    @contextmanager
+    def adding(self, events: Sequence[Event]) -> Iterator[None]:
+        """Put the events on disk. If that or the block fails, they never happened."""
+        if not (self._size and self.path.exists()):  # It is new, or was deleted meanwhile.
+            header = json.dumps({"format": FORMAT, "key": self.key})
+            write_text(self.path, f"{header}\n{_lines(self.events)}")
+            self._size = self.path.stat().st_size
+        before, text = self.events, _lines(events).encode()
+        try:
+            with self.path.open("ab") as file:
+                file.truncate(self._size)
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            self.events = [*before, *events]
+            yield
+        except BaseException:
+            self.events = before
+            os.truncate(self.path, self._size)
+            raise
+        self._size += len(text)
+
+
+def _lines(events: Sequence[Event]) -> str:
+    parts = ({name: part for name, part in each._asdict().items() if part} for each in events)
+    return "".join(json.dumps(each) + "\n" for each in parts)
+
+
+def _event_of(photos: Sequence[Sequence] = (), **parts: Any) -> Event:
+    entries = (Entry(*each) for each in photos)
+    whole = [each._replace(trial=each.trial and Trial(*each.trial)) for each in entries]
+    return Event(photos=whole, **parts)

@@ -1,0 +1,109 @@
+// The static page's photos, and the cards that they make once a list of actions is applied.
+
+import { $, distinct } from "./dom.js";
+import { DROP, NONE } from "./names.js";
+
+const OPTIONS = 9; // One for each digit.
+
+// What static_page.py wrote into the page. The photos come the most doubtful first.
+export const data = JSON.parse($("#data").textContent);
+const previews = $("#previews").textContent.split(" ");
+export const photos = data.photos.map((photo, id) => {
+  const isReadable = Boolean(previews[id] || photo.text);
+  const path = photo.text ? photo.name : photo.keys[0];
+  return { ...photo, id, path, isReadable, preview: previews[id] };
+});
+
+// What the actions come to, without those that were undone.
+export class Outcome {
+  answers = new Map(); // By content: its label, and the step that gave it.
+  rejected = new Map(); // By content: the classes that it was marked not to be.
+  split = new Set(); // The groups that are decided one by one.
+  renamed = new Map();
+  classes = data.classes.map(([name]) => name);
+  undoable = [];
+
+  constructor(actions) {
+    actions.forEach((action, index) => {
+      if (action.kind === "undo") this.undoable.pop();
+      else this.undoable.push({ ...action, step: index + 1 });
+    });
+    for (const action of this.undoable) this.#apply(action);
+    // Frames that people had settled differently stay apart. Exact copies never part.
+    const copies = Map.groupBy(photos, ({ content }) => content).values();
+    const groups = Map.groupBy(copies, ([{ group, content, checked, label }]) =>
+      JSON.stringify(this.split.has(group) ? [content] : [group, checked && label]),
+    );
+    this.cards = [...groups.values()].map((some) => this.#card(some.flat()));
+    this.cardOf = new Map(this.cards.flatMap((card) => card.frames.map(({ id }) => [id, card])));
+  }
+
+  // What one of the page's own classes is called now.
+  now(name) {
+    return this.renamed.get(name) ?? name;
+  }
+
+  // The photo's label, and whether a person has decided on it, on this page or before.
+  labelOf({ content, label, checked }) {
+    const answer = this.answers.get(content);
+    return answer ? [answer.label ?? "", true] : [this.now(label), checked];
+  }
+
+  // A card with the classes to offer, the likeliest first. Only the cards on show need them.
+  offering(card) {
+    const { guess, label, rivals, chance, isReadable } = card;
+    const names = distinct([guess, label, ...rivals, ...this.classes]);
+    const offered = names.filter((name) => isReadable && this.classes.includes(name));
+    const judged = label || rivals[0]; // The class that `chance` is about.
+    const option = (name) => ({ name, chance: name === judged && guess !== NONE ? chance : null });
+    return { ...card, options: offered.slice(0, OPTIONS).map(option) };
+  }
+
+  #apply({ kind, photos: ids = [], label, names = [], old, step, isWrong }) {
+    for (const { content, group } of ids.map((id) => photos[id])) {
+      const others = (this.rejected.get(content) ?? []).filter((name) => name !== label);
+      if (kind === "answer") this.answers.set(content, { label, step });
+      if (kind === "mark") this.rejected.set(content, isWrong ? [...others, label] : others);
+      if (kind === "split") this.split.add(group);
+    }
+    this.classes = distinct([...this.classes, ...names]);
+    if (old === undefined) return;
+    const now = (name) => (name === old ? label : name);
+    this.classes = distinct(this.classes.map(now)).filter(Boolean);
+    for (const [name] of data.classes) this.renamed.set(name, now(this.now(name)));
+    for (const answer of this.answers.values()) answer.label = now(answer.label);
+    // After a merge, a photo that was not of one of the two classes may well be of the other.
+    const stands = (name) => kind !== "merge" || name !== label;
+    for (const [key, each] of this.rejected) this.rejected.set(key, each.map(now).filter(stands));
+  }
+
+  // The most doubtful frame speaks for all.
+  #card(members) {
+    const frames = members.map((photo) => ({ ...photo, label: this.labelOf(photo)[0] }));
+    const [lead] = frames;
+    const isDecided = members.every((photo) => this.labelOf(photo)[1]);
+    const labels = distinct(frames.map(({ label }) => label).filter(Boolean));
+    const rejected = this.rejected.get(lead.content) ?? [];
+    const isOpen = lead.isReadable && !isDecided;
+    const unfamiliar = isOpen && frames.some((photo) => photo.unfamiliar);
+    const rivals = [...frames.map(({ suggested }) => this.now(suggested)), ...labels].filter(
+      (name) => name && name !== labels[0],
+    );
+    const guesses = [unfamiliar && NONE, ...rivals, labels[0]];
+    return {
+      ...lead,
+      frames,
+      label: labels[0] ?? (isDecided ? DROP : ""),
+      guess: (isOpen && guesses.find((name) => name && !rejected.includes(name))) || "",
+      isDecided,
+      isOpen,
+      rivals,
+      rejected,
+      unfamiliar,
+      flagged: labels.length > 1 || frames.some((each) => each.flagged || each.unfamiliar),
+      step: this.answers.get(lead.content)?.step ?? 0,
+      note: distinct(frames.map(({ note }) => note).filter(Boolean)).join("; "),
+      canSplit: frames.some(({ content }) => content !== lead.content),
+    };
+  }
+}
