@@ -293,7 +293,7 @@ def test_what_features_cannot_do_gets_one_line(capsys):
         "score m photos": "can't read photos",
         "sort out/labels.csv -o x": "rows of a feature file",
         "sort known.npz -o x": "needs photos",
-        "label known.npz -o x.csv --no-browser": "needs photos",
+        "label known.npz --unlabelled photos -o x.csv --no-browser": "not both",
         "label m photos -o x.csv --no-browser": "can't read photos",
         "export m -o x": "takes photos",
     }.items():
