@@ -24,3 +24,9 @@ repos:
         language: system
         files: ^src/
         pass_filenames: false
+      - id: biome
+        name: biome
+        entry: make lint-pages
+        language: system
+        types: [javascript]
+        pass_filenames: false

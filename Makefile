@@ -5,8 +5,9 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+BIOME := npx --yes @biomejs/biome@2.6.12
 
-.PHONY: run test lint install paper bundled bundled-sieve bundled-resnet12
+.PHONY: run test lint lint-pages install paper bundled bundled-sieve bundled-resnet12
 
 run: $(INSTALLED)
 	@$(BIN)/python test.py checkpoint=bundled data=mini_imagenet model=protonet,feat \
@@ -15,11 +16,15 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-lint: $(INSTALLED)
+lint: $(INSTALLED) lint-pages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-pages:
+	@command -v npx >/dev/null || { echo "The pages' linter needs Node.js and npm: install them."; exit 1; }
+	$(BIOME) check --error-on-warnings
 
 install: $(INSTALLED)
 
