@@ -68,7 +68,9 @@ def test_strangers_are_named_as_such(here):
     assert rnnp("predict", "m", "new", "-o", "p.csv") == 0
     rows = read_rows(here / "p.csv")
     assert [row["note"] for row in rows] == ["", "", "", "fits no class"]
-    assert [float(row["confidence"]) > 0.5 for row in rows] == [True, True, True, False]
+    assert [row["label"] for row in rows] == ["blue", "green", "red", "_none"]
+    assert [float(row["confidence"]) > 0.5 for row in rows] == [True] * 4
+    assert float(rows[3]["confidence"]) == pytest.approx(1 - float(rows[3]["familiarity"]))
 
     save_grey("photos/blue/white.png")
     audit = audit_photos("photos", backbone="tiny.ckpt")

@@ -54,8 +54,8 @@ def fit(backbone):
 
 def chances(model):
     photos = [save_photo(Path(f"new/{colour}.png"), colour, 9) for colour in COLOURS]
-    answers = predict_photos(model, photos, top_k=3)
-    return np.array([np.divide(answer.confidences, answer.familiarity) for answer in answers])
+    answers = predict_photos(model, photos, top_k=4)  # `_none` may come before the three classes.
+    return np.array([np.divide(each.confidences[-3:], each.familiarity) for each in answers])
 
 
 @pytest.mark.parametrize("name", [NAME, f"hf-hub:timm/{NAME}"])
