@@ -319,7 +319,8 @@ def test_photos_of_no_class_have_one_name_and_a_lost_class_is_not_left_out(page)
         Image.effect_noise((40, 40), 30 + seed).save(f"pile/grey-{seed}.png")
     page.open("photos", "pile")
     page.open_class("None of these")
-    assert len(strangers := page.tiles()) == 3
+    strangers = page.tiles()
+    assert len(strangers) == 3
     page.finish("sort")
     assert {path.name for path in contents("sorted/_none")} == {*strangers}
     page.finish("fit")

@@ -141,7 +141,7 @@ def _has_met_every_class(advice: Advice, pile: np.ndarray, lines: Sequence[Line]
     """Whether the pile probably hides no further class. `lines` have the oldest first."""
     answered = {line.record.label for line in lines if line.step}
     met = ({*advice.choices} - answered) | {line.record.label for line in lines if not line.step}
-    quiet = set()  # A screenful counts once, since it holds the photos that are least in doubt.
+    quiet: set[int] = set()  # Steps. A screenful counts once, as its photos are the least in doubt.
     for line in (line for line in lines if line.step and line.record.checked):
         quiet = quiet | {line.step} if line.record.label in met else set()
         met.add(line.record.label)

@@ -29,7 +29,7 @@ function standing({ estimate, undecided, read, photos, unreadable, isCalibrated,
   if (undecided === 0 && read === photos) return [`Every ${noun} has an answer`, "", 1];
   if (!isCalibrated) return ["No estimate:", "this tester gives no chances"];
   if (unseen.length) return ["No estimate yet:", `nothing is labelled ${unseen.join(", ")}`];
-  if (!estimate) return ["No estimate yet:", "more classes may turn up, so answer more questions"];
+  if (!estimate) return ["No estimate yet:", "more classes may still turn up"];
   const [wrong, low, high] = [estimate.wrong, estimate.low, estimate.high].map(Math.round);
   const share = 1 - estimate.wrong / (photos - unreadable);
   const right = `${Math.min(99, Math.round(100 * share))}% right`;
