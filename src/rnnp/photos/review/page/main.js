@@ -152,6 +152,7 @@ $("#welcome form").onsubmit = (event) => {
 export async function start(store) {
   Object.assign(app, { store, draw });
   if (!(await ask("state"))) return;
+  drawHeader(); // A grid takes the room that the header leaves.
   listenTo(KEYS);
   addEventListener("popstate", () => inTurn(followAddress));
   await inTurn(followAddress);
