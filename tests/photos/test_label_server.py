@@ -262,6 +262,16 @@ def test_half_a_line_that_a_kill_left_in_the_history_is_dropped():
     assert table.AnswerTable(TABLE, {}).answered == photos[::-1]
 
 
+def test_a_table_saved_without_its_other_columns_takes_no_answer_back():
+    photos = [Path(f"photos/red/red-{n}.png").resolve() for n in range(2)]
+    answers = table.AnswerTable(TABLE, {})
+    for photo, label in zip(photos, ["red", None], strict=True):
+        answers.answer({photo: None}, label, is_new=True)
+    TABLE.write_text("path,label\nphotos/red/red-0.png,red\nphotos/red/red-1.png,")
+    answers.follow_edits()
+    assert saved() == {"red-0.png": "red", "red-1.png": ""}
+
+
 def test_the_classes_file_of_format_1_still_counts():
     TABLE.write_text("path,label\nphotos/red/red-0.png,owl")
     named = {"format": 1, "current": ["wren", "owl"], "from_options": ["robin", "owl"]}

@@ -229,7 +229,9 @@ class AnswerTable:
             now, said = self.lines.get(photo, Line()).record, (row.label, row.is_checked)
             before = seen.get((entry.name, entry.seal))
             is_edited = before != said if before else not self._file.is_as_written(row, self.step)
-            if is_edited and said != (now.label, now.is_decided):
+            # Without the column `checked`, a row that has the same label says nothing new.
+            is_same = said == (now.label, now.is_decided and "checked" in row.cells)
+            if is_edited and not is_same:
                 edits[photo] = entry
             elif not self._has(photo) and self._file.is_photo_file(photo):
                 listed.append(self._entry(photo, "" if row.is_checked else row.label))
