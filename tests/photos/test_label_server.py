@@ -76,6 +76,14 @@ def test_a_pile_goes_from_no_labels_to_what_fit_and_sort_would_make(pile):
     assert "_unlabelled/broken.jpg" in names_in("sorted")
 
 
+def test_there_is_no_estimate_while_a_kind_of_photo_has_no_class(pile):
+    with labelling("pile", classes=["red", "green"]) as page:
+        for seed in range(7):
+            for colour in "red", "green":
+                page.answer(f"{colour}-{seed}", colour)
+        assert page.settled()["estimate"] is None
+
+
 def test_one_queue_holds_doubtful_labels_and_unlabelled_photos(pile):
     with labelling("photos", "pile") as page:
         state = page.state

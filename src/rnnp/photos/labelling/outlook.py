@@ -10,11 +10,12 @@ from typing import Self
 import numpy as np
 
 from rnnp.estimator import FewShotClassifier
-from rnnp.labels.names import NONE
+from rnnp.estimator.questions import Coverage
 from rnnp.labels.record import Record
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.labelling.advice import Advice, advise
 from rnnp.photos.labelling.estimate import Estimate, Trial, estimate_wrong
+from rnnp.photos.labelling.exploring import of_another_kind
 from rnnp.photos.labelling.store import PhotoStore
 from rnnp.photos.labelling.table_file import Line
 from rnnp.photos.review.typical import central_first
@@ -23,9 +24,11 @@ from rnnp.photos.review.typical import central_first
 # it keeps the most useful ones that it has met, and draws the rest anew for each fit.
 SAMPLE, KEPT = 1000, 100
 TYPICAL = 4
-# The model knows nothing of a class that nobody has named. So the estimate waits for this many
-# answers in a row that bring no new class, and until few photos are unlike every class.
-QUIET_ANSWERS, MOST_UNEXPLAINED = 10, 0.1
+# The model knows nothing of a class that nobody has named. So the estimate waits for some answers
+# in a row that bring no new class, and until only a small share of the pile lies in clusters apart
+# from the labelled photos. Bursts are such clusters too, so many quiet answers are enough alone.
+QUIET_ANSWERS, MANY_QUIET_ANSWERS = 10, 50
+LEAD_OF_A_CLUSTER, MOST_APART = 0.2, 0.05
 
 
 @dataclass(frozen=True)
@@ -145,8 +148,11 @@ def _has_met_every_class(advice: Advice, pile: np.ndarray, lines: Sequence[Line]
     for line in (line for line in lines if line.step and line.record.checked):
         quiet = quiet | {line.step} if line.record.label in met else set()
         met.add(line.record.label)
-    unexplained = 0 if NONE in advice.examples.labels else advice.fits_no_class[pile].mean()
-    return len(quiet) >= QUIET_ANSWERS and unexplained <= MOST_UNEXPLAINED
+    if not QUIET_ANSWERS <= len(quiet) < MANY_QUIET_ANSWERS:
+        return len(quiet) >= QUIET_ANSWERS
+    features = advice.examples.features
+    coverage = Coverage.of(features, pile, features[advice.examples.labels != ""])
+    return len(of_another_kind(coverage, LEAD_OF_A_CLUSTER)) <= MOST_APART * len(coverage.rows)
 
 
 def _choose_rows(
