@@ -8,6 +8,7 @@ import torch
 
 from photo_support import publish
 from rnnp.nets import siglip, views
+from rnnp.nets.hub import PINNED
 
 WORDS = ["<pad>", "<unk>", "a", "photo", "of", ".", "red", "green", "blue", "black", "bear"]
 VIEWS = [64, 64, 64, 32]  # Those of the stand-in for `best`.
@@ -22,9 +23,7 @@ def publish_stand_ins(hub):
 
     publish(hub)
     folder = hub / f"models--{siglip.MODEL.replace('/', '--')}"
-    (snapshot := folder / "snapshots" / ("0" * 40)).mkdir(parents=True)
-    (folder / "refs").mkdir()
-    (folder / "refs/main").write_text(snapshot.name)
+    (snapshot := folder / "snapshots" / PINNED[siglip.MODEL]).mkdir(parents=True)
 
     config = {"text_config": SIDE | {"vocab_size": 50_000}, "vision_config": SIDE}
     with torch.random.fork_rng():

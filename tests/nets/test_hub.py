@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
@@ -12,6 +13,8 @@ from huggingface_hub import constants
 
 from photo_support import publish
 from rnnp.errors import InputError
+from rnnp.nets import siglip, views
+from rnnp.nets.hub import WEIGHTS, fetch
 from rnnp.photos.embedding.encoder import Encoder
 
 
@@ -19,6 +22,7 @@ class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         name = self.path.rpartition("/")[2]
         content = self.server.files.get(name)
+        self.server.asked.append(self.path)
         self.send_response(200 if content else 404)
         self.send_header("Content-Length", len(content or b""))
         self.send_header("ETag", hashlib.sha256(content or b"").hexdigest())
@@ -42,7 +46,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(here, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files = {file.name: file.read_bytes() for file in publish(here / "own").iterdir()}
-        server.most_bytes = None
+        server.most_bytes, server.asked = None, []
         download, address = (
             huggingface_hub.hf_hub_download,
             f"http://127.0.0.1:{server.server_port}",
@@ -97,3 +101,10 @@ def test_a_model_that_timm_cannot_load_is_explained(hub, files, message):
 def test_a_hub_name_without_its_prefix_is_explained(here):
     with pytest.raises(InputError, match="write hf-hub:someone/model"):
         Encoder.named("someone/model")
+
+
+@pytest.mark.parametrize("model", [siglip.MODEL, f"timm/{views.DINOV2}"])
+def test_a_built_in_backbone_ignores_later_revisions(hub, here, model):
+    later = publish(here / "hub", model, seed=1) / WEIGHTS
+    assert fetch(model, WEIGHTS).read_bytes() == hub.files[WEIGHTS] != later.read_bytes()
+    assert all(re.search("/resolve/[0-9a-f]{40}/", path) for path in hub.asked)

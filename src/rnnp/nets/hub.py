@@ -7,6 +7,12 @@ from safetensors import SafetensorError, safe_open
 from rnnp.errors import InputError
 
 WEIGHTS = "model.safetensors"
+# A stored model opens only with the weights that it was fitted with, so the built-in backbones
+# must not follow changes upstream.
+PINNED = {
+    "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    "timm/vit_small_patch14_dinov2.lvd142m": "4610ca143709d58a633b6397a74412c2c3842454",
+}
 
 
 class MissingFileError(InputError):
@@ -17,8 +23,8 @@ def cached(model: str, *names: str) -> Path | None:
     """The first of these files of `OWNER/MODEL[@REVISION]` that has been downloaded."""
     from huggingface_hub import try_to_load_from_cache
 
-    repository, _, revision = model.partition("@")
-    found = (try_to_load_from_cache(repository, name, revision=revision or None) for name in names)
+    repository, revision = _revision(model)
+    found = (try_to_load_from_cache(repository, name, revision=revision) for name in names)
     return next((Path(file) for file in found if isinstance(file, str)), None)
 
 
@@ -30,6 +36,11 @@ def fetch(model: str, *names: str) -> Path:
         if file := _download(model, name):
             return _undamaged(file)
     raise MissingFileError(f"{model} on huggingface.co has no {names[0]}: choose another backbone.")
+
+
+def _revision(model: str) -> tuple[str, str | None]:
+    repository, _, revision = model.partition("@")
+    return repository, revision or PINNED.get(repository)
 
 
 def _undamaged(file: Path) -> Path:
@@ -49,9 +60,9 @@ def _download(model: str, name: str) -> Path | None:
     """None if the model has no such file."""
     from huggingface_hub import errors, hf_hub_download
 
-    repository, _, revision = model.partition("@")
+    repository, revision = _revision(model)
     try:
-        return Path(hf_hub_download(repository, name, revision=revision or None))
+        return Path(hf_hub_download(repository, name, revision=revision))
     except (
         errors.RepositoryNotFoundError,
         errors.RevisionNotFoundError,
