@@ -1,10 +1,12 @@
 """The stand-ins for a linear layer, against the layer itself."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 from torch import nn
 
-from rnnp.photos.embedding.linear import quick_linear
+from rnnp.photos.embedding.linear import ByteLinear, quick_linear
 from rnnp.util.devices import has_onednn
 
 pytestmark = pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="needs an x86 CPU")
@@ -59,7 +61,23 @@ def test_tokens_and_weights_of_zero_give_the_bias():
 
 def test_no_two_products_overflow_the_16_bits_of_a_cpu_without_vnni(monkeypatch):
     monkeypatch.setattr(torch.ops.onednn, "qlinear_prepack", lambda codes, _: codes)
-    codes, *_ = quick_linear(nn.Linear(128, 500), torch.int8)._weight
+    codes, *_ = ByteLinear(nn.Linear(128, 500).weight)._weight
     pairs = codes.long().view(-1, 2)
     worst = 255 * torch.maximum(pairs.clamp(min=0).sum(1), -pairs.clamp(max=0).sum(1)).max()
     assert 32_000 < worst < 2**15
+
+
+@pytest.mark.parametrize("fault", [AttributeError, RuntimeError, TypeError])
+@pytest.mark.parametrize(
+    ("library", "name", "dtype"),
+    [
+        ("mkldnn", "_reorder_linear_weight", torch.float32),
+        ("mkldnn", "_linear_pointwise", torch.float32),
+        ("mkldnn", "_linear_pointwise", torch.int8),
+        ("onednn", "qlinear_prepack", torch.int8),
+        ("onednn", "qlinear_pointwise", torch.int8),
+    ],
+)
+def test_without_a_kernel_the_layer_computes_in_32_bits(monkeypatch, library, name, dtype, fault):
+    monkeypatch.setattr(getattr(torch.ops, library), name, Mock(side_effect=fault))
+    assert not errors(nn.Linear(64, 8), dtype, torch.randn(3, 64)).any()

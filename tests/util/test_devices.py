@@ -15,7 +15,7 @@ from rnnp.errors import InputError
 from rnnp.nets.conv4 import conv4
 from rnnp.nets.network import Network
 from rnnp.util.console import quoted, say_once
-from rnnp.util.devices import choose_device, true_float32
+from rnnp.util.devices import choose_device, quickest_dtype, true_float32
 from support import rnnp
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90a", "sm_100", "sm_120", "compute_120"]
@@ -137,3 +137,9 @@ def test_true_float32_turns_tf32_off_for_its_block_alone(request):
             pass
         assert not any(backend.allow_tf32 for backend in backends)
     assert all(backend.allow_tf32 for backend in backends)
+
+
+def test_a_pytorch_that_no_longer_tells_of_bfloat16_computes_without_it(monkeypatch):
+    monkeypatch.setenv("RNNP_PRECISION", "auto")
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
+    assert quickest_dtype(torch.device("cpu")) in (torch.int8, torch.float32)

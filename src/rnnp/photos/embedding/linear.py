@@ -16,10 +16,17 @@ LARGEST_CODE = 127
 
 
 def quick_linear(layer: nn.Linear, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
-    """What `layer` computes: in 8 bits if `dtype` and its width allow that, or else in 32."""
-    if dtype == torch.int8 and layer.in_features % MIXED_CHANNELS == 0:
-        return ByteLinear(layer.weight, layer.bias)
-    return PackedLinear(layer.weight, layer.bias)
+    """What `layer` computes: in 8 bits if `dtype` and its width allow that, or else in 32.
+
+    PyTorch doesn't document these kernels. If one is gone or has changed, the layer does the work.
+    """
+    in_bytes = dtype == torch.int8 and layer.in_features % MIXED_CHANNELS == 0
+    try:
+        quick = (ByteLinear if in_bytes else PackedLinear)(layer.weight, layer.bias)
+        quick(layer.weight[:1])
+    except (AttributeError, RuntimeError, TypeError):
+        return layer.forward
+    return quick
 
 
 class PackedLinear:
