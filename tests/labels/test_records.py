@@ -168,6 +168,71 @@ def test_a_column_for_each_class():
 
 
 @pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("-1 0 1 2", " 0 1 2"),
+        ("-1.0 0.0 2.0 NA", " 0 2 "),
+        ("-1 owl wren _none", " owl wren _none"),
+        ("-1.000e+00 1.0e+00 1.20e+01", " 1 12"),
+        ('0.0 "1.0" "2,0" 1', "0 1 2 1"),
+        ("-1 0 1", "-1 0 1"),
+        ("-2.0 -1.0 3.0", "-2 -1 3"),
+        ("-1 0.5 2", "-1 0.5 2"),
+        ('"-1" "2" "3"', " 2 3"),
+        ("'-1 -1 2", "-1 -1 2"),
+        ("1.0 1.1 1.10", "1.0 1.1 1.10"),
+        ("'1.0 2.0 007", "1.0 2 007"),
+    ],
+)
+def test_numbers_are_read_as_in_a_feature_file(cells, expected):
+    rows = (f"p{number},{cell}" for number, cell in enumerate(cells.split()))
+    assert [*labels("\n".join(["path,label", *rows])).values()] == expected.split(" ")
+
+
+def test_a_number_that_names_a_folder_is_a_class():
+    found = labels("path,label\n-1/a,-1\n2.0/a,2.0\n2.0/b,-1\n-1/b,2.0")
+    assert [*found.values()] == ["-1", "2.0", "-1", "2.0"]
+
+
+def test_an_earlier_label_may_be_spelled_as_pandas_does():
+    assert records("path,label,checked,original_label\na,2.0,x,1.0")["a"].original == "1"
+
+
+@pytest.mark.parametrize("name", ["ann{}", "Annotator {}", "rater_x{}", "A000{}", "worker-{}"])
+@pytest.mark.parametrize(
+    ("no", "yes", "gap"), [("0", "1", ""), ("0.0", "1.0", "NA"), ("owl", "wren", ""), (2, 3, -1)]
+)
+def test_a_column_for_each_annotator_holds_votes(name, no, yes, gap):
+    names = [*map(name.format, range(3))]
+    rows = [no, gap, gap], [gap, yes, gap], [yes, no, yes], [gap] * 3
+    lines = (",".join(map(str, [number, "note", *row])) for number, row in enumerate(rows))
+    found = records("\n".join([",".join(["id", "text", *names]), *lines]))
+    no, yes = (str(label).removesuffix(".0") for label in (no, yes))
+    assert [each.label for each in found.values()] == [no, yes, yes, ""]
+    assert found["2"].votes == tuple(map(Vote, [yes, no, yes], map(str.lower, names)))
+
+
+def test_a_check_confirms_only_votes_that_agree():
+    found = records("id,ann1,ann2,checked\n1,owl,owl,x\n2,owl,wren,x\n3,,,x")
+    assert [(r.checked, r.dropped) for r in found.values()] == [(1, 0), (0, 0), (0, 1)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,ann,bob,cy\n1,1,,\n2,,0,",
+        "id,ann,bob,cy\n1,1,0,NA",
+        "id,ann,bob,cy\n1,1,0,1",
+        "id,ann,bob,cy\n1,owl,wren,owl",
+        "id,worker_1,worker_2\n1,1,0\n2,0,1",
+    ],
+)
+def test_columns_that_could_be_classes_or_annotators_are_refused(text):
+    with pytest.raises(InputError, match=r"classes.*annotator"):
+        labels(text)
+
+
+@pytest.mark.parametrize(
     ("file", "cell"),
     [
         ("train/7.JPG", "7"),

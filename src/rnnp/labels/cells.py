@@ -1,18 +1,30 @@
 """How other tools spell a label in a table's cell."""
 
 import json
+import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import PureWindowsPath
 
 from rnnp.errors import InputError
 from rnnp.labels.folder_names import class_name, is_unlabelled_name
-from rnnp.spreadsheet import MISSING, from_text
+from rnnp.labels.names import GAP, NONE, marks_gaps, whole_number
+from rnnp.spreadsheet import MISSING, as_text, from_text
 from rnnp.util.console import say_once
 
 YES = frozenset({"true", "yes", "y", "x"})  # And the number 1.
 NO = frozenset({"false", "no", "n", ""})  # And the number 0.
 JSON_STARTS = '{"', '[{"', '["'  # A cell that starts so is read as Label Studio's JSON.
+# A column of one person's votes, as in ann0, Rater 2, annotator_maria, or cleanlab's A0001.
+ANNOTATOR = re.compile(
+    r"(ann|annot|annotation|coder|judge|label?ler|reviewer|vote|voter|worker)[-_ .#]*\d+|a\d{4}"
+    r"|(annotator|label?ler|rater)([-_ .#]*\d+|[-_ .].+)(?<!_id)"
+)
+TWO_READINGS = (
+    "If the columns are classes, mark one in each row with 1, and the others with 0. If they hold "
+    "votes, name them annotator_1, annotator_2 and so on. If one holds the labels, name it with "
+    "--label-column."
+)
 
 
 def plain_label(cell: str, where: str) -> str:
@@ -21,6 +33,30 @@ def plain_label(cell: str, where: str) -> str:
         cell = _from_label_studio(cell, where)
     # macOS and a keyboard spell the same accented letter with different code points.
     return unicodedata.normalize("NFC", from_text(cell)) if cell.strip() else ""
+
+
+def spellings(cells: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """What a column's numbers stand for: 7 for pandas' 7.0, and no label for -1.
+
+    Both depend on the rest of the column. A class that is `known` from elsewhere keeps its name,
+    and so does one that any cell guards as text.
+    """
+    texts = {*known, *(from_text(cell) for cell in cells if cell != from_text(cell))}
+    numbers = {cell: whole_number(cell) for cell in cells if cell not in texts}
+    words = {number.strip() for number in numbers.values()} - {"", NONE}
+    is_whole = all(re.fullmatch(r"-?\d+", word) or word != from_text(word) for word in words)
+    meant = {cell: number for cell, number in numbers.items() if is_whole}
+    if str(GAP) in words - texts and marks_gaps(words | texts, "write '-1"):
+        meant |= {cell: "" for cell, number in numbers.items() if number.strip() == str(GAP)}
+    return meant
+
+
+def label_in(cell: str, path: str, line: str) -> str:
+    """The cell, but empty if it is missing, and guarded as text if a folder has its name."""
+    if is_missing(cell, path, line):
+        return ""
+    is_folder = cell in path and cell != as_text(cell) and cell in PureWindowsPath(path).parts[:-1]
+    return as_text(cell) if is_folder else cell
 
 
 def is_missing(cell: str, path: str, line: str) -> bool:
@@ -47,11 +83,18 @@ def one_hot_label(marks: Mapping[str, str], where: str) -> str:
     for name, mark in marks.items():
         if answers[name] is None:
             raise InputError(
-                f"{where} has {mark!r} under {name}, and there is no column named label: name "
-                "the column of labels with --label-column, or give each class a column of 0 and 1."
+                f"{where} has {mark!r} under {name}, and no column is named label. {TWO_READINGS}"
             )
-    label = _only([name for name, is_yes in answers.items() if is_yes], where)
-    return "" if is_unlabelled_name(label) else label
+    chosen = [name for name, is_yes in answers.items() if is_yes]
+    if len(chosen) > 1:
+        raise InputError(
+            f"{where} has several labels ({chosen[0]} and {chosen[1]}), or votes. {TWO_READINGS}"
+        )
+    # A table of classes has one way to say no. In one of votes, 0 is a class and a gap is no vote.
+    are_gaps = {mark.strip() in ("", *MISSING) for key, mark in marks.items() if not answers[key]}
+    if len(are_gaps) > 1:
+        raise InputError(f"{where} has both a 0 and an empty cell. {TWO_READINGS}")
+    return "" if not chosen or is_unlabelled_name(chosen[0]) else as_text(chosen[0])
 
 
 def yes_or_no(cell: str) -> bool | None:

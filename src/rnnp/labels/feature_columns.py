@@ -9,12 +9,13 @@ from rnnp.errors import InputError
 from rnnp.labels.cells import yes_or_no
 from rnnp.labels.feature_file import Arrays, checked_column
 from rnnp.labels.folder_names import is_unlabelled_name
+from rnnp.labels.names import marks_gaps
 from rnnp.labels.record import Record
 from rnnp.util.console import printable, say_once
 
 COLUMNS = "labels", "given_labels", "ids", "files", "texts", "checked", "groups"
 GAPS = frozenset({"nan", "<NA>"})  # What an array of strings makes of a missing value.
-# These often mark a gap too, but either may be a class.
+# As text, these often mark a gap too, but either may be a class.
 LIKELY_GAPS = "-1", "None"
 LONGEST_TEXT = 10_000  # A spreadsheet's cell holds little more.
 
@@ -60,16 +61,10 @@ def read_records(file: Path, arrays: Arrays) -> list[Record]:
 
 
 def _gaps_among(labels: set[str], *, are_numbers: bool) -> frozenset[str]:
-    """The words that stand for no label. The user is told how a doubtful one was read.
-
-    Beside classes numbered from 0, pandas and scikit-learn write a gap as -1. But with no class
-    past 1, as on a scale of sentiment, it is more likely a class.
-    """
-    others = labels - {"-1", ""}
-    if are_numbers and "-1" in labels and all(map(str.isdigit, others)) and others - {"0", "1"}:
-        say_once("-1 is read as no label. If it is a class, save the labels as strings.")
+    """The words that stand for no label. The user is told how a doubtful one was read."""
+    if are_numbers and "-1" in labels and marks_gaps(labels, "save the labels as strings"):
         return GAPS | {"-1"}
-    for word in filter(labels.__contains__, LIKELY_GAPS):
+    for word in filter(labels.__contains__, () if are_numbers else LIKELY_GAPS):
         say_once(f'{word} is read as a class. For a row with no label, save "" or NaN.')
     return GAPS
 

@@ -14,6 +14,7 @@ from rnnp.errors import InputError
 from rnnp.util.files import require_format
 
 FORMAT = 1
+FEWEST_EMBEDDED = 8  # Narrower rows are measurements, and not what a network made of something.
 LARGEST_VALUE = 1e15  # Squares of sums of these still fit in float32.
 
 Arrays = Mapping[str, np.ndarray]
@@ -30,6 +31,11 @@ def read_arrays(path: Path, needed: Collection[str], optional: Collection[str] =
     try:
         with np.load(path, allow_pickle=False) as archive:
             names, wanted = [*archive], {"format", *needed, *optional}
+            if {"data", "shape"} <= {*names} and "features" not in names:
+                raise InputError(
+                    f"{path} holds a sparse matrix: save it with numpy.savez(path, features="
+                    "matrix.toarray(), labels=...). If it is too wide, use TruncatedSVD first."
+                )
             arrays = {name: _plain(archive, name, path) for name in names if name in wanted}
         version = int(arrays.get("format", FORMAT))
     except InputError:
@@ -51,7 +57,7 @@ def _plain(archive: Arrays, name: str, path: Path) -> np.ndarray:
         if "allow_pickle" not in str(error):
             raise
         remedy = (
-            "save numpy.stack(features) in its place"
+            "save numpy.stack(features) in its place, or features.toarray() if it is sparse"
             if name == "features"
             else f'put "" for each missing value, and save numpy.array({name}, dtype=str)'
         )
@@ -77,6 +83,11 @@ def checked_values(origin: str, values: np.ndarray) -> np.ndarray:
             f"first in row {bad_rows[0]}: remove those rows or compute them again."
         )
     return values
+
+
+def are_blank(features: np.ndarray) -> np.ndarray:
+    """[rows]: whether each is all zeros, which embedding tools write for an input that failed."""
+    return ~features.any(-1) & (features.shape[-1] >= FEWEST_EMBEDDED)
 
 
 def checked_column(origin: str, arrays: Arrays, name: str, each: str = "class") -> np.ndarray:

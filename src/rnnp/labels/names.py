@@ -1,18 +1,44 @@
 """The names of classes and of splits."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from decimal import Decimal
 
 from rnnp.errors import InputError, some
+from rnnp.util.console import say_once
 
 NONE = "_none"  # The label of a photo that shows none of the classes.
+GAP = -1  # What scikit-learn and pandas write among numbers, for a row that has no label.
 SPLITS = ("train", "val", "test")
 SPELLINGS = {"train": ("train",), "val": ("val", "validation", "valid"), "test": ("test",)}
 
 
 def is_split_name(name: str) -> bool:
     return any(name.lower().removesuffix("ing") in names for names in SPELLINGS.values())
+
+
+def marks_gaps(labels: Iterable[object], as_a_class: str) -> bool:
+    """Whether the number -1 means no label beside these labels. The user is told which it is.
+
+    It is a class on a scale: beside 0 and 1 alone, another negative number, or a fraction.
+    `as_a_class` says how the user would write a class of that name.
+    """
+    others = {whole_number(str(label)) for label in labels} - {str(GAP), "0", "1", "", NONE}
+    if others and not any(re.fullmatch(r"-[\d.,]+|\d*[.,]\d+", label) for label in others):
+        say_once(f"-1 is read as no label. If it is a class, {as_a_class}.")
+        return True
+    say_once("-1 is read as a class. It means no label only beside names, or classes past 1.")
+    return False
+
+
+def whole_number(label: str) -> str:
+    """Spell a whole number plainly, as 7 for pandas' 7.0. Any other label stays as it is."""
+    if re.fullmatch(r"-?(0|[1-9]\d*)(,0|\.0+)|-?\d\.\d+e\+\d\d", label.strip()):
+        number = Decimal(label.replace(",", "."))
+        return str(int(number)) if number == int(number) else label
+    return label
 
 
 def parse_descriptions(options: Iterable[str] | None) -> dict[str, str]:
@@ -31,16 +57,16 @@ def parse_descriptions(options: Iterable[str] | None) -> dict[str, str]:
 
 def name_key(name: str) -> str:
     """What two spellings of one class's name have in common."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+    return whole_number(unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def require_distinct(classes: Iterable[str]) -> None:
-    """Refuse names that differ only by case or outer spaces, since they are probably one class."""
+    """Refuse names that differ only in spelling, since they are probably one class."""
     spellings = defaultdict(list)
     for name in sorted(classes):
         spellings[name_key(name)].append(repr(name))
     if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
         raise InputError(
-            f"Some class names differ only by case or outer spaces ({some(alike)}): "
+            f"Some class names differ only by case, outer spaces or a final .0 ({some(alike)}): "
             "spell them the same, or give them names of their own."
         )

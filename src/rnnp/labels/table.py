@@ -2,14 +2,16 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from rnnp.defaults import MAX_PREDICTIONS
 from rnnp.errors import InputError
-from rnnp.labels.cells import is_missing, one_hot_label, plain_label, yes_or_no
+from rnnp.labels.cells import ANNOTATOR, label_in, one_hot_label, plain_label, spellings, yes_or_no
+from rnnp.labels.names import whole_number
 from rnnp.labels.table_paths import PhotoFinder
 from rnnp.spreadsheet import MISSING, as_text, from_text
 from rnnp.util.arguments import StrPath
@@ -58,7 +60,7 @@ class Row(NamedTuple):
     @property
     def original(self) -> str:
         """The label that the photo had before a person's answer, if the table says."""
-        return plain_label(self.cells.get("original_label", ""), self.where)
+        return plain_label(whole_number(self.cells.get("original_label", "")), self.where)
 
     @property
     def worker(self) -> str:
@@ -107,12 +109,21 @@ def read_labels(table: Path, layout: TableLayout = TableLayout()) -> Iterator[tu
     return ((finder.locate(row.path), row) for row in chain(first, rows))
 
 
-def read_rows(table: Path, layout: TableLayout = TableLayout()) -> Iterator[Row]:
-    """Yield the rows of a table, without looking for their photos."""
+def read_rows(
+    table: Path, layout: TableLayout = TableLayout(), classes: Collection[str] = ()
+) -> Iterator[Row]:
+    """Yield the rows of a table, without looking for their photos. Each vote gets its own row.
+
+    `classes` are those that the table's examples are already known to have.
+    """
     refuse_archive(table)
     try:
         with table.open(encoding="utf-8-sig", newline="") as file:
-            yield from _rows(table, file, layout)
+            rows = _rows(table, file, layout)
+            first = list(islice(rows, MAX_PREDICTIONS))
+            meant = spellings({row.label for row in first}, classes)
+            for row in chain(first, rows):
+                yield row._replace(label=plain_label(meant.get(row.label, row.label), row.where))
     except UnicodeDecodeError as error:
         raise InputError(
             f'{table} is not a CSV file in UTF-8: in your spreadsheet, save it as "CSV UTF-8".'
@@ -133,10 +144,11 @@ class _Header(NamedTuple):
     cells: list[str]
     delimiter: str
     path_column: str
-    label_column: str | None  # None if the table has a column for each class.
+    label_column: str | None  # None if the table has a column for each class, or each annotator.
 
 
 def _rows(table: Path, file: IO[str], layout: TableLayout) -> Iterator[Row]:
+    """Yield the rows, with each label as its cell spells it."""
     top = list(islice(file, LINES_ABOVE_HEADER + 1))
     header = _find_header(table, top, layout)
     names = _names(header.cells)
@@ -145,7 +157,9 @@ def _rows(table: Path, file: IO[str], layout: TableLayout) -> Iterator[Row]:
         raise InputError(f"{table} has two columns named {repeated[0]}: rename one.")
     # Spaces around a cell are layout if the header has them too, and else part of a name.
     padded = any(name != name.strip() for name in header.cells)
-    classes = _class_columns(header)
+    classes = [] if header.label_column else _class_columns(header)
+    annotators = [key for key, _ in classes if ANNOTATOR.fullmatch(key)]
+    could_be_classes = True  # Until a row shows that the annotators' columns are not one-hot.
     latest = ""  # The line that was read last. Only it shows which cells stood in quotes.
     lines = (latest := line for line in chain(top[header.line :], file))
     rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=padded, strict=not padded)
@@ -160,15 +174,38 @@ def _rows(table: Path, file: IO[str], layout: TableLayout) -> Iterator[Row]:
             )
         cells = dict(zip(names, map(str.strip, row) if padded else row, strict=False))
         path = cells.get(header.path_column, "")
-        if header.label_column is None:
-            label = one_hot_label({name: cells.get(key, "") for key, name in classes}, where)
-        elif is_missing(label := cells.get(header.label_column, ""), path, latest):
-            label = ""
-        if not path.strip() or "\0" in path + label or "\n" in label:
-            raise InputError(
-                f"{where} needs a path and a one-line label, both plain text: mend it."
-            )
-        yield Row(where, from_text(path), plain_label(label, where), cells)
+        if header.label_column:
+            said = [(label_in(cells.get(header.label_column, ""), path, latest), cells)]
+        elif len(annotators) > 1:
+            votes = {name: label_in(cells.get(name, ""), path, latest) for name in annotators}
+            could_be_classes &= _is_one_hot(votes.values())
+            said = _each_vote(votes, cells)
+        else:
+            said = [(one_hot_label({name: cells.get(k, "") for k, name in classes}, where), cells)]
+        for label, its_cells in said:
+            if not path.strip() or "\0" in path + label or "\n" in label:
+                raise InputError(
+                    f"{where} needs a path and a one-line label, both plain text: mend it."
+                )
+            yield Row(where, from_text(path), label, its_cells)
+    if len(annotators) > 1 and could_be_classes and latest:
+        raise InputError(
+            f"Each row of {table} has a single 1, so {annotators[0]} and {annotators[1]} could be "
+            "classes or annotators: give a column named label, with a row for each label or vote."
+        )
+
+
+def _is_one_hot(votes: Collection[str]) -> bool:
+    return sorted(map(whole_number, votes)) == ["0"] * (len(votes) - 1) + ["1"]
+
+
+def _each_vote(votes: dict[str, str], cells: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
+    """Each vote, with the cells that its own row would have. With no votes, there is no label."""
+    cast = {name: vote for name, vote in votes.items() if vote.strip()}
+    rest = {key: cell for key, cell in cells.items() if key not in votes}
+    if len({*cast.values()}) > 1:  # A check can't say which of them it confirms.
+        rest.pop(CHECKED, None)
+    return [(vote, rest | {"worker": name}) for name, vote in cast.items()] or [("", rest)]
 
 
 def _names(header: Iterable[str]) -> list[str]:
@@ -176,7 +213,7 @@ def _names(header: Iterable[str]) -> list[str]:
 
 
 def _class_columns(header: _Header) -> list[tuple[str, str]]:
-    """The key and the name of each column that is a class, in a table with no column of labels."""
+    """The key and the name of each column that may be a class or an annotator."""
     others = {*PATH_COLUMNS, *WORKER_COLUMNS, CHECKED, header.path_column, ""}
     columns = zip(_names(header.cells), header.cells, strict=True)
     return [(key, name.strip().strip('"')) for key, name in columns if key not in others]
