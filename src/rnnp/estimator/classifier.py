@@ -24,12 +24,14 @@ from rnnp.estimator.groups import Supports
 from rnnp.estimator.inputs import (
     as_descriptions,
     as_groups,
+    as_labels,
     as_mask,
     as_originals,
     as_views,
-    require_labels,
+    for_every_row,
     untensored,
     within_range,
+    without_blanks,
 )
 from rnnp.estimator.judge import Judge
 from rnnp.estimator.learning import learn
@@ -37,6 +39,7 @@ from rnnp.estimator.migration import upgraded
 from rnnp.estimator.queries import as_tensor, in_turns
 from rnnp.estimator.strangers import placed
 from rnnp.estimator.unlabelled import Sample, most_landmarks
+from rnnp.labels.names import GAP
 from rnnp.nets.frame import far_offset
 from rnnp.testers import TESTERS, Sieve
 from rnnp.util.console import say_once
@@ -68,6 +71,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         classes_: The labels, sorted. They name the columns of `predict_proba`.
+        is_labelled_: Per row of X, whether it is an example, and not a row of the pile.
         beliefs_: Per example, the chances of its likeliest classes and of none. The next four
             attributes are read from it.
         label_quality_: Per example given to `fit`, how likely its label is right, from 0 to 1.
@@ -116,6 +120,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         """Learn from the examples, [examples, features], and judge their labels.
 
         Args:
+            y: The labels. Rows with the number -1 start the pile, unless -1 is a point on a scale,
+                as beside 0 and 1 alone.
             checked: Per example, whether a person confirmed its label. Those are never doubted.
             groups: Per example, a number. Those with the same one are shots of one thing:
                 they can't vouch for each other, or outvote the rest of their class.
@@ -141,20 +147,23 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         """Check and keep what `fit` is given, and return the pile. Nothing is learned yet."""
         tester = build_tester(self.tester, self.tester_params)
         self._check_backbone(tester)
-        require_labels(y)
-        support, labels = validate_data(
-            self, untensored(X), untensored(y), dtype=[np.float64, np.float32], order="C", copy=True
+        y, is_labelled = as_labels(y)
+        rows, labels = validate_data(
+            self, untensored(X), y, dtype=[np.float64, np.float32], order="C"
         )
+        support, labels = without_blanks("X", rows)[is_labelled], labels[is_labelled]
         with warnings.catch_warnings():  # One example a class is no sign of a regression here.
             warnings.filterwarnings("ignore", "The number of unique classes")
             check_classification_targets(labels)
         classes, given = np.unique(labels, return_inverse=True)
-        checked, groups = as_mask(checked, len(given)), as_groups(groups, len(given))
+        checked, groups = as_mask(checked, len(rows)), as_groups(groups, is_labelled)
         views = as_views(self.views, support.shape[1])
         texts = as_descriptions(self.descriptions, classes, views[-1])
         pile = self._more_rows("unlabelled", unlabelled, support)
+        pile = pile if is_labelled.all() else np.concatenate([rows[~is_labelled], pile])
         strangers = self._more_rows("strangers", strangers, support).copy()
         originals = as_originals(original_labels, classes, checked, len(strangers))
+        checked, originals = checked[is_labelled], np.delete(originals, np.where(~is_labelled))
         require_size(len(given) + len(strangers), len(classes))
         tester.check_size(len(given))
         tester.check(len(classes), int(np.bincount(given).max()))
@@ -166,6 +175,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.support_, self.given_ = classes, support, given
         self.checked_, self.groups_, self.originals_ = checked, groups, originals
         self.strangers_, self.tester_ = strangers, tester.to(dtype).eval()
+        self.is_labelled_ = is_labelled
         self.unlabelled_ = pile[Sample.of(pile, support).originals[: most_landmarks(len(given))]]
         self.adapter_ = copy.deepcopy(self.adapter)
         if self.adapter_ is not None:
@@ -252,9 +262,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             answer = cast(Sieve, self.tester_).network.answer
             self._tester_logits = partial(answer, fit.classes)
         labels, names = self.given_, self.classes_.tolist()
-        self.label_quality_ = label_quality(fit.beliefs, labels, self.checked_)
-        self.flagged_, self.example_familiarity_ = flags(fit.beliefs, labels), 1 - fit.beliefs.none
-        self.suggested_labels_ = self.classes_[suggestions(fit.beliefs, labels)]
+        by_row = partial(for_every_row, self.is_labelled_)
+        self.label_quality_ = by_row(label_quality(fit.beliefs, labels, self.checked_), np.nan)
+        self.flagged_ = by_row(flags(fit.beliefs, labels), False)
+        self.example_familiarity_ = by_row(1 - fit.beliefs.none, np.nan)
+        self.suggested_labels_ = by_row(self.classes_[suggestions(fit.beliefs, labels)], GAP)
         self.has_trials_ = bool((self.originals_ >= 0).any())
         self.misnamed_ = {names[c]: None if to < 0 else names[to] for c, to in fit.misnamed}
         return self
@@ -275,17 +287,19 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if rows is None or np.shape(rows := untensored(rows))[:1] == (0,):
             return support[:0]
         try:
-            return validate_data(self, rows, dtype=support.dtype, order="C", reset=False)
+            rows = validate_data(self, rows, dtype=support.dtype, order="C", reset=False)
         except ValueError as error:
             raise InputError(
                 f"`{name}` must be rows of {support.shape[1]} finite numbers, like those of X "
                 f"({str(error).splitlines()[0]})"
             ) from error
+        return without_blanks(f"`{name}`", rows)
 
     def _queries(self, X: ArrayLike) -> Tensor:
         check_is_fitted(self, "fit_")
         dtype = self.support_.dtype
-        return as_tensor(validate_data(self, untensored(X), dtype=dtype, order="C", reset=False))
+        rows = validate_data(self, untensored(X), dtype=dtype, order="C", reset=False)
+        return as_tensor(without_blanks("X", rows))
 
     def _chances(self, query: Tensor) -> Tensor:
         query = query - torch.as_tensor(self.fit_.offset)

@@ -1,6 +1,7 @@
 """Checking what a caller gives `FewShotClassifier.fit`, and bringing it to one form."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +11,8 @@ from sklearn.preprocessing import normalize
 from torch import Tensor, bfloat16, half
 
 from rnnp.errors import InputError
+from rnnp.labels.feature_file import are_blank
+from rnnp.labels.names import GAP, marks_gaps
 
 
 def untensored(values: Any) -> Any:
@@ -20,18 +23,46 @@ def untensored(values: Any) -> Any:
     return (values.float() if values.dtype in (bfloat16, half) else values).numpy()
 
 
-def require_labels(labels: ArrayLike | None) -> None:
-    """Refuse gaps, and numbers among text, before NumPy makes classes such as "nan" of them."""
+def as_labels(labels: ArrayLike | None) -> tuple[Any, np.ndarray]:
+    """Return the labels, and a mask of the rows that have one, and not -1 for none.
+
+    Other gaps, and numbers among text, are refused before NumPy makes classes of them.
+    """
     if labels is None:  # scikit-learn has its own words for this.
-        return
-    values = np.asarray(untensored(labels), object).ravel().tolist()
+        return None, np.ones(0, bool)
+    given = np.asarray(labels := untensored(labels), object)
+    values = given.ravel().tolist()
     if missing := [row for row, value in enumerate(values) if _is_missing(value)]:
         raise InputError(
             f"y has no label for {len(missing)} of the examples (None or NaN), the first in row "
             f"{missing[0]}: leave those out of X and y, and give their features as `unlabelled`."
         )
-    if len({isinstance(value, str) for value in values}) > 1:
+    is_labelled = given.ravel() != GAP
+    if is_labelled.all() or not marks_gaps({*values}, "give the labels as strings"):
+        is_labelled[:] = True
+    kinds = {isinstance(value, str) for value in compress(values, is_labelled)}
+    if len(kinds) > 1:
         raise InputError("y mixes text with other labels: make them all text, or all numbers.")
+    return given if True in kinds and not is_labelled.all() else labels, is_labelled
+
+
+def for_every_row(is_labelled: np.ndarray, values: np.ndarray, other: Any) -> np.ndarray:
+    """Spread the examples' values over the rows of X. Rows with no label get `other`."""
+    rows = np.empty(len(is_labelled), values.dtype)
+    rows[is_labelled] = values
+    if not is_labelled.all():
+        rows[~is_labelled] = other
+    return rows
+
+
+def without_blanks(name: str, rows: np.ndarray) -> np.ndarray:
+    """Refuse rows of zeros, which say nothing, but would get a verdict like any other."""
+    if len(blanks := np.flatnonzero(are_blank(rows))):
+        raise InputError(
+            f"{name} has only zeros in {len(blanks)} of its rows, the first being row {blanks[0]}. "
+            "Embedding tools write that for an input that failed: leave those out, or embed again."
+        )
+    return rows
 
 
 def as_mask(checked: ArrayLike | None, examples: int) -> np.ndarray:
@@ -60,16 +91,17 @@ def as_originals(
     return originals
 
 
-def as_groups(groups: ArrayLike | None, examples: int) -> np.ndarray:
-    """Number the groups from 0, in the order in which they first appear."""
+def as_groups(groups: ArrayLike | None, is_labelled: np.ndarray) -> np.ndarray:
+    """Number the labelled rows' groups from 0, in the order in which they first appear."""
+    examples = len(is_labelled)
     names = np.asarray(range(examples) if groups is None else untensored(groups), object)
-    if names.shape != (examples,) or any(map(_is_missing, names)):
+    if names.shape != (examples,) or any(map(_is_missing, names[is_labelled])):
         raise InputError(
             f"`groups` needs a number for each of the {examples} examples: "
             "give one that stands alone a number of its own."
         )
     numbers: dict[Any, int] = {}
-    return np.array([numbers.setdefault(name, len(numbers)) for name in names])
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names[is_labelled]])
 
 
 def as_views(views: Sequence[int] | None, width: int) -> tuple[int, ...]:
