@@ -38,7 +38,7 @@ from rnnp.photos.judging import HowMany, doubtful_first, judge, with_most_doubtf
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.model_file import is_model, read_model
 from rnnp.photos.outputs import HOLDS_LABELS
-from rnnp.photos.recognition import hashes_of
+from rnnp.photos.recognition import hashes_of, sketches_of
 from rnnp.photos.splits import refuse_splits
 from rnnp.testers import TESTERS
 from rnnp.testers.own import TesterChoice, choose_tester
@@ -68,7 +68,8 @@ class Method:
     def classifier(self, classes: Sequence[str]) -> FewShotClassifier:
         """An unfitted classifier, told what these names say if the backbone reads names.
 
-        The names' features that a model holds are reused, to avoid loading the text side.
+        The names' features that a model holds are reused, to avoid loading the text side. If any
+        is lacking, all are made anew, since an earlier release worded its prompts differently.
         """
         known = {
             name: np.asarray(vector)
@@ -76,7 +77,7 @@ class Method:
             for name, vector in (model.classifier.descriptions or {}).items()
             if model.words.get(name) == self.words.get(name)
         }
-        new = self.encoder.descriptions([name for name in classes if name not in known], self.words)
+        new = self.encoder.descriptions([] if known.keys() >= {*classes} else classes, self.words)
         return self.encoder.classifier(self.constructor, None if new is None else known | new)
 
 
@@ -204,7 +205,7 @@ class Collection:
         if stored and any(file.checked and not file.label for file in skipped):
             say("A dropped photo whose file can't be read stays in any model that holds it.")
         if photos:
-            stored.append(self.examples(photos))
+            stored.append(self.examples(photos, stored))
         examples = _with_room(reduce(ExampleSet.updated, stored), len(photos), pile_size)
         if len(classes := sorted({*examples.labels[examples.has_class]})) < 2:
             raise unreadable("Fewer than two classes are left with a readable photo", skipped)
@@ -265,19 +266,29 @@ class Collection:
         for (path, record), outcome in zip(records.items(), outcomes, strict=True):
             if isinstance(outcome, str):
                 reason = f"unreadable: {outcome}"
-                skipped.append(Skipped(path, record.label, reason, record.is_decided))
+                id_ = id_of(self.features.rows.get(path))
+                skipped.append(Skipped(path, record.label, reason, record.is_decided, id_))
             else:
                 readable[path] = outcome
         return readable, skipped
 
-    def examples(self, photos: Mapping[Path, Embedded]) -> ExampleSet:
-        """What `read` gave, with each one's record and group."""
+    def examples(
+        self, photos: Mapping[Path, Embedded], stored: Sequence[ExampleSet] = ()
+    ) -> ExampleSet:
+        """What `read` gave, with each one's record and group.
+
+        A feature file's row that is one of the `stored` ones, but for rounding, takes its hash.
+        """
         records = [self.records[path] for path in photos]
         if not self.features:
             return ExampleSet.of_photos([*photos.values()], records)
         rows = [self.features.rows[path] for path in photos]
         examples = ExampleSet.of_features(np.stack([row.features for row in rows]), records)
-        return replace(examples, hashes=hashes_of(rows), groups=groups_of(rows, records))
+        hashes = hashes_of(rows)
+        for known in stored:
+            hashes = known.hashes_as_known(examples.features, hashes)
+        examples.sketches[examples.dropped] = sketches_of(examples.features[examples.dropped])
+        return replace(examples, hashes=hashes, groups=groups_of(rows, records))
 
     @cached_property
     def _class_sizes(self) -> Counter[str]:
@@ -330,6 +341,8 @@ def unreadable(problem: str, skipped: Sequence[Skipped]) -> InputError:
     """An error that states `problem`, and points at one of the files that caused it."""
     if not skipped:
         return InputError(f"{problem}: label more photos, or drop fewer.")
+    if skipped[0].id is not None:
+        return InputError(f"{problem}. Id {skipped[0].id}, for one, is {skipped[0].reason}.")
     return InputError(
         f"{problem}. {skipped[0].path}, for one, is {skipped[0].reason}. Check the files. A CSV "
         "file's paths start from its own folder, or from the one that you give as --root."

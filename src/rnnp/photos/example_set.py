@@ -12,7 +12,14 @@ from scipy.cluster.hierarchy import DisjointSet
 from rnnp.labels.record import Record, merge
 from rnnp.photos.bursts import capture_times, find_groups, thumbnails_of
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.recognition import UNKNOWN, Traces, find_by_features, find_related, hashes_of
+from rnnp.photos.recognition import (
+    UNKNOWN,
+    Traces,
+    find_by_features,
+    find_related,
+    find_rounded,
+    hashes_of,
+)
 from rnnp.photos.thumbnails import SKETCH_BYTES
 
 
@@ -123,6 +130,13 @@ class ExampleSet:
                 found = find_by_features(features[is_asked], known, may_be[self._order])
                 rows[is_asked] = np.append(self._order, -1)[found]
         return rows
+
+    def hashes_as_known(self, features: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+        """The hashes of a feature file's rows, with an example's own for a rounded copy of it."""
+        new, hashes = np.flatnonzero(~np.isin(hashes, self.hashes)), hashes.copy()
+        found = find_rounded(features[new], self._traces, self.hashes, self.dropped)
+        hashes[new[found >= 0]] = self.hashes[found[found >= 0]]
+        return hashes
 
     def find_related(self, others: Self) -> np.ndarray:
         """[others]: for each, the row of a classmate that is its copy or in its burst, or -1."""

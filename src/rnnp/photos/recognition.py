@@ -12,9 +12,10 @@ import numpy as np
 from sklearn.metrics.pairwise import cosine_distances, cosine_similarity, paired_cosine_distances
 from sklearn.utils import gen_batches
 
+from rnnp.labels.feature_file import FEWEST_EMBEDDED
 from rnnp.photos.bursts import AT_ONCE, TIMED_GAP
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.thumbnails import sketch_distances
+from rnnp.photos.thumbnails import SKETCH_BYTES, sketch_distances
 from rnnp.util.neighbours import neighbourhoods
 
 UNKNOWN = 0  # In place of a hash, where a model has none.
@@ -63,6 +64,49 @@ def find_by_features(features: np.ndarray, known: np.ndarray, may_be: np.ndarray
         is_same = gap <= np.clip(NEARER * next_gap, SAME_GAP, ROUNDING_GAP)
         rows[asked] = np.where(is_same & may_be[near[nearest]], near[nearest], -1)
     return rows
+
+
+def sketches_of(features: np.ndarray) -> np.ndarray:
+    """[rows, bytes]: the side of each of some fixed planes on which a feature file's row lies.
+
+    The share of these bits in which two rows differ tells the angle between them, and little else.
+    """
+    planes = np.random.RandomState(0).standard_normal((features.shape[1], 8 * SKETCH_BYTES))
+    return np.packbits(features @ planes > 0, 1)
+
+
+def find_rounded(
+    features: np.ndarray, known: Traces, hashes: np.ndarray, dropped: np.ndarray
+) -> np.ndarray:
+    """[rows]: the known row that each is, saved in fewer bits or embedded elsewhere, or -1.
+
+    `hashes` are those of the known rows. The `dropped` ones are known only by `sketches_of`.
+    """
+    rows, next_gaps = np.full(len(features), -1), np.ones(len(features))
+    if features.shape[1] < FEWEST_EMBEDDED:  # So few numbers are often alike by chance.
+        return rows
+    for ours, theirs in neighbourhoods(features, known.features):
+        if len(theirs := theirs[~dropped[theirs]]):
+            nearest, gap, next_gap = _nearest(
+                _gaps, features[ours], known.features[theirs], hashes[theirs]
+            )
+            rows[ours] = np.where(_is_rounding(gap, next_gap), theirs[nearest], -1)
+            next_gaps[ours] = gap
+    if len(features) and len(gone := np.flatnonzero(dropped & known.sketches.any(1))):
+        nearest, gap, _ = _nearest(_sketched_gaps, features, known.sketches[gone], hashes[gone])
+        rows = np.where(_is_rounding(gap, next_gaps), gone[nearest], rows)
+    return rows
+
+
+def _is_rounding(gap: np.ndarray, next_gap: np.ndarray) -> np.ndarray:
+    return gap < np.minimum(ROUNDING_GAP, SURELY_NEARER * next_gap)
+
+
+def _sketched_gaps(features: np.ndarray, sketches: np.ndarray) -> np.ndarray:
+    """[rows, sketches]. Equal sketches count as one bit apart, since they can show no less."""
+    ours, theirs = (2.0 * np.unpackbits(s, 1) - 1 for s in (sketches_of(features), sketches))
+    differing = (ours.shape[1] - ours @ theirs.T) / 2
+    return 1 - np.cos(np.pi * differing.clip(1) / ours.shape[1])
 
 
 def find_related(photos: Traces, known: Traces, groups: np.ndarray) -> np.ndarray:

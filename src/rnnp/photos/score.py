@@ -75,7 +75,7 @@ def score_photos(
     if not readable:
         raise unreadable("No photo is readable", skipped)
 
-    examples = collection.examples(readable)
+    examples = collection.examples(readable, [model.examples])
     reasons = _why_not_held_out(model, examples)
     if all(reasons):
         raise InputError(

@@ -3,10 +3,11 @@
 The commands know every example by a path. That of a row is its file's and then its number, as in
 `reviews.npz/17`. Tables and pages call it by its id.
 
-An id that is only a row's number would name another row once the file is sorted or filtered. So
+An id that only counts the rows would name another row once they are sorted and counted again. So
 beside such ids, tables hold a hash of each row's features, and are read back by that.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ from scipy.sparse.csgraph import connected_components
 
 from rnnp.errors import InputError, some
 from rnnp.labels.feature_columns import COLUMNS, read_groups, read_ids, read_records, read_texts
-from rnnp.labels.feature_file import Arrays, checked_values, is_feature_file, read_arrays
+from rnnp.labels.feature_file import Arrays, are_blank, checked_values, is_feature_file, read_arrays
 from rnnp.labels.record import Record, record_of
 from rnnp.labels.sources import Records, require_few_enough, require_source, require_usable
 from rnnp.labels.table import Row, TableLayout, read_rows
@@ -31,6 +32,7 @@ from rnnp.util.console import printable, say
 from rnnp.util.paths import common_start
 
 ROW_HASH = "row_hash"  # A column's name.
+BLANK = "its features are all zero"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,7 @@ class FeatureRow(Embedded):
     text: str | None  # None if no file has texts.
     group: str  # As the file gives it, or empty.
     copy: int  # Counted from 1, among the rows that have these very features.
-    is_numbered: bool  # Whether the ids of any of the files are only row numbers.
+    is_numbered: bool  # Whether the ids of any of the files may only count its rows.
 
     @property
     def row_hash(self) -> str:
@@ -95,8 +97,12 @@ class FeatureFiles:
         labels = {record.label for each in self.records.values() for record in each.values()}
         found: dict[Path, list[Row]] = defaultdict(list)
         unknown = []
-        for row in read_rows(table, layout):
-            hashed = _hash_in(row)
+        listed = [*read_rows(table, layout, labels)]
+        # Ids that skip numbers are the rows' own, so they still hold if all were embedded again.
+        has_own_ids = len(self.records) == 1 and not _are_consecutive(_numbers_in([*by_id]))
+        ignores_hashes = has_own_ids and by_hash.keys().isdisjoint(map(_hash_in, listed))
+        for row in listed:
+            hashed = "" if ignores_hashes else _hash_in(row)
             if path := by_hash.get(hashed) if hashed else by_id.get(_as_among(by_id, row.path)):
                 found[path].append(row._replace(label=_as_among(labels, row.label)))
             else:
@@ -118,7 +124,8 @@ class FeatureFiles:
                 f"the table's column {ROW_HASH}."
             )
         # A number too many shows that the table counts in another way, as from 1.
-        if not have_hashes and (is_whole_table or first.is_numbered):
+        is_counted = first.is_numbered and first.id.rpartition(":")[2] in ("0", "1")
+        if not have_hashes and (is_whole_table or is_counted):
             raise InputError(
                 f"{table} lists {some(ids, 2)}, but the ids in {self} run from {first.id} to "
                 f"{next(reversed(self.rows.values())).id}: save the features with the table's "
@@ -137,7 +144,8 @@ class FeatureFiles:
     ) -> Iterator[Outcome]:
         """The rows at these paths. With no feature files they are photos, and are embedded."""
         if self:
-            return (self.rows[cast(Path, path)] for path in photos)
+            rows = (self.rows[cast(Path, path)] for path in photos)
+            return (BLANK if are_blank(row.features) else row for row in rows)
         return embed_files(photos, encoder, previews=previews, device=device)
 
     def require_match(self, encoder: Encoder, model: Path | None) -> None:
@@ -205,7 +213,7 @@ def _rows(files: dict[Path, Arrays], values: dict[Path, np.ndarray]) -> Iterator
     for file, arrays in files.items():
         prefix = "/".join(file.resolve().parts[shared:]) + ":" if len(files) > 1 else ""
         ids[file] = read_ids(file, arrays, prefix)
-        is_numbered |= all(id_.removeprefix(prefix) == str(n) for n, id_ in enumerate(ids[file]))
+        is_numbered |= bool(_numbers_in(ids[file]))
     has_texts = any("texts" in arrays for arrays in files.values())
     copies: Counter[bytes] = Counter()
     for file, arrays in files.items():
@@ -222,6 +230,17 @@ def _rows(files: dict[Path, Arrays], values: dict[Path, np.ndarray]) -> Iterator
                 copy=copies[digest],
                 is_numbered=is_numbered,
             )
+
+
+def _numbers_in(ids: Sequence[str]) -> list[int]:
+    """The number that ends each id, as in 7 or row_007. Empty unless that is all they differ in."""
+    stems = {id_.rstrip("0123456789") for id_ in ids}
+    numbers = [re.search(r"[0-9]{1,18}$", id_) for id_ in ids] if len(stems) == 1 else []
+    return [int(number[0]) for number in numbers if number] if all(numbers) else []
+
+
+def _are_consecutive(numbers: Sequence[int]) -> bool:
+    return bool(numbers) and max(numbers) - min(numbers) < len(numbers)
 
 
 def _hash_in(row: Row) -> str:
