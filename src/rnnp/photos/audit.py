@@ -79,7 +79,7 @@ def audit_photos(
             shown = Review(
                 collection.sources,
                 audit.classes,
-                [*_entries(audit, embedded.photos), *guesses],
+                [*_entries(audit, embedded.photos | collection.features.rows), *guesses],
                 summary=summarise(audit),
                 calibrated=audit.classifier.beliefs_.are_chances,
                 is_least=not audit.classifier.has_trials_,

@@ -4,8 +4,9 @@ Format 1 cropped each photo, had other weights for Sieve, and knew its backbone 
 Format 2 added the checks, groups and hashes of the examples, and the backbone's probe.
 Format 3 added their sketches and capture times, the strangers, the pile, the dropped photos, the
 classes' descriptions, the scale of deep images, and models of feature files, with no backbone.
-Format 4 added each checked example's earlier label, and the fit as named tensors. The fit has a
-version of its own, since the examples can always replace it, as they do in all earlier formats.
+Format 4 added each checked example's earlier label, the sketches of a feature file's dropped rows,
+and the fit as named tensors. The fit has a version of its own, since the examples can always
+replace it, as they do in all earlier formats.
 """
 
 import json
@@ -23,6 +24,7 @@ from torch import Tensor, nn
 from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.estimator.classifier import FewShotClassifier
+from rnnp.labels.feature_file import are_blank
 from rnnp.labels.names import NONE
 from rnnp.labels.record import Record
 from rnnp.labels.sources import require_model
@@ -81,6 +83,10 @@ def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None
     if classifier.descriptions:  # With these, the model never needs the backbone's text side.
         texts = [classifier.descriptions[name] for name in classes]
         tensors["descriptions"] = torch.tensor(np.array(texts))
+    if not encoder.has_backbone:  # By these, a dropped row is known again after rounding.
+        gone = examples.where(examples.is_kept_out)
+        firsts = np.unique(gone.hashes, return_index=True)[1]
+        tensors["dropped_sketches"] = torch.from_numpy(gone.sketches[firsts])
     config = encoder.config
     if encoder.has_backbone and (pack_backbone or not config["pretrained"]):
         tensors |= encoder.network.state_dict(prefix="network.")
@@ -158,11 +164,13 @@ def _examples(classes: list[str], tensors: Tensors) -> ExampleSet:
     records = [Record(label, checked=check, original=before) for label, check, before in rows]
     arrays = {name: tensors[name].numpy() for name in ARRAYS}
     kept = replace(ExampleSet.of_features(arrays["features"], records), **arrays)
+    kept = kept.where(~are_blank(kept.features))  # Format 3 took rows of zeros for examples.
 
     if not len(hashes := tensors["dropped"].numpy()):
         return kept
     blanks = np.zeros((len(hashes), kept.features.shape[1]), kept.features.dtype)
     dropped = ExampleSet.of_features(blanks, [Record(dropped=True)] * len(hashes))
+    dropped.sketches[:] = tensors.get("dropped_sketches", 0)
     return kept + replace(dropped, hashes=hashes, groups=dropped.groups + kept.groups.max() + 1)
 
 

@@ -27,7 +27,7 @@ from rnnp.photos.review.pile import Pile
 from rnnp.photos.review.static_page import Entry
 from rnnp.util.arguments import StrPath
 
-NO_CLASS, COPY = "fits no class", "copy of a checked photo"
+NO_CLASS, COPY, UNREADABLE = "fits no class", "copy of a checked photo", "unreadable"
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,8 @@ def answer_each(
         for photo, outcome in turn:
             path = photo if isinstance(photo, Path) else None
             if isinstance(outcome, str):
-                yield Answer(path, note=f"unreadable: {outcome}"), None
+                row = features.rows.get(path) if path else None
+                yield Answer(path, note=f"{UNREADABLE}: {outcome}", row=row), row
             else:
                 row = outcome if isinstance(outcome, FeatureRow) else None
                 yield replace(next(answers), path=path, row=row), outcome
@@ -166,6 +167,10 @@ def _answers(
     """An answer for each photo, without its path. `decided` were checked or dropped."""
     features = np.array([photo.features for photo in photos])
     hashes, classifier = hashes_of(photos), model.classifier
+    if len(decided) and not model.encoder.has_backbone:
+        # Comparing with every example is slow, so only the rows near a decided one are.
+        near = decided.hashes_as_known(features, hashes) != hashes
+        hashes[near] = model.examples.hashes_as_known(features[near], hashes[near])
     rows = decided.find_same(features, hashes) if len(decided) else [-1] * len(photos)
     guessed = model.chances(features, hashes)
     query, *guesses = map(torch.from_numpy, (features, guessed, classifier.familiarity(features)))
@@ -196,9 +201,9 @@ def _answers(
 def _unless_none_is_readable(answered: Answered, photos: int) -> Answered:
     """Refuse a short list in which no photo is readable. A long list's answers can't wait."""
     first = list(islice(answered, ROWS_PER_TURN))
-    if len(first) == photos and not any(embedded for _, embedded in first):
+    if len(first) == photos and all(each.note.startswith(UNREADABLE) for each, _ in first):
         (answer, _), *_ = first
-        where = answer.path or "the first"
+        where = answer.id or answer.path or "the first"
         raise InputError(f"No photo is readable: check the files ({where}: {answer.note}).")
     yield from first
     yield from answered
