@@ -1,12 +1,23 @@
 """The commands on feature files, in place of photos."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import scipy.sparse
+import torch
 
 from photo_support import TINY, read_rows
-from rnnp import FewShotClassifier, audit_photos, fit_photos, predict_photos, score_photos
+from rnnp import (
+    FewShotClassifier,
+    PhotoModel,
+    audit_photos,
+    fit_photos,
+    predict_photos,
+    score_photos,
+)
+from rnnp.data.features import read_features
 from rnnp.errors import InputError
 from rnnp.labels.feature_columns import read_records
 from rnnp.photos.judging import count_of
@@ -16,7 +27,7 @@ from support import blobs, rnnp
 FEATURES, TRUTH = blobs(classes=3, per_class=12, noise=0.4)
 NAMES = np.array(["ant", "bee", "cat"])
 LABELS = NAMES[np.r_[1, TRUTH[1:]]]  # The first is wrong.
-IDS = [f"clip/{row}" for row in range(36)]
+IDS = [f"{row}.wav" for row in range(36)]
 NEW = FEATURES + np.random.default_rng(1).normal(0, 0.3, FEATURES.shape)
 QUICK = {"tester": "nnp"}
 
@@ -38,7 +49,7 @@ def test_the_commands_answer_as_the_classifier_does(capsys):
     assert rnnp("audit", "known.npz", "-o", "out") == 0
     assert "36 rows in 3 classes: 1 flagged" in capsys.readouterr().err
     first = read_rows(Path("out/labels.csv"))[0]
-    assert [*first.values()][:4] == ["clip/0", f"'{texts[0]}", "bee", "ant"]
+    assert [*first.values()][:4] == ["0.wav", f"'{texts[0]}", "bee", "ant"]
 
     assert rnnp("fit", "known.npz", "out/labels.csv", "-o", "m") == 0
     assert rnnp("predict", "m", "new.npz", "-o", "new.csv", "--review", "new.html") == 0
@@ -91,15 +102,15 @@ def test_a_row_that_is_there_twice_under_two_labels_is_flagged():
 
 def test_corrections_follow_the_ids_and_stay_in_the_model(capsys):
     save("known.npz", features=FEATURES[::-1], labels=LABELS[::-1], ids=IDS[::-1])
-    Path("t.csv").write_text("id,label,checked\nclip/0,cat,x\nclip/1,,x\ngone,ant,x")
+    Path("t.csv").write_text("id,label,checked\n0.wav,cat,x\n1.wav,,x\ngone,ant,x")
     assert not audit_photos(["known.npz", "t.csv"], **QUICK).flagged
     assert "Left out gone of t.csv" in capsys.readouterr().err
     fit_photos(["known.npz", "t.csv"], "m", **QUICK)
     again = fit_photos(["m", "known.npz", "new.npz"])
     assert (len(again.classifier.given_), len(again.classifier.unlabelled_)) == (35, 36)
     *_, dropped, corrected = predict_photos(again, "known.npz")
-    assert (corrected.id, corrected.labels, corrected.confidences) == ("clip/0", ("cat",), (1,))
-    assert (dropped.id, dropped.labels) == ("clip/1", ())
+    assert (corrected.id, corrected.labels, corrected.confidences) == ("0.wav", ("cat",), (1,))
+    assert (dropped.id, dropped.labels) == ("1.wav", ())
 
 
 @pytest.fixture
@@ -121,6 +132,26 @@ def test_corrections_follow_numbered_rows_that_moved(corrections, ids, capsys):
     expected = np.r_[LABELS[:2], ["cat", ""], LABELS[4:]][kept]
     assert [*fit_photos(["known.npz", corrections], **QUICK).examples.labels] == [*expected]
     assert "Left out 35 of t.csv" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["{}", "{:03}", "row_{}", "10{:02}"])
+def test_corrections_follow_rows_that_were_numbered_again(name):
+    ids = [name.format(number + 1) for number in range(36)]
+    audit_photos(save("known.npz", ids=ids), "out", **QUICK)
+    save("known.npz", features=FEATURES[::-1], labels=[""] * 36, ids=ids)
+    assert [*fit_photos(["known.npz", "out/labels.csv"], **QUICK).examples.labels] == [
+        *LABELS[::-1]
+    ]
+    with pytest.raises(InputError, match="made from other features"):
+        fit_photos([save("known.npz", features=NEW, ids=ids), "out/labels.csv"])
+
+
+def test_ids_that_skip_numbers_outlast_embedding_again_and_may_be_numbered_again():
+    ids = np.arange(36) * 2
+    audit_photos(save("known.npz", ids=ids), "out", **QUICK)
+    for arrays in {"features": NEW, "ids": ids}, {"ids": ids[::-1]}, {}:
+        sources = save("known.npz", labels=[""] * 36, **arrays), "out/labels.csv"
+        assert [*fit_photos(sources, **QUICK).examples.labels] == [*LABELS]
 
 
 def test_corrections_find_their_file_among_several_and_fit_no_other(corrections):
@@ -199,6 +230,80 @@ def test_a_table_may_spell_whole_numbers_as_pandas_does():
     assert (model.classes, [*model.examples.labels[:3]]) == (["0", "1", "2"], ["2", "", "0"])
 
 
+def test_a_tables_numbers_are_read_beside_the_files_classes():
+    Path("t.csv").write_text("id,label,checked\n0,-1,x\n1,1.0,x")
+    for labels, expected in (TRUTH, ["", "1"]), (TRUTH - 1, ["-1", "1"]):
+        model = fit_photos([save("known.npz", labels=labels), "t.csv"], **QUICK)
+        assert [*model.examples.labels[:2]] == expected
+
+
+def test_two_spellings_of_a_number_are_never_two_classes():
+    model = fit_photos(save("known.npz", labels=TRUTH.astype(float).astype(str)), **QUICK)
+    with pytest.raises(InputError, match=r"'0' and '0\.0'"):
+        score_photos(model, save("test.npz", features=NEW, labels=TRUTH))
+
+
+ROUNDED = {
+    "float16": FEATURES.astype("f2"),
+    "bfloat16": torch.tensor(FEATURES).bfloat16().float().numpy(),
+    "elsewhere": FEATURES + np.random.default_rng(2).normal(0, 0.01, FEATURES.shape),
+}
+
+
+@pytest.mark.parametrize("rounded", ROUNDED.values(), ids=ROUNDED)
+def test_a_model_knows_its_rows_after_rounding(corrections, rounded):
+    fit_photos(["known.npz", corrections], "m", **QUICK)
+    save("test.npz", features=np.r_[rounded, NEW], labels=np.r_[LABELS, NAMES[TRUTH]])
+    scores = score_photos("m", "test.npz")
+    assert (scores.total, [int(row.id) for row in scores.skipped]) == (36, [*range(36)])
+    with pytest.raises(InputError, match="fitted on all of these rows"):
+        score_photos("m", save("again.npz", features=rounded))
+
+    fit_photos(["m", "again.npz"], "m2")
+    for sources in ["m", "again.npz"], ["m2", "known.npz"]:
+        assert [*fit_photos(sources).examples.labels] == [*LABELS[:2], "cat", "", *LABELS[4:]]
+    answers = [*predict_photos("m", "test.npz")]
+    assert [(a.id, a.labels) for a in answers if a.checked] == [("2", ("cat",)), ("3", ())]
+
+
+@pytest.mark.parametrize(("width", "offset"), [(1, 0), (2, 0), (8, 0), (16, 1e4)])
+def test_new_rows_are_not_taken_for_rounded_ones(width, offset):
+    features, labels = blobs(classes=2, per_class=200, dim=width)
+    save("known.npz", features=features[::2] + offset, labels=labels[::2])
+    save("test.npz", features=features[1::2] + offset, labels=labels[1::2])
+    assert not score_photos(fit_photos("known.npz", **QUICK), "test.npz").skipped
+
+
+def test_rows_of_zeros_are_left_out_and_get_no_answer():
+    is_blank = np.isin(np.arange(36), [0, 13, 14])
+    labels = np.where(np.arange(36) == 14, "", NAMES[TRUTH])
+    save("known.npz", features=FEATURES * ~is_blank[:, None], labels=labels, ids=IDS)
+    audit = audit_photos("known.npz", "out", **QUICK)
+    assert ([row.id for row in audit.skipped], len(audit.examples)) == ([IDS[0], *IDS[13:15]], 33)
+    assert IDS[13] in Path("out/review.html").read_text()
+    assert rnnp("fit", "known.npz", "out/labels.csv", "-o", "m", "--tester", "nnp") == 0
+    assert rnnp("predict", "m", "known.npz", "-o", "t.csv", "--review", "t.html") == 0
+    first, second, *_ = read_rows(Path("t.csv"))
+    assert (first["id"], first["label"], second["label"]) == (IDS[0], "", "ant")
+    assert "all zero" in first["note"]
+    assert score_photos("m", save("t.npz", features=NEW * ~is_blank[:, None])).total == 33
+
+
+def test_a_model_that_was_fitted_on_rows_of_zeros_opens_without_them():
+    model = fit_photos("known.npz", **QUICK)
+    model.examples.features[5] = 0
+    with patch.object(FewShotClassifier, "stored_fit", lambda _: ("", {})):
+        model.save("m")
+    assert len(PhotoModel.load("m").examples) == 35
+
+
+def test_a_sparse_matrix_is_named():
+    scipy.sparse.save_npz("own.npz", scipy.sparse.csr_array(FEATURES))
+    for file in "own.npz", save("inside.npz", features=scipy.sparse.csr_matrix(FEATURES)):
+        with pytest.raises(InputError, match=r"sparse.*toarray|toarray.*sparse"):
+            fit_photos(file)
+
+
 def test_a_table_of_votes_may_give_all_the_labels():
     votes = [(n, w, NAMES[(t + (w == n % 3)) % 3]) for n, t in enumerate(TRUTH) for w in range(3)]
     Path("t.csv").write_text("id,worker,label\n" + "\n".join(f"{n},{w},{v}" for n, w, v in votes))
@@ -270,7 +375,7 @@ def test_what_features_cannot_do_gets_one_line(capsys):
     save("narrow.npz", features=FEATURES[:, :8])
     np.save("bare.npy", FEATURES)
     Path("cut.npz").write_bytes(Path("known.npz").read_bytes()[:999])
-    Path("t.csv").write_text("id,label\nclip/0,cat")
+    Path("t.csv").write_text("id,label\n0.wav,cat")
     capsys.readouterr()
     for command, message in {
         "fit bare.npy -o x": "numpy.savez",
@@ -309,3 +414,10 @@ def test_a_testers_own_limit_is_kept_before_any_backbone_loads(monkeypatch):
     for source, options in ("photos", {"backbone": "missing.ckpt"}), ("known.npz", {}):
         with pytest.raises(InputError, match="NNP takes up to 19 examples"):
             fit_photos(source, **options, **QUICK)
+
+
+def test_minus_one_is_no_class_in_an_experiment_either():
+    gaps = np.r_[-1, TRUTH[1:]]
+    assert [*read_features(save("f.npz", labels=TRUTH, given_labels=gaps)).given_labels] == [*gaps]
+    with pytest.raises(InputError, match="holds -1"):
+        read_features(save("f.npz", labels=gaps))

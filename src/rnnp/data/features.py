@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rnnp.errors import InputError
 from rnnp.labels.feature_file import FORMAT, checked_column, checked_values, read_arrays
+from rnnp.labels.names import GAP, marks_gaps
 from rnnp.nets.frame import far_offset
 from rnnp.util.arguments import StrPath
 from rnnp.util.files import atomic_write
@@ -63,10 +64,12 @@ def features_of(arrays: Mapping[str, np.ndarray], origin: str) -> Features:
     """Check and wrap the arrays of a feature file. Messages call their source `origin`."""
     values = checked_values(origin, arrays["features"])
     names, labels = np.unique(_checked_labels(origin, arrays, "labels"), return_inverse=True)
+    if GAP in names.tolist() and marks_gaps(names, "save the labels as strings"):
+        raise InputError(f"`labels` in {origin} holds -1: leave out the rows that have no class.")
     given = None
     if "given_labels" in arrays:
         given_names = _checked_labels(origin, arrays, "given_labels")
-        if unknown := set(given_names.tolist()) - {*names.tolist(), ""}:
+        if unknown := set(given_names.tolist()) - {*names.tolist(), "", GAP}:
             raise InputError(
                 f"{origin} has the given label {unknown.pop()!r}, which is not among `labels`: "
                 "name the classes the same way in both."
