@@ -61,7 +61,7 @@ def test_siglip2_gives_what_transformers_does(reference):
     np.testing.assert_allclose(embed_photos(PHOTO, backbone="siglip2"), expected, atol=1e-4)
 
     tokens = torch.zeros(1, 64, dtype=torch.long)
-    tokens[0, :6] = torch.tensor([*map(WORDS.index, ["a", "photo", "of", "black", "bear", "."])])
+    tokens[0, :5] = torch.tensor([*map(WORDS.index, ["a", "photo", "of", "black", "bear"])])
     expected = reference.text_model(input_ids=tokens).pooler_output
     np.testing.assert_allclose(siglip.siglip2().describe(["Black_Bear"]), expected, atol=1e-4)
 
@@ -107,7 +107,23 @@ def test_only_a_part_that_rounding_would_spoil_runs_in_32_bits(monkeypatch, caps
         ("012.Yellow_headed_Blackbird", "yellow headed blackbird"),
         ("03_wren", "wren"),
         ("n02085620-Chihuahua", "chihuahua"),
-        ("Black-grass", "black-grass"),
+        ("Black-grass", "black grass"),
+        ("Shepherd's Purse (young).", "shepherds purse young"),
+        ("NoDefect", "no defect"),
+        ("PCBDefect", "pcb defect"),
+        ("GradeA", "grade a"),
+        ("CaféNoir", "café noir"),
+        ("SUVs", "suvs"),
+        ("ID;mammalia;carnivora;felidae;lynx;rufus;bobcat", "bobcat"),
+        ("f1856211-cfb7-4a5b-9158-c0f72fd09ee6;;;;;;blank", "blank"),
+        ("aves;corvidae;;", "corvidae"),
+        ("Home > Kitchen > Tea_Pots", "tea pots"),
+        ("Aves|Strigidae|BarnOwl", "barn owl"),
+        ("size > 50", "size > 50"),
+        ("B-", "b-"),
+        ("B+", "b+"),
+        ("-1", "-1"),
+        ("दाल", "दाल"),
         ("30_km_h", "30 km h"),
         ("2.5 inch", "2.5 inch"),
         ("iPhone", "iphone"),
@@ -116,7 +132,7 @@ def test_only_a_part_that_rounding_would_spoil_runs_in_32_bits(monkeypatch, caps
     ],
 )
 def test_a_name_is_made_readable(name, words):
-    assert siglip.prompt(name) == f"a photo of {words}."
+    assert siglip.prompt(name) == f"a photo of {words}"
 
 
 def test_the_text_side_reads_only_new_texts(monkeypatch):
@@ -130,6 +146,18 @@ def test_the_text_side_reads_only_new_texts(monkeypatch):
     np.testing.assert_array_equal(again["Red"], first["red"])
     assert first["red"].shape == (VIEWS[-1],)
     assert not np.allclose(*first.values())
+
+
+def test_a_models_names_are_never_mixed_with_those_of_another_wording(monkeypatch):
+    photos, options = make_photos(Path("photos")), {"image_size": 48, "tester": "nnp"}
+    more = make_photos(Path("more"), {"red": "black"})
+    with monkeypatch.context() as earlier:
+        earlier.setattr(siglip, "PROMPT", "a photo of {}.")
+        old = fit_photos(photos, "m", backbone="siglip2", **options)
+    kept, grown = (fit_photos(["m", each]).classifier.descriptions for each in (photos, more))
+    np.testing.assert_array_equal(kept["blue"], old.classifier.descriptions["blue"])
+    np.testing.assert_array_equal(grown["blue"], old.encoder.descriptions(["blue"])["blue"])
+    assert not np.allclose(kept["blue"], grown["blue"])
 
 
 @pytest.mark.parametrize("name", views.NETWORKS)

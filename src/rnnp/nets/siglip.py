@@ -22,8 +22,9 @@ MODEL = "google/siglip2-base-patch16-224"
 DOWNLOAD_BYTES = 1_535_000_000  # Three quarters are the text side, which is in the same file.
 SIZE, PATCH = 224, 16
 SHAPE: dict[str, Any] = {"embed_dim": 768, "depth": 12, "num_heads": 12}
-PROMPT, TOKENS = "a photo of {}.", 64  # It was trained on lower-case text, padded to this length.
+PROMPT, TOKENS = "a photo of {}", 64  # It was trained on texts that were padded to this length.
 PROMPTS_PER_BATCH = 32
+PUNCTUATION = re.compile(r'[_!"()*/:;?\[\]\\{}]|[.,](?!\d)|-(?=[^\W\d]|\s)')
 SAW_THE_WEB = (
     "SigLIP 2 was pre-trained on web images with their captions, which may include the test "
     "classes: these results are not comparable with the paper's."
@@ -79,17 +80,30 @@ def siglip2(image_size: int | None = None, pretrained: bool = True) -> Siglip:
 
 
 def readable(name: str) -> str:
-    """A class's name as words: `black_bear`, `BlackBear` and `012.Black_Bear` are "black bear"."""
-    name = unicodedata.normalize("NFC", name)
+    """A class's name as words: `black_bear`, `BlackBear` and `012.Black_Bear` are "black bear".
+
+    Of a path through a taxonomy, such as `mammalia;felidae;bobcat`, only the last level is read.
+    """
+    levels = re.split(r"[;|]|>(?![=\s]*\d)", unicodedata.normalize("NFC", name))
+    name = next((level.strip() for level in reversed(levels) if level.strip()), name)
     # A number is dropped only if it seems to count the classes, and so not from `30_km_h`.
     name = re.sub(r"^(n\d{8}[-_ ]|0\d+[-_. ]+|\d+\. ?)(?=[^\W\d_])", "", name)
-    name = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
-    return " ".join(name.replace("_", " ").lower().split())
+    # A capital starts a word in NoDefect, ScratchA and PCBDefect, but not in iPhone or SUVs.
+    return _plain(re.sub(r"(?<=[^\W\d_][a-zß-ÿ])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name))
 
 
 def prompt(name: str, words: str | None = None) -> str:
     """The text whose features describe a class: from `words` if given, or else from its name."""
-    return PROMPT.format((words.lower().strip() if words else readable(name)).rstrip("."))
+    return PROMPT.format(_plain(words) if words else readable(name))
+
+
+def _plain(text: str) -> str:
+    """In lower case and without punctuation, as SigLIP 2's own code gives it text.
+
+    The marks that belong to a name or a number stay, as in B+, 2.5 or >50, to keep classes apart.
+    """
+    without_apostrophes = re.sub("['\u2019]", "", text.lower())
+    return " ".join(PUNCTUATION.sub(" ", without_apostrophes).split())
 
 
 @torch.no_grad()

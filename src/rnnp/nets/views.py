@@ -34,7 +34,8 @@ def best(image_size: int | None = None, pretrained: bool = True) -> Backbone:
     """The views of `small`, and then SigLIP 2's features.
 
     Both networks take the pixels that `small` would, so a photo is framed once, and an exported
-    model has one input. SigLIP 2 squashes them to its square itself.
+    model has one input. SigLIP 2 squashes them to its square itself, which moves its features a
+    little but costs no accuracy.
     """
     first, second = small(image_size, pretrained), siglip.siglip2(image_size, pretrained)
     second.body = nn.Sequential(Squash(second.geometry.size), second.body)
