@@ -8,7 +8,7 @@ from pathlib import PureWindowsPath
 
 from rnnp.errors import InputError
 from rnnp.labels.folder_names import class_name, is_unlabelled_name
-from rnnp.labels.names import GAP, NONE, marks_gaps, whole_number
+from rnnp.labels.names import FRACTION, GAP, marks_gaps, whole_number
 from rnnp.spreadsheet import MISSING, as_text, from_text
 from rnnp.util.console import say_once
 
@@ -43,11 +43,11 @@ def spellings(cells: Collection[str], known: Collection[str]) -> dict[str, str]:
     """
     texts = {*known, *(from_text(cell) for cell in cells if cell != from_text(cell))}
     numbers = {cell: whole_number(cell) for cell in cells if cell not in texts}
-    words = {number.strip() for number in numbers.values()} - {"", NONE}
-    is_whole = all(re.fullmatch(r"-?\d+", word) or word != from_text(word) for word in words)
-    meant = {cell: number for cell, number in numbers.items() if is_whole}
+    words = {number.strip() for number in numbers.values()}
+    # Beside 1.1 or 1.10, the name 1.0 was spelled so on purpose.
+    meant = {} if any(re.fullmatch(FRACTION, word) for word in words) else numbers
     if str(GAP) in words - texts and marks_gaps(words | texts, "write '-1"):
-        meant |= {cell: "" for cell, number in numbers.items() if number.strip() == str(GAP)}
+        return meant | {cell: "" for cell, number in numbers.items() if number.strip() == str(GAP)}
     return meant
 
 
@@ -91,9 +91,9 @@ def one_hot_label(marks: Mapping[str, str], where: str) -> str:
             f"{where} has several labels ({chosen[0]} and {chosen[1]}), or votes. {TWO_READINGS}"
         )
     # A table of classes has one way to say no. In one of votes, 0 is a class and a gap is no vote.
-    are_gaps = {mark.strip() in ("", *MISSING) for key, mark in marks.items() if not answers[key]}
-    if len(are_gaps) > 1:
-        raise InputError(f"{where} has both a 0 and an empty cell. {TWO_READINGS}")
+    gaps = [name for name, mark in marks.items() if mark.strip() in ("", *MISSING)]
+    if 0 < len(gaps) < len(marks) - len(chosen):
+        raise InputError(f"{where} has a 0, but nothing under {gaps[0]}. {TWO_READINGS}")
     return "" if not chosen or is_unlabelled_name(chosen[0]) else as_text(chosen[0])
 
 

@@ -11,6 +11,7 @@ from rnnp.util.console import say_once
 
 NONE = "_none"  # The label of a photo that shows none of the classes.
 GAP = -1  # What scikit-learn and pandas write among numbers, for a row that has no label.
+FRACTION = r"-?\d*[.,]\d+"
 SPLITS = ("train", "val", "test")
 SPELLINGS = {"train": ("train",), "val": ("val", "validation", "valid"), "test": ("test",)}
 
@@ -26,7 +27,7 @@ def marks_gaps(labels: Iterable[object], as_a_class: str) -> bool:
     `as_a_class` says how the user would write a class of that name.
     """
     others = {whole_number(str(label)) for label in labels} - {str(GAP), "0", "1", "", NONE}
-    if others and not any(re.fullmatch(r"-[\d.,]+|\d*[.,]\d+", label) for label in others):
+    if others and not any(re.fullmatch(rf"-\d+|{FRACTION}", label) for label in others):
         say_once(f"-1 is read as no label. If it is a class, {as_a_class}.")
         return True
     say_once("-1 is read as a class. It means no label only beside names, or classes past 1.")
@@ -35,7 +36,7 @@ def marks_gaps(labels: Iterable[object], as_a_class: str) -> bool:
 
 def whole_number(label: str) -> str:
     """Spell a whole number plainly, as 7 for pandas' 7.0. Any other label stays as it is."""
-    if re.fullmatch(r"-?(0|[1-9]\d*)(,0|\.0+)|-?\d\.\d+e\+\d\d", label.strip()):
+    if re.fullmatch(r"-?(0|[1-9]\d*)(,0|\.0+)|-?\d(\.\d+)?[eE][+-]\d\d", label.strip()):
         number = Decimal(label.replace(",", "."))
         return str(int(number)) if number == int(number) else label
     return label
