@@ -287,13 +287,13 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if rows is None or np.shape(rows := untensored(rows))[:1] == (0,):
             return support[:0]
         try:
-            rows = validate_data(self, rows, dtype=support.dtype, order="C", reset=False)
+            valid = validate_data(self, rows, dtype=support.dtype, order="C", reset=False)
         except ValueError as error:
             raise InputError(
                 f"`{name}` must be rows of {support.shape[1]} finite numbers, like those of X "
                 f"({str(error).splitlines()[0]})"
             ) from error
-        return without_blanks(f"`{name}`", rows)
+        return without_blanks(f"`{name}`", valid)
 
     def _queries(self, X: ArrayLike) -> Tensor:
         check_is_fitted(self, "fit_")
