@@ -117,7 +117,7 @@ def test_a_class_under_the_wrong_name_is_reported(texts, expected):
 @pytest.mark.parametrize("scale", [0, 1])
 def test_however_little_there_is_the_answers_are_chances(rows, scale):
     model = FewShotClassifier(views=VIEWS, descriptions={"emu": TEXTS["emu"]})
-    model.fit(scale * X[rows], Y[rows], unlabelled=FEATURES[PILE][:1])
+    model.fit(scale * X[rows] + (1 - scale), Y[rows], unlabelled=FEATURES[PILE][:1])
     for chances in model.predict_proba(X), model.unlabelled_proba_:
         np.testing.assert_allclose(chances.sum(1), 1, rtol=1e-5)
     assert model.next_questions(2).tolist() == [0]
