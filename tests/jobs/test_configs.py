@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -163,7 +164,9 @@ def test_a_typed_value_narrows_or_replaces_an_experiments_axis(here):
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_trains_what_its_name_says(name):
     config = composed("train", experiment=name, init="bundled")
-    assert config["model"]["name"] == name.rpartition("_")[2].replace("quick", "pretrain")
+    assert config["model"]["name"] == re.sub(
+        "quick|cpu|anneal", "pretrain", name.rpartition("_")[2]
+    )
     data = "tiered_imagenet" if "tiered" in name else "mini_imagenet"
     assert config["data"]["name"] == ("cifar_fs" if "cifar" in name else data)
     assert config["backbone"]["family"] == ("resnet12" if "resnet12" in name else "conv4")

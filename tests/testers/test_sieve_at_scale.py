@@ -181,7 +181,9 @@ def test_padding_and_other_episodes_change_nothing():
     both = sieve(Task(support, labels, support))
     alone = sieve(Task(support[:1, :110], labels[:1, :110], support[:1]))
     torch.testing.assert_close(both.logits[:1], alone.logits, atol=2e-3, rtol=0)
-    torch.testing.assert_close(both.support_quality[:1, :110], alone.support_quality, atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        both.support_quality[:1, :110], alone.support_quality, atol=1e-3, rtol=0
+    )
 
 
 def test_over_250_classes_with_all_the_evidence():

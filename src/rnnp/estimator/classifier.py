@@ -170,7 +170,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
         dtype = torch.from_numpy(support).dtype
         for name in LEARNED:  # If learning fails, no earlier fit may answer for these classes.
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.views_, self.descriptions_ = views, texts
         self.classes_, self.support_, self.given_ = classes, support, given
         self.checked_, self.groups_, self.originals_ = checked, groups, originals

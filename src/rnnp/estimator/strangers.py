@@ -90,8 +90,8 @@ class Strangeness(NamedTuple):
         nearest = torch.where(nearest.isfinite(), nearest, 2 * variance)
 
         # A *thing* is an example with its twins. It counts once, and is held out as one.
-        _, firsts, thing = np.unique(np.c_[twins[rows], own], True, True, axis=0)
-        thing = torch.from_numpy(thing.ravel())
+        _, firsts, numbers = np.unique(np.c_[twins[rows], own], True, True, axis=0)
+        thing = torch.from_numpy(numbers.ravel())
         things, of_thing = _means(points[rows], thing), own[firsts]
         means, sizes = _means(things, of_thing), of_thing.bincount().to(points)
         known = strangers[

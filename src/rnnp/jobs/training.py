@@ -126,7 +126,7 @@ def build_learner(config: Config, data: FewShotData, *, to_check: bool = False) 
         dim = data.features("train", None).values.shape[1] if is_file else given["backbone"].dim
         given["tester"] = parts.build_tester(config["tester"], dim=dim, ways=data.spec.most_ways)
     learner = parts.build("model", config["model"], Learner, **given)
-    if start and start.metadata["data"] == config["data"]:
+    if start and start.metadata["data"].items() <= config["data"].items():
         learner.take_heads(start)
     learner.metadata |= {key: config[key] for key in ("model", "data", "tester") if config.get(key)}
     return learner

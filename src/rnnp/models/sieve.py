@@ -145,7 +145,7 @@ class SieveLearner(TesterLearner):
 def evening(support: Tensor) -> Callable[[Tensor], Tensor]:
     """Return what evens out an episode's features, as a photo's views are before Sieve."""
     ones = torch.ones_like(support[..., :1])
-    return View.fit(support, ones, OUTPUT_KNEE, ones[:, :1])
+    return View.fit(support, ones, OUTPUT_KNEE, ones[:, :1]).__call__
 
 
 def _backbone(entry: str | Mapping[str, Any], **options: Any) -> Backbone:

@@ -81,5 +81,5 @@ def exit_on_sigterm() -> None:
 
 def _stop(number: int, frame: FrameType | None) -> None:
     for child in multiprocessing.active_children():
-        child.kill()
+        getattr(child, "kill", child.terminate)()  # joblib's workers have no `kill`.
     raise SystemExit(128 + number)
