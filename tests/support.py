@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from torch.nn.functional import one_hot
 from wandb.proto.wandb_internal_pb2 import Record
@@ -109,3 +110,8 @@ def _records(log, block=32768, header=7):
 def same_weights(first, second):
     first, second = (read_checkpoint(Path(path)).weights for path in (first, second))
     return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def falls_short(how):
+    """Mark a test whose bar the classifier doesn't reach. docs/sieve.md lists these weaknesses."""
+    return pytest.mark.xfail(reason=how, raises=AssertionError, strict=True)

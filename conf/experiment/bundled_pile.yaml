@@ -11,6 +11,6 @@ episodes: 1000
 validation:
   episodes: 100
 trainer:
-  max_epochs: 24
-  check_val_every_n_epoch: 6
+  max_epochs: 27
+  check_val_every_n_epoch: 9
   gradient_clip_val: 2.0

@@ -187,7 +187,7 @@ def test_a_sieve_learns_on_one_feature_file_and_is_tested_on_another(capsys):
     small = "model=sieve", "data=features", "queries=", "model.rounds=1", "model.width=8"
     small += "model.batch_size=2", "trainer.max_epochs=1"
     accuracies = []
-    for run, episodes, rate in ("raw", 2, 1e-9), ("trained", 60, 0.03):
+    for run, episodes, rate in ("raw", 2, 1e-9), ("trained", 120, 0.01):
         words = "data.path=base.npz", f"episodes={episodes}", f"model.optimizer.rate={rate}"
         assert train(run, *small, *words) == 0
         test = "test", "tester=sieve", f"tester.weights={run}", "data=features", "noise=0.4"

@@ -45,9 +45,7 @@ def test_a_training_goes_on(model, monkeypatch, capsys):
     assert now["training"]["steps"] == 2 * then["training"]["steps"]
     assert now["trained_classes"] == then["trained_classes"]
     if model != "pretrain":  # SGD counts no steps.
-        epochs = (
-            1 if model == "sieve" else 2
-        )  # With new weights, its optimiser restarts.
+        epochs = 1 if model == "sieve" else 2  # With new weights, its optimiser restarts.
         assert steps_taken("run") == epochs * steps_taken(RELEASED / model)
 
 

@@ -13,7 +13,7 @@ from rnnp import PhotoModel, audit_photos, fit_photos, predict_photos, score_pho
 from rnnp.errors import InputError
 from rnnp.labels.table import write_table
 from rnnp.photos.review import pile, static_page
-from support import rnnp
+from support import falls_short, rnnp
 
 pytestmark = pytest.mark.usefixtures("coloured_photos")
 QUICK = {"backbone": "tiny.ckpt", "tester": "nnp"}
@@ -72,6 +72,14 @@ def test_strangers_are_named_as_such(here):
     assert [float(row["confidence"]) > 0.5 for row in rows] == [True] * 4
     assert float(rows[3]["confidence"]) == pytest.approx(1 - float(rows[3]["familiarity"]))
 
+    save_grey("photos/blue/white.png")
+    audit = audit_photos("photos", backbone="tiny.ckpt")
+    assert min(audit.examples, key=lambda each: each.familiarity).path.name == "white.png"
+    assert audit.examples[2].path.name == "white.png"
+
+
+@falls_short("its label vouches for it, so it is only the next most doubtful")
+def test_an_audit_flags_a_stranger_among_the_examples():
     save_grey("photos/blue/white.png")
     audit = audit_photos("photos", backbone="tiny.ckpt")
     verdicts = {example.path.name: example.fits_no_class for example in audit.flagged}

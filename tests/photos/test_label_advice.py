@@ -49,7 +49,7 @@ def test_the_estimate_follows_the_mistakes(noise):
     advice, pile = advice_for(range(20), noise), np.arange(20, 200)
     estimate = estimate_wrong(advice, pile, np.ones(180), [])
     assert estimate.low <= (advice.chances.argmax(1) != TRUTH)[pile].sum() <= estimate.high
-    assert estimate.high < (5 if noise < 1 else 120)
+    assert estimate.wrong < (3 if noise < 1 else 90)
 
 
 def test_the_estimate_grows_with_the_pile_and_with_guesses_that_failed():

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import kl_div
 
 from rnnp.data.mix.piles import PileBatch, PileMix
 from rnnp.episode import Task
@@ -12,6 +13,8 @@ from rnnp.testers.evidence.combining import before_the_pile, learn_from_pile
 from rnnp.testers.evidence.pile import Kind, PileNetwork
 from rnnp.testers.sieve import Sieve
 from rnnp.testers.sieve.loss import EARLY_WEIGHT, is_answerable, mean_cross_entropy
+
+RESTRAINT = 5
 
 
 class PileLearner(SieveLearner):
@@ -38,8 +41,8 @@ class PileLearner(SieveLearner):
         with torch.no_grad():
             informed = before_the_pile(sieve, task, sieve.fit_head)
         learned, of_rounds = learn_from_pile(self.network, informed, task, batch.only_members)
-        points, logits = informed.evidence.read(query), informed.logits(query)
-        logits = self.network.answer(learned, points, logits, Kind.QUERY)
+        points, before = informed.evidence.read(query), informed.logits(query)
+        logits = self.network.answer(learned, points, before, Kind.QUERY)
 
         def loss(logits: Tensor, truth: Tensor) -> Tensor:
             return mean_cross_entropy(logits, truth, is_answerable(task, batch.truth, truth))
@@ -48,7 +51,11 @@ class PileLearner(SieveLearner):
         *early, last = (loss(each[:, size:], batch.pile_truth) for each in of_rounds)
         of_supports = loss(of_rounds[-1][:, :size], batch.truth.masked_fill(batch.checked, -1))
         others = self.support_weight * (of_supports + loss(logits, batch.target))
-        return last + EARLY_WEIGHT * sum(early) + others, logits
+        # A pile of strangers has nothing to teach, so it should leave the tester's answers alone.
+        change = kl_div(logits.log_softmax(-1), before.softmax(-1), reduction="none").sum(-1)
+        strangers = (batch.pile_truth < 0).float().mean(1, keepdim=True)
+        meddling = RESTRAINT * (strangers.square() * change).mean()
+        return last + EARLY_WEIGHT * sum(early) + others + meddling, logits
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Do nothing, since this network's weights have only one format."""

@@ -27,8 +27,8 @@ MIXES = {"even": 0.3, "falling": 0.25, "random": 0.27, "dominant": 0.18}
 BENCHMARK_MIXES = {"even": 0.55, "random": 0.45}
 MOST_FALL, CONCENTRATIONS, DOMINANCE = 50, (0.3, 3), (8, 200)
 # The share of a pile that is of none of the classes is drawn from these.
-STRANGERS = (0, 0, 0, 0, 0, 0, 0.1, 0.2, 0.25, 0.3, 0.5, 0.8, 0.98)
-FOREIGN_SHARE = 0.04  # In so many episodes, the pile is nothing like the supports.
+STRANGERS = (0, 0, 0, 0, 0, 0, 0.1, 0.2, 0.25, 0.3, 0.5, 0.8, 0.8, 0.98)
+FOREIGN_SHARE = 0.06  # In so many episodes, the pile is nothing like the supports.
 # A person has answered for some rows: the least sure, or the surest, as on a labelling page.
 ANSWERS, ANSWER_COUNTS = {"none": 0.6, "hard": 0.25, "typical": 0.15}, (4, 80)
 NAMED_SHARE, NAME_ERRORS = 0.35, (0.3, 3)  # Episodes with descriptions, and how far they stray.
