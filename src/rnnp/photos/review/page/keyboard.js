@@ -11,7 +11,7 @@ function handlerOf({ key, code, target, isComposing }, keys) {
   if ($("#zoom").open) return name === "z" && (() => $("#zoom").close());
   if ($("dialog[open]") || isComposing) return;
   if (target === $("#search")) return ["Enter", "Escape"].includes(key) && (() => target.blur());
-  if (target.closest("dialog")) return keys[name]; // A closed one keeps the focus for a moment.
+  if (target.closest?.("dialog")) return keys[name]; // A closed one keeps the focus for a moment.
   if (target instanceof HTMLInputElement) return;
   if (target instanceof HTMLButtonElement && ["Enter", " "].includes(key)) return;
   return keys[name];
