@@ -215,6 +215,14 @@ def test_a_class_is_merged_in_the_saved_table_and_that_can_be_undone(page, monke
     assert page.each("#classes bdi") == CLASSES
 
 
+def test_enter_keeps_a_flagged_label_that_is_probably_right(page):
+    page.open([replace(page.photo("likely", "ant", 0.9, "bee"), flagged=True)])
+    assert page.offers()[:2] == ["ant", "bee"]
+    assert page.one("#remark") == "check its label"
+    page.do(Keys.ENTER)
+    assert page.save()[1] == {"likely": ("ant", True)}
+
+
 def test_typing_never_saves_another_word_nor_a_second_spelling(page):
     classes = ["dừa", "カキ", "black", "elephant", "straße", "kır"]  # noqa: RUF001
     new = ["dứa", "カギ", "ant", "kir"]

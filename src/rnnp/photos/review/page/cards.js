@@ -89,7 +89,9 @@ export class Outcome {
     const rivals = [...frames.map(({ suggested }) => this.now(suggested)), ...labels].filter(
       (name) => name && name !== labels[0],
     );
-    const guesses = [unfamiliar && NONE, ...rivals, labels[0]];
+    // A flag only asks for a look, so Enter keeps a label that is more likely right than wrong.
+    const isLikely = data.calibrated && labels.length === 1 && lead.label && lead.chance >= 0.5;
+    const guesses = [unfamiliar && NONE, isLikely && labels[0], ...rivals, labels[0]];
     return {
       ...lead,
       frames,
