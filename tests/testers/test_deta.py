@@ -46,15 +46,12 @@ def test_the_losses_weigh_each_region():
     weights, prototypes = torch.linspace(0.2, 1, 12).double(), REGIONS[:3] + 1
     local = overall = 0
     for i in ALL:
-        scores = {
-            j: math.exp(weights[i] * weights[j] * cosine(i, REGIONS[j]) / deta.LOCAL_TEMPERATURE)
-            for j in ALL
-            if j != i
-        }
+        likeness = {j: weights[i] * weights[j] * (cosine(i, REGIONS[j]) - 1) for j in ALL if j != i}
+        scores = {j: math.exp(value / deta.LOCAL_TEMPERATURE) for j, value in likeness.items()}
         partners = [scores[j] / sum(scores.values()) for j in scores if label(j) == label(i)]
         local -= sum(map(math.log, partners)) / len(partners) / 12
-        scores = [math.exp(cosine(i, each) / deta.GLOBAL_TEMPERATURE) for each in prototypes]
-        overall -= weights[i].item() * math.log(scores[label(i)] / sum(scores)) / 12
+        scores = [math.exp(weights[i] * cosine(i, p) / deta.GLOBAL_TEMPERATURE) for p in prototypes]
+        overall -= math.log(scores[label(i)] / sum(scores)) / 12
     labels = LABELS.repeat(2, 1)
     assert deta.local_loss(REGIONS, labels, weights).item() == pytest.approx(local)
     assert deta.global_loss(REGIONS, prototypes, labels, weights).item() == pytest.approx(overall)

@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, interpolate, normalize
+from torch.nn.functional import cross_entropy, interpolate
 
 from rnnp.defaults import MAX_STEPS
 from rnnp.episode import Prediction, Task, Tester
@@ -121,19 +121,25 @@ def relevance(regions: Tensor, labels: Tensor) -> Tensor:
 
 
 def local_loss(regions: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """Pull each label's regions together: a supervised contrastive loss of the weighted regions."""
-    weighted = weights[:, None] * normalize(regions, dim=-1)
+    """Pull each label's regions together, with a supervised contrastive loss.
+
+    As in the authors' code, both regions' weights multiply a pair's cosine less 1.
+    """
+    likeness = weights.outer(weights) * (cosines(regions, regions) - 1)
     is_self = torch.eye(len(regions), dtype=torch.bool, device=regions.device)
-    logits = (weighted @ weighted.T / LOCAL_TEMPERATURE).masked_fill(is_self, -torch.inf)
+    logits = (likeness / LOCAL_TEMPERATURE).masked_fill(is_self, -torch.inf)
     partners = (labels @ labels.T).masked_fill(is_self, 0)
     log_chances = logits.log_softmax(1).masked_fill(is_self, 0)
     return -((partners * log_chances).sum(1) / partners.sum(1)).mean()
 
 
 def global_loss(regions: Tensor, prototypes: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """Pull each region toward its label's prototype: the weighted cross-entropy of its cosines."""
-    logits = cosines(regions, prototypes) / GLOBAL_TEMPERATURE
-    return (weights * cross_entropy(logits, labels, reduction="none")).mean()
+    """Pull each region toward its label's prototype, with the cross-entropy of its cosines.
+
+    As in the authors' code, a region's weight multiplies its logits.
+    """
+    logits = weights[:, None] * cosines(regions, prototypes) / GLOBAL_TEMPERATURE
+    return cross_entropy(logits, labels)
 
 
 def _head(dim: int) -> nn.Module:
