@@ -10,8 +10,8 @@ BIOME := npx --yes @biomejs/biome@2.6.12
 .PHONY: run test lint lint-pages install paper bundled bundled-sieve bundled-resnet12
 
 run: $(INSTALLED)
-	@$(BIN)/python test.py checkpoint=bundled data=mini_imagenet model=protonet,feat \
-		noise=0,0.2,0.4 tester=nnp,rnnp,sieve -m
+	@$(BIN)/python test.py checkpoint=bundled backbone=resnet12 data=mini_imagenet \
+		model=protonet,feat noise=0,0.2,0.4 tester=nnp,rnnp,sieve -m
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile

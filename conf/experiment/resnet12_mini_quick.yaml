@@ -15,7 +15,7 @@ model:
 
 save_every: 10
 trainer:
-  max_epochs: 240 # a multiple of 10, since only a validated epoch can become best.ckpt
+  max_epochs: 230 # a multiple of 10, since only a validated epoch can become best.ckpt
   check_val_every_n_epoch: 10
   log_every_n_steps: 150
   precision: bf16-mixed

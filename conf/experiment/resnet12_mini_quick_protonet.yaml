@@ -7,7 +7,7 @@ defaults:
 
 init: required # the resnet12_mini_quick run
 model:
-  temperature: 32
+  temperature: 16 # the best of 4 to 128 on validation classes
   augmentation: { flip: true }
   optimizer: { name: sgd, rate: 1e-3, weight_decay: 5e-4 }
 

@@ -3,12 +3,10 @@
 import contextlib
 import io
 import re
-import shutil
 from collections import Counter
 from pathlib import Path
 
 import pytest
-import torch
 import yaml
 
 from rnnp import pretrained
@@ -17,9 +15,6 @@ from rnnp.cli.composer import Composer
 from rnnp.data.corruption import CORRUPTIONS
 from rnnp.jobs.parts import build_tester
 from rnnp.jobs.plan import weights_path
-from rnnp.nets.checkpoint import METADATA, read_checkpoint
-from rnnp.nets.network import Network
-from rnnp.nets.resnet12 import resnet12
 from rnnp.testers import TESTERS
 from support import rnnp
 
@@ -126,17 +121,7 @@ def test_a_typed_tester_takes_the_settings_of_the_only_grids(here):
     assert [job["tester"]["beta"] for job in jobs] == [1, 2, 3, 4]
 
 
-def test_the_bundled_models_are_found_by_their_backbone(here, monkeypatch):
-    for path in pretrained.FOLDER.glob("*.ckpt"):
-        shutil.copy(path, here)
-    monkeypatch.setattr(pretrained, "FOLDER", here)
-    for model in pretrained.MODELS:
-        network = Network(resnet12(84), adapts=model == "feat")
-        own = {"backbone": network.backbone.settings}
-        metadata = read_checkpoint(pretrained.checkpoint_path(model)).metadata | own
-        content = {METADATA: metadata, "state_dict": network.state_dict(prefix="network.")}
-        torch.save(content, pretrained.checkpoint_path(model, "resnet12"))
-
+def test_the_bundled_models_are_found_by_their_backbone(here):
     for typed, family in ([], "conv4"), (["backbone=resnet12"], "resnet12"):
         jobs = configs("test", "checkpoint=bundled", *typed)
         jobs += configs("test", "experiment=table1", "noise=0", "shots=5", "tester=nnp", *typed)
