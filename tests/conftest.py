@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,9 @@ from PIL import Image
 
 from photo_support import COLOURS, make_checkpoint, make_photos, save_photo
 from support import ON_BIRDS, TINY_TRAINING, blobs, rnnp
+
+# Many tests expect exact bits or two devices, so they run on the CPU even where there is a GPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session", autouse=True)
