@@ -22,13 +22,15 @@ from rnnp.estimator import stored
 from rnnp.estimator.beliefs import flags, label_quality, suggestions
 from rnnp.estimator.groups import Supports
 from rnnp.estimator.inputs import (
+    as_class_numbers,
     as_descriptions,
     as_groups,
-    as_labels,
     as_mask,
     as_originals,
+    as_rows,
     as_views,
     for_every_row,
+    labels_and_mask,
     untensored,
     within_range,
     without_blanks,
@@ -36,6 +38,7 @@ from rnnp.estimator.inputs import (
 from rnnp.estimator.judge import Judge
 from rnnp.estimator.learning import learn
 from rnnp.estimator.migration import upgraded
+from rnnp.estimator.neighbours import nearest
 from rnnp.estimator.queries import as_tensor, in_turns
 from rnnp.estimator.strangers import placed
 from rnnp.estimator.unlabelled import Sample, most_landmarks
@@ -147,7 +150,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         """Check and keep what `fit` is given, and return the pile. Nothing is learned yet."""
         tester = build_tester(self.tester, self.tester_params)
         self._check_backbone(tester)
-        y, is_labelled = as_labels(y)
+        y, is_labelled = labels_and_mask(y)
         rows, labels = validate_data(
             self, untensored(X), y, dtype=[np.float64, np.float32], order="C"
         )
@@ -198,6 +201,38 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def answer(self, query: Tensor) -> tuple[Tensor, Tensor]:
         """`predict_proba` and `familiarity` as one function of a tensor, which can be traced."""
         return self._chances(query), self._familiarity(query)
+
+    def neighbours(
+        self,
+        X: ArrayLike,
+        count: int = 3,
+        *,
+        of_class: ArrayLike | None = None,
+        leave_out: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """[queries, count]: the examples most like each query, as rows of the X given to `fit`.
+
+        The most alike comes first, and -1 fills the places for which there are too few. Rows are
+        compared as the tester sees them, with each view weighed as far as it is trusted.
+
+        Args:
+            of_class: A label, or one for each query. Only the examples with that label are named.
+            leave_out: For each query, its own row among the examples, or -1. That row is never
+                named, and nor are the others of its group.
+        """
+        query, rows = self._queries(X), np.flatnonzero(self.is_labelled_)
+        require_count("count", count)
+        classes = as_class_numbers(of_class, self.classes_, len(query))
+        group_of_row = np.append(for_every_row(self.is_labelled_, self.groups_, -1), -1)
+        avoided = group_of_row[as_rows(leave_out, len(self.is_labelled_), len(query))]
+        found = np.empty((len(query), count), int)
+        for number in np.unique(classes):
+            asks, offered = classes == number, (self.given_ == number) | (number < 0)
+            sides = query[asks], torch.from_numpy(self.support_[offered])
+            ours, theirs = (in_turns(self._compared, side) for side in sides)
+            near = nearest(ours, theirs, count, avoided[asks], self.groups_[offered])
+            found[asks] = np.append(rows[offered], -1)[near]
+        return found
 
     def next_questions(self, count: int = 10) -> np.ndarray:
         """Up to `count` rows of the unlabelled pile: a varied start, then the least sure."""
@@ -304,6 +339,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def _chances(self, query: Tensor) -> Tensor:
         query = query - torch.as_tensor(self.fit_.offset)
         return self.fit_.evidence.logits(self._tester_logits, query[None])[0].softmax(-1)
+
+    def _compared(self, rows: Tensor) -> Tensor:
+        points = self.fit_.evidence.read((rows - torch.as_tensor(self.fit_.offset))[None])[0]
+        return placed(points, [points.shape[1]])
 
     def _familiarity(self, query: Tensor) -> Tensor:
         points = placed(query - torch.as_tensor(self.fit_.offset), self.views_)

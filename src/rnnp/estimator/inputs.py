@@ -1,4 +1,4 @@
-"""Checking what a caller gives `FewShotClassifier.fit`, and bringing it to one form."""
+"""Checking what a caller gives a `FewShotClassifier`, and bringing it to one form."""
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -23,7 +23,7 @@ def untensored(values: Any) -> Any:
     return (values.float() if values.dtype in (bfloat16, half) else values).numpy()
 
 
-def as_labels(labels: ArrayLike | None) -> tuple[Any, np.ndarray]:
+def labels_and_mask(labels: ArrayLike | None) -> tuple[Any, np.ndarray]:
     """Return the labels, and a mask of the rows that have one, and not -1 for none.
 
     Other gaps, and numbers among text, are refused before NumPy makes classes of them.
@@ -102,6 +102,25 @@ def as_groups(groups: ArrayLike | None, is_labelled: np.ndarray) -> np.ndarray:
         )
     numbers: dict[Any, int] = {}
     return np.array([numbers.setdefault(name, len(numbers)) for name in names[is_labelled]])
+
+
+def as_class_numbers(labels: ArrayLike | None, classes: np.ndarray, queries: int) -> np.ndarray:
+    """Return the number of each query's class, from one label or one for each. None gives -1."""
+    numbers = {name: number for number, name in enumerate(classes.tolist())} | {None: -1}
+    given = np.asarray(untensored(labels), object)
+    if given.shape not in ((), (queries,)) or not numbers.keys() >= {*given.ravel()}:
+        raise InputError(f"`of_class` needs one of `classes_`, or one for each of {queries} rows.")
+    return np.array([numbers[label] for label in np.broadcast_to(given, queries)])
+
+
+def as_rows(rows: ArrayLike | None, examples: int, queries: int) -> np.ndarray:
+    given = np.full(queries, -1) if rows is None else np.asarray(untensored(rows))
+    is_whole = given.shape == (queries,) and given.dtype.kind in "iu"
+    if not (is_whole and given.min() >= -1 and given.max() < examples):
+        raise InputError(
+            f"`leave_out` needs a row of the examples, or -1, for each of the {queries} rows."
+        )
+    return given
 
 
 def as_views(views: Sequence[int] | None, width: int) -> tuple[int, ...]:

@@ -42,9 +42,8 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     if "support_" not in state:
         return state
     settings = {key: value for key, value in state.items() if not key.endswith("_")}
-    if "most_at_once" in (
-        params := settings["tester_params"] or {}
-    ):  # It chose between two engines.
+    params = settings["tester_params"] or {}
+    if "most_at_once" in params:  # It chose between two engines.
         settings["tester_params"] = {key: params[key] for key in params.keys() - {"most_at_once"}}
     none = state["support_"][:0]
     kept = {"unlabelled_": none, "strangers_": none} | {k: state[k] for k in KEPT if k in state}
