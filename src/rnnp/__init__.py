@@ -4,34 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rnnp.estimator import FewShotClassifier
-    from rnnp.evaluation.arrays import evaluate
-    from rnnp.photos.audit import audit_photos
-    from rnnp.photos.embedding.embed import embed_photos
-    from rnnp.photos.export.export import export_model
-    from rnnp.photos.fit import fit_photos
-    from rnnp.photos.model import PhotoModel
-    from rnnp.photos.predict import predict_photos
-    from rnnp.photos.score import score_photos
-    from rnnp.photos.sort import sort_photos
-
-__all__ = [
-    "FewShotClassifier",
-    "PhotoModel",
-    "audit_photos",
-    "embed_photos",
-    "evaluate",
-    "export_model",
-    "fit_photos",
-    "predict_photos",
-    "score_photos",
-    "sort_photos",
-]
+    from rnnp.estimator import FewShotClassifier as FewShotClassifier
+    from rnnp.evaluation.arrays import evaluate as evaluate
+    from rnnp.photos.audit import audit_photos as audit_photos
+    from rnnp.photos.embedding.embed import embed_photos as embed_photos
+    from rnnp.photos.export.export import export_model as export_model
+    from rnnp.photos.fit import fit_photos as fit_photos
+    from rnnp.photos.model import PhotoModel as PhotoModel
+    from rnnp.photos.predict import predict_photos as predict_photos
+    from rnnp.photos.score import calibrate_photos as calibrate_photos
+    from rnnp.photos.score import score_photos as score_photos
+    from rnnp.photos.sort import sort_photos as sort_photos
 
 _HOMES = {
     "FewShotClassifier": "estimator",
     "PhotoModel": "photos.model",
     "audit_photos": "photos.audit",
+    "calibrate_photos": "photos.score",
     "embed_photos": "photos.embedding.embed",
     "evaluate": "evaluation.arrays",
     "export_model": "photos.export.export",
@@ -40,6 +29,7 @@ _HOMES = {
     "score_photos": "photos.score",
     "sort_photos": "photos.sort",
 }
+__all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> object:

@@ -2,7 +2,7 @@
 
 import typer
 
-from rnnp.cli import export, label, photos, reporting
+from rnnp.cli import label, photos, reporting
 
 app = typer.Typer(
     help="Few-shot image classification that keeps working when some labels are wrong.",
@@ -13,8 +13,8 @@ app = typer.Typer(
 
 for command in (
     label.label,
-    *(photos.audit, photos.fit, photos.score, photos.predict, photos.sort, export.export),
-    *(reporting.report, reporting.dashboard),
+    *(photos.audit, photos.fit, photos.score, photos.calibrate, photos.predict, photos.sort),
+    *(photos.export, reporting.report, reporting.dashboard),
 ):
     app.command()(command)
 

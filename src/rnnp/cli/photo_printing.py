@@ -72,7 +72,13 @@ def print_scores(scores: "HeldOut") -> None:
         for name, recall in scores.recall.items()
     ]
     table = _table(["class", f"{scores.noun}s", "recall", "taken for"], rows, labels=4)
-    _print([*table, "", f"Accuracy: {accuracy_in_words(scores)}."])
+    cuts = [(cut, "") for cut in scores.cuts] + ([(scores.sure, "sure")] if scores.sure else [])
+    rows = [
+        [name, f"{cut.confidence:.4f}", f"{cut.share_answered:.1%}", f"{cut.error:.1%}"]
+        for cut, name in sorted(cuts, reverse=True)
+    ]
+    trade = _table(["", "confidence from", "answered", "wrong"], rows)
+    _print([*table, "", *trade, "", f"Accuracy: {accuracy_in_words(scores)}."])
 
 
 def print_sorted(found: "Sorted") -> None:
@@ -85,9 +91,11 @@ def print_answers(answers: Iterable["Answer"], top_k: int) -> None:
     from rnnp.photos.embedding.feature_rows import ROW_HASH
     from rnnp.photos.predict import tabulated
 
-    def shown(column: str, cell: str | float) -> str:
+    def shown(column: str, cell: str | float | bool) -> str:
         if isinstance(cell, float):
             return f"{cell:.1%}"
+        if isinstance(cell, bool):
+            return "yes" if cell else "no"
         is_long = column == "text" and len(cell) > LONGEST_TEXT
         return printable(f"{cell[:LONGEST_TEXT]}..." if is_long else cell)
 
@@ -102,17 +110,18 @@ def print_answers(answers: Iterable["Answer"], top_k: int) -> None:
 
 def tallied(answers: Iterable["Answer"]) -> Iterator["Answer"]:
     """Pass the answers on, name each unreadable file, and say the totals after the last."""
-    named = unfamiliar = unreadable = 0
+    named = sure = unfamiliar = unreadable = 0
     for answer in answers:
         if answer.labels:
             named += 1
+            sure += answer.sure
             unfamiliar += answer.fits_no_class
         else:
             say(printable(f"No answer for {_name(answer)} ({answer.note})"))
             unreadable += not answer.checked
         yield answer
     strangers = f" ({unfamiliar:,} as fitting no class)" if unfamiliar else ""
-    say(f"{named:,} classified{strangers}, {unreadable:,} unreadable.")
+    say(f"{named:,} classified{strangers}, {unreadable:,} unreadable. {sure:,} sure.")
 
 
 def _say_skipped(files: Sequence["Skipped"]) -> None:

@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from rnnp.cli.photo_printing import print_answers, print_audit, print_scores, print_sorted, tallied
-from rnnp.defaults import SURE, require_device_name, require_image_size
+from rnnp.defaults import require_device_name, require_image_size
 from rnnp.errors import InputError, require_count
 from rnnp.images.decoding import configure_pillow
 from rnnp.labels.names import parse_descriptions
 from rnnp.labels.sources import require_model, require_photos, require_source
 from rnnp.photos.outputs import HOLDS_LABELS, PAGE, TABLE, inputs_to_predict, reserved
 from rnnp.photos.sort import sort_photos
+from rnnp.util.arguments import as_share
 from rnnp.util.console import say
 
 Sources = Annotated[
@@ -22,6 +23,11 @@ Sources = Annotated[
         help="Folders of classes or of unlabelled photos, CSV files, feature files, and models."
     ),
 ]
+Labelled = Annotated[
+    list[Path],
+    typer.Argument(help="Folders with a folder per class, CSV files, and feature files."),
+]
+NewModel = Annotated[Path, typer.Option("--output", "-o", help="The model's .safetensors file.")]
 Model = Annotated[Path, typer.Argument(help="The file that rnnp fit wrote.")]
 Backbone = Annotated[
     str | None,
@@ -94,7 +100,7 @@ def audit(
 
 def fit(
     photos: Sources,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model's .safetensors file.")],
+    output: NewModel,
     backbone: Backbone = None,
     tester: Tester = None,
     describe: Describe = None,
@@ -125,10 +131,7 @@ def fit(
 
 def score(
     model: Model,
-    photos: Annotated[
-        list[Path],
-        typer.Argument(help="Folders with a folder per class, CSV files, and feature files."),
-    ],
+    photos: Labelled,
     device: Device = "auto",
     root: Root = None,
     path_column: PathColumn = None,
@@ -143,6 +146,34 @@ def score(
 
     import_own(arguments.pop("tester"))
     print_scores(score_photos(**arguments))
+
+
+def calibrate(
+    model: Model,
+    photos: Labelled,
+    output: NewModel,
+    max_error: Annotated[
+        str, typer.Option(metavar="SHARE", help="How many of the sure answers may be wrong.")
+    ] = "2%",
+    device: Device = "auto",
+    root: Root = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    tester: OwnTester = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Promise an error rate for the sure answers, from a random sample that you have checked."""
+    arguments = dict(locals())
+    require_model(model)
+    as_share("--max-error", max_error)
+    prepare(photos, [output], overwrite, device)
+    from rnnp.photos.score import calibrate_photos
+
+    import_own(arguments.pop("tester"))
+    promised = calibrate_photos(**arguments)
+    print(promised.classifier.promise_)
+    print(f"That holds only for {promised.encoder.noun}s like those of the sample.", flush=True)
+    say(f"Model: {output}")
 
 
 def predict(
@@ -194,8 +225,12 @@ def sort(
     output: Annotated[Path, typer.Option("--output", "-o", help="A new or empty folder.")],
     link: Annotated[bool, typer.Option("--link", help="Make symbolic links, not copies.")] = False,
     min_confidence: Annotated[
-        float, typer.Option(help="Set apart the predictions that are less sure than this.")
-    ] = SURE,
+        float | None,
+        typer.Option(
+            help="Set apart the predictions of lower confidence.",
+            show_default="those that are not sure",
+        ),
+    ] = None,
     root: Root = None,
     path_column: PathColumn = None,
     label_column: LabelColumn = None,
@@ -205,6 +240,20 @@ def sort(
     prepare()
     print_sorted(sort_photos(**arguments))
     say(f"{'Linked' if link else 'Copied'} into {output}")
+
+
+def export(
+    model: Model,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file.")],
+    tester: OwnTester = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model as one ONNX file, which runs without rnnp or PyTorch."""
+    from rnnp.photos.export.export import export_model
+
+    import_own(tester)
+    export_model(model, output, overwrite=overwrite)
+    say(f"Exported {output} ({output.stat().st_size / 1e6:.1f} MB). It gives the model's answers.")
 
 
 def import_own(tester: str | None) -> None:

@@ -12,12 +12,12 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 from torch import Tensor, nn
 
-from rnnp.defaults import DEFAULT_TESTER, require_size
+from rnnp.defaults import DEFAULT_TESTER, SURE, require_size
 from rnnp.episode import Tester, identity
-from rnnp.errors import InputError, require_choice, require_count
+from rnnp.errors import InputError, require_choice, require_count, require_share
 from rnnp.estimator import stored
 from rnnp.estimator.beliefs import flags, label_quality, suggestions
 from rnnp.estimator.groups import Supports
@@ -28,6 +28,7 @@ from rnnp.estimator.inputs import (
     as_mask,
     as_originals,
     as_rows,
+    as_truth,
     as_views,
     for_every_row,
     labels_and_mask,
@@ -39,22 +40,25 @@ from rnnp.estimator.judge import Judge
 from rnnp.estimator.learning import learn
 from rnnp.estimator.migration import upgraded
 from rnnp.estimator.neighbours import nearest
+from rnnp.estimator.promise import DROPPED, Promise, choose_promise, sureness
 from rnnp.estimator.queries import as_tensor, in_turns
 from rnnp.estimator.strangers import placed
 from rnnp.estimator.unlabelled import Sample, most_landmarks
+from rnnp.labels.feature_file import are_blank
 from rnnp.labels.names import GAP
 from rnnp.nets.frame import far_offset
 from rnnp.testers import TESTERS, Sieve
-from rnnp.util.console import say_once
+from rnnp.util.console import say, say_once
 
 REFITTED = (
     "This model was fitted by another release of rnnp, so its examples are fitted again, and its "
     "answers may differ a little. Save it again to skip that."
 )
+PROMISE = "promise"  # Its name among the stored tensors.
 # The attributes that `restore` sets again.
 LEARNED = (
     *("fit_", "_tester_logits", "beliefs_", "label_quality_", "flagged_", "suggested_labels_"),
-    *("example_familiarity_", "unlabelled_proba_", "misnamed_", "has_trials_"),
+    *("example_familiarity_", "unlabelled_proba_", "misnamed_", "has_trials_", "promise_"),
 )
 
 
@@ -88,6 +92,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         unlabelled_proba_: [pile, classes]: each unlabelled row's chances, judged by all the others.
         unlabelled_: The rows of the pile that were learned from. Given in the place of the whole
             pile, they make the same model.
+        promise_: The bound on the error that `calibrate` has shown, or None.
     """
 
     # A splitter's groups, such as patients, need not be shots of one thing.
@@ -146,8 +151,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         unlabelled: ArrayLike | None = None,
         strangers: ArrayLike | None = None,
         original_labels: ArrayLike | None = None,
-    ) -> np.ndarray:
-        """Check and keep what `fit` is given, and return the pile. Nothing is learned yet."""
+    ) -> tuple[np.ndarray, Sample]:
+        """Check and keep what `fit` is given, and return the pile and its draw. Learn nothing."""
         tester = build_tester(self.tester, self.tester_params)
         self._check_backbone(tester)
         y, is_labelled = labels_and_mask(y)
@@ -172,6 +177,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         tester.check(len(classes), int(np.bincount(given).max()))
 
         dtype = torch.from_numpy(support).dtype
+        if getattr(self, "promise_", None):
+            say(DROPPED)
         for name in LEARNED:  # If learning fails, no earlier fit may answer for these classes.
             self.__dict__.pop(name, None)
         self.views_, self.descriptions_ = views, texts
@@ -179,11 +186,12 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.checked_, self.groups_, self.originals_ = checked, groups, originals
         self.strangers_, self.tester_ = strangers, tester.to(dtype).eval()
         self.is_labelled_ = is_labelled
-        self.unlabelled_ = pile[Sample.of(pile, support).originals[: most_landmarks(len(given))]]
+        sample = Sample.of(pile, support)
+        self.unlabelled_ = pile[sample.originals[: most_landmarks(len(given))]]
         self.adapter_ = copy.deepcopy(self.adapter)
         if self.adapter_ is not None:
             self.adapter_.to("cpu", dtype).eval()
-        return pile
+        return pile, sample
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """[queries, classes]. A query's row never depends on the other queries."""
@@ -199,8 +207,39 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[likeliest]
 
     def answer(self, query: Tensor) -> tuple[Tensor, Tensor]:
-        """`predict_proba` and `familiarity` as one function of a tensor, which can be traced."""
-        return self._chances(query), self._familiarity(query)
+        """`predict_proba` and `familiarity` as one function of a tensor, which can be traced.
+
+        A traced function can't refuse a row of zeros, so it answers one with zeros.
+        """
+        blank = cast(Tensor, are_blank(cast(np.ndarray, query)))
+        chances, familiarity = self._chances(query), self._familiarity(query)
+        return chances.masked_fill(blank[:, None], 0), familiarity.masked_fill(blank, 0)
+
+    def calibrate(self, X: ArrayLike, y: ArrayLike, max_error: float = 0.02) -> Self:
+        """Promise that at most `max_error` of the sure answers are wrong, 19 times in 20.
+
+        The promise holds for rows like these, which must be a random sample with right labels. A
+        label that is none of `classes_` marks a stranger, for which any class is a mistake. Rows
+        that the model was fitted on don't count, and copies count once.
+        """
+        require_share("max_error", max_error)
+        query, labels = self._queries(X), as_truth(y, self.classes_)
+        check_consistent_length(query, labels)
+        fitted = np.concatenate([self.support_, self.strangers_, self.unlabelled_])
+        rows = Sample.of(query.numpy(), fitted).originals
+        confidence, likeliest = in_turns(self._best, query).numpy()[rows].T
+        is_wrong = self.classes_[likeliest.astype(int)].astype(object) != labels[rows]
+        self.promise_ = choose_promise(confidence, is_wrong, float(max_error))
+        return self
+
+    def is_sure(self, X: ArrayLike) -> np.ndarray:
+        """[queries]: whether each fits a class, with a confidence of at least `threshold`."""
+        return in_turns(self._best, self._queries(X)).numpy()[:, 0] >= self.threshold
+
+    @property
+    def threshold(self) -> float:
+        """The confidence from which an answer is sure. Without a promise, it bounds no error."""
+        return promise.threshold if (promise := getattr(self, "promise_", None)) else SURE
 
     def neighbours(
         self,
@@ -242,17 +281,31 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def stored_fit(self) -> tuple[str, dict[str, Tensor]]:
         """Return what was learned as named tensors, after the version of their engine."""
-        return stored.version(), stored.named_tensors(self.fit_)
+        tensors = stored.named_tensors(self.fit_)
+        if self.promise_:
+            tensors[PROMISE] = torch.tensor(self.promise_, dtype=torch.float64)
+        return stored.version(), tensors
 
-    def restore(self, version: str, tensors: Mapping[str, Tensor], pile: np.ndarray) -> Self:
+    def restore(
+        self,
+        version: str,
+        tensors: Mapping[str, Tensor],
+        pile: tuple[np.ndarray, Sample] | None = None,
+    ) -> Self:
         """Finish `take_examples` with what `stored_fit` gave, or by fitting if that is too old."""
         if version != stored.version():
             say_once(REFITTED)
+            if PROMISE in tensors:
+                say(DROPPED)
             return self._learn(pile)
         fit = stored.from_named_tensors(tensors)
         if fit.classes is None:  # Only Sieve's head is stored.
-            self._learn(self.unlabelled_)
-        return self._adopt(fit)
+            self._learn()
+        self._adopt(fit)
+        if PROMISE in tensors:
+            max_error, threshold, size, share = tensors[PROMISE].tolist()
+            self.promise_ = Promise(max_error, threshold, int(size), share)
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the examples and named tensors, so that any later release can open them."""
@@ -269,11 +322,13 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if kept is None:
             return
         self.tester_.to(torch.from_numpy(self.support_[:0].copy()).dtype).eval()
-        self.restore(kept[0], kept[1], self.unlabelled_)
+        self.restore(*kept)
         if answers:
             self._adopt(self.fit_._replace(pile_chances=answers[0], questions=answers[1]))
 
-    def _learn(self, pile: np.ndarray) -> Self:
+    def _learn(self, taken: tuple[np.ndarray, Sample] | None = None) -> Self:
+        """Learn, and answer the pile that was taken, or else the part of it that is kept."""
+        pile, places = taken or (self.unlabelled_, Sample.of(self.unlabelled_, self.support_))
         offset = far_offset(self.support_)
         adapter = identity if self.adapter_ is None else self.adapter_
         judge = Judge(
@@ -281,7 +336,6 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         )
         support = within_range(self.support_ - offset if offset.any() else self.support_)
         examples = Supports.of(support, self.given_, self.checked_, self.groups_)
-        places = Sample.of(pile, self.support_)
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # So that fitting again gives the same head.
             fit, self._tester_logits = learn(
@@ -302,6 +356,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.flagged_ = by_row(flags(fit.beliefs, labels), False)
         self.example_familiarity_ = by_row(1 - fit.beliefs.none, np.nan)
         self.suggested_labels_ = by_row(self.classes_[suggestions(fit.beliefs, labels)], GAP)
+        self.promise_: Promise | None = None
         self.has_trials_ = bool((self.originals_ >= 0).any())
         self.misnamed_ = {names[c]: None if to < 0 else names[to] for c, to in fit.misnamed}
         return self
@@ -339,6 +394,12 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def _chances(self, query: Tensor) -> Tensor:
         query = query - torch.as_tensor(self.fit_.offset)
         return self.fit_.evidence.logits(self._tester_logits, query[None])[0].softmax(-1)
+
+    def _best(self, query: Tensor) -> Tensor:
+        """[queries, 2]: each one's `sureness`, and the number of its likeliest class."""
+        chances, familiarity = self.answer(query)
+        confidence = sureness(familiarity[:, None] * chances, familiarity)
+        return torch.stack([confidence, chances.argmax(1)], 1)
 
     def _compared(self, rows: Tensor) -> Tensor:
         points = self.fit_.evidence.read((rows - torch.as_tensor(self.fit_.offset))[None])[0]

@@ -46,6 +46,17 @@ def labels_and_mask(labels: ArrayLike | None) -> tuple[Any, np.ndarray]:
     return given if True in kinds and not is_labelled.all() else labels, is_labelled
 
 
+def as_truth(labels: ArrayLike, classes: np.ndarray) -> np.ndarray:
+    """Return a checked sample's labels as plain objects. Some of them must be classes."""
+    truth = np.asarray(labels_and_mask(labels)[0], object).ravel()
+    if {*truth}.isdisjoint(classes.tolist()):
+        raise InputError(
+            f"y has none of the classes, such as {classes.tolist()[0]!r}: spell its labels as "
+            "they were spelled for `fit`."
+        )
+    return truth
+
+
 def for_every_row(is_labelled: np.ndarray, values: np.ndarray, other: Any) -> np.ndarray:
     """Spread the examples' values over the rows of X. Rows with no label get `other`."""
     rows = np.empty(len(is_labelled), values.dtype)

@@ -5,8 +5,8 @@ Format 2 added the checks, groups and hashes of the examples, and the backbone's
 Format 3 added their sketches and capture times, the strangers, the pile, the dropped photos, the
 classes' descriptions, the scale of deep images, and models of feature files, with no backbone.
 Format 4 added each checked example's earlier label, the sketches of a feature file's dropped rows,
-and the fit as named tensors. The fit has a version of its own, since the examples can always
-replace it, as they do in all earlier formats.
+and the fit as named tensors, with any promise. The fit has a version of its own, since the examples
+can always replace it, as they do in all earlier formats.
 """
 
 import json
@@ -23,7 +23,8 @@ from torch import Tensor, nn
 
 from rnnp.episode import Tester
 from rnnp.errors import InputError
-from rnnp.estimator.classifier import FewShotClassifier
+from rnnp.estimator.classifier import PROMISE, FewShotClassifier
+from rnnp.estimator.promise import DROPPED
 from rnnp.labels.feature_file import are_blank
 from rnnp.labels.names import NONE
 from rnnp.labels.record import Record
@@ -116,7 +117,7 @@ def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None
 def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
     """Read a model of any released format. Nothing in the file is executed.
 
-    A caller that only wants the examples and the settings can do without a `fitted` classifier.
+    A caller that will fit the examples again can do without a `fitted` classifier.
     """
     metadata, tensors = _read(path)
     if metadata["format"] < 2:
@@ -141,6 +142,8 @@ def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
     if fitted:
         pile = classifier.take_examples(**fit_arguments(examples))
         classifier.restore(metadata["engine"], _under("fit.", tensors), pile)
+    elif f"fit.{PROMISE}" in tensors:
+        say(DROPPED)
     return ModelParts(classifier, encoder, metadata["tester"], examples, metadata["words"])
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rnnp.defaults import FAMILIAR, SURE
+from rnnp.defaults import FAMILIAR
 from rnnp.errors import InputError, require_count
+from rnnp.estimator.promise import sureness
 from rnnp.labels.feature_file import is_feature_file
 from rnnp.labels.names import NONE
 from rnnp.labels.sources import find_unlabelled, require_photos
@@ -43,6 +44,7 @@ class Answer:
     note: str = ""
     familiarity: float | None = None  # The chance that it is of any of the classes.
     checked: bool = False  # Whether this is what a person decided of this very photo.
+    sure: bool = False  # Whether it names a class, with the confidence that any promise asks for.
     row: FeatureRow | None = field(default=None, compare=False, repr=False)  # Of a feature file.
     nearest: str = field(default="", compare=False, repr=False)  # Its likeliest class.
 
@@ -69,7 +71,7 @@ class Answer:
             embedded,
             suggested=self.nearest,
             chance=self.familiarity if self.fits_no_class else self.confidences[0],
-            flagged=self.fits_no_class or self.confidences[0] < SURE,
+            flagged=not self.sure,
             unfamiliar=self.fits_no_class,
         )
 
@@ -171,7 +173,7 @@ def _answers(
         # Comparing with every example is slow, so only the rows near a decided one are.
         near = decided.hashes_as_known(features, hashes) != hashes
         hashes[near] = model.examples.hashes_as_known(features[near], hashes[near])
-    rows = decided.find_same(features, hashes) if len(decided) else [-1] * len(photos)
+    rows = decided.find_same(features, hashes) if len(decided) else np.full(len(photos), -1)
     guessed = model.chances(features, hashes)
     query, *guesses = map(torch.from_numpy, (features, guessed, classifier.familiarity(features)))
     checked = model.checked_near(features)
@@ -179,8 +181,9 @@ def _answers(
     # Among classes of equal confidence, as beside a checked label, the model's chances decide.
     best = (2 * confidence.double() + guesses[0]).topk(min(top_k, len(classifier.classes_))).indices
     names = classifier.classes_[best.numpy()]
-    judged = names, confidence.gather(1, best), familiar, checked.find(query), np.asarray(rows)
-    for ranked, chances, familiarity, original, row in zip(
+    is_sure = sureness(confidence, familiar) >= classifier.threshold
+    judged = names, confidence.gather(1, best), familiar, is_sure, checked.find(query), rows
+    for ranked, chances, familiarity, sure, original, row in zip(
         *(each.tolist() for each in judged), strict=True
     ):
         labels = tuple(ranked)
@@ -188,14 +191,16 @@ def _answers(
             note = NO_CLASS if familiarity < FAMILIAR else COPY if original >= 0 else ""
             if familiarity < FAMILIAR:
                 labels, chances = (NONE, *labels)[:top_k], [1 - familiarity, *chances][:top_k]
-            yield Answer(None, labels, tuple(chances), note, familiarity, nearest=ranked[0])
+            more = {"sure": sure, "nearest": ranked[0]}
+            yield Answer(None, labels, tuple(chances), note, familiarity, **more)
         elif decided.records[row].dropped:
             yield Answer(None, note=DROPPED, checked=True)
         else:
             label = decided.records[row].label
             labels = (label, *(other for other in labels if other != label))[: len(labels)]
             confidences = (1.0, *[0.0] * (len(labels) - 1))
-            yield Answer(None, labels, confidences, CHECKED, float(label != NONE), checked=True)
+            fits = label != NONE
+            yield Answer(None, labels, confidences, CHECKED, float(fits), checked=True, sure=fits)
 
 
 def _unless_none_is_readable(answered: Answered, photos: int) -> Answered:
@@ -242,7 +247,7 @@ def tabulated(
 def _header(top_k: int) -> list[str]:
     ranks = ["", *(f"_{rank}" for rank in range(2, top_k + 1))]
     ranked = (name + rank for rank in ranks for name in ("label", "confidence"))
-    return [*ranked, "familiarity", "note"]
+    return [*ranked, "familiarity", "note", "sure"]
 
 
 def _cells(answer: Answer, top_k: int) -> Sequence[str | float]:
@@ -250,4 +255,10 @@ def _cells(answer: Answer, top_k: int) -> Sequence[str | float]:
     ranked = zip(answer.labels, (round(chance, 4) for chance in answer.confidences), strict=True)
     blanks = [""] * 2 * (top_k - len(answer.labels))
     familiarity = "" if answer.familiarity is None else round(answer.familiarity, 4)
-    return [*(cell for pair in ranked for cell in pair), *blanks, familiarity, answer.note]
+    return [
+        *(cell for pair in ranked for cell in pair),
+        *blanks,
+        familiarity,
+        answer.note,
+        answer.sure,
+    ]

@@ -1,15 +1,19 @@
-"""A model's accuracy on labelled photos that it has not seen."""
+"""Trying a model on labelled photos that it has not seen: its scores, and its promise."""
 
+import copy
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from rnnp.errors import InputError, some
 from rnnp.estimator.cross_validation import Scores
+from rnnp.estimator.promise import choose_promise, errors_by_threshold, sureness
 from rnnp.labels.names import NONE, require_distinct
+from rnnp.labels.record import Record
 from rnnp.labels.sources import Skipped, with_classes
 from rnnp.labels.table import DROPPED, TableLayout
 from rnnp.nets.samples import turns
@@ -17,7 +21,9 @@ from rnnp.photos.collection import Collection, Sources, unreadable
 from rnnp.photos.embedding.feature_rows import id_of
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.model import PhotoModel, as_model
-from rnnp.util.arguments import StrPath
+from rnnp.photos.outputs import HOLDS_LABELS, reserved
+from rnnp.util.arguments import StrPath, as_share
+from rnnp.util.console import printable, say
 
 # Why a photo is not scored.
 SEEN, UNKNOWN = "the model was fitted on it", "the model has no such class"
@@ -25,13 +31,47 @@ NO_LABEL, OF_NO_CLASS = "no label", "of none of the classes"
 RELATED = "the model was fitted on a copy of it, or on its burst"
 REPEATED = "a burst, or the copies of a photo, count once"
 
+SHARES = 0.25, 0.5, 0.75, 0.9, 1.0  # Of the photos, at which the error is reported.
+
+
+class Cut(NamedTuple):
+    """What happens if only the answers with at least this confidence are given."""
+
+    confidence: float
+    share_answered: float
+    error: float  # The share of those answers that are wrong.
+
 
 @dataclass(frozen=True)
 class HeldOut(Scores):
-    """Scores on photos that the model has not seen, and the files that were not scored."""
+    """Scores on photos that the model has not seen, and the files that were not scored.
+
+    The accuracy leaves strangers out. In `cuts`, a stranger that gets a class is an error.
+    """
 
     skipped: list[Skipped]
     noun: str = "photo"  # Or "row", of a feature file.
+    cuts: list[Cut] = field(default_factory=list)  # Error against the share answered.
+    sure: Cut | None = None  # The cut at the model's own threshold, if any answer reaches it.
+
+
+class _Trial(NamedTuple):
+    """A model's answers to the photos that can test it, strangers included."""
+
+    labels: np.ndarray
+    answers: np.ndarray
+    confidence: np.ndarray  # As `sureness` gives it.
+    skipped: list[Skipped]
+    strangers: list[Skipped]
+
+    @property
+    def is_wrong(self) -> np.ndarray:
+        return self.labels != self.answers
+
+    def cut(self, threshold: float) -> Cut | None:
+        if not (answered := self.confidence >= threshold).any():
+            return None
+        return Cut(threshold, float(answered.mean()), float(self.is_wrong[answered].mean()))
 
 
 def score_photos(
@@ -45,10 +85,61 @@ def score_photos(
 ) -> HeldOut:
     """Compare the model's answers with the photos' labels. The arguments are `audit_photos`'s.
 
-    Photos that the model was fitted on are left out, and so are copies of them and the photos of
-    classes that it lacks. Of a burst, or of copies, one photo counts.
+    Photos that the model was fitted on are left out, and so are copies of them. Of a burst, or of
+    copies, one photo counts.
     """
     collection = Collection.of(photos, TableLayout(root, path_column, label_column))
+    model = _model_to_try(model, collection)
+    trial = _try(model, collection, device, is_strict=False)
+    classes, pairs = {*model.classes}, zip(trial.labels, trial.answers, strict=True)
+    counts = Counter(pair for pair in pairs if pair[0] in classes)
+    thresholds, answered, _ = errors_by_threshold(trial.confidence, trial.is_wrong)
+    places = np.searchsorted(answered[:-1], np.multiply(SHARES, len(trial.labels)))
+    cuts = map(trial.cut, thresholds[np.unique(places)].tolist() if len(answered) else [])
+    sure, skipped = trial.cut(model.classifier.threshold), trial.skipped + trial.strangers
+    return HeldOut(counts, skipped, model.encoder.noun, [*filter(None, cuts)], sure)
+
+
+def calibrate_photos(
+    model: PhotoModel | StrPath,
+    photos: Sources,
+    output: StrPath | None = None,
+    *,
+    max_error: float | str = 0.02,
+    device: str = "auto",
+    root: StrPath | None = None,
+    path_column: str | None = None,
+    label_column: str | None = None,
+    overwrite: bool = False,
+) -> PhotoModel:
+    """Return a copy of the model that promises an error rate, and save it as `output` if given.
+
+    At most `max_error` of its sure answers are wrong, 19 times in 20, for photos like these. They
+    must be a random sample with right labels. Those of other classes count as strangers, and those
+    that the model was fitted on don't count. The other arguments are `audit_photos`'s.
+    """
+    bound = as_share("--max-error", max_error)
+    collection = Collection.of(photos, TableLayout(root, path_column, label_column))
+    model = _model_to_try(model, collection)
+    path = None if output is None else Path(output)
+    inputs = dict.fromkeys(collection.sources, HOLDS_LABELS)
+    inputs |= {model.path: "is the model"} if model.path else {}
+    with reserved([path] if path else [], inputs, overwrite):
+        trial, classifier = (
+            _try(model, collection, device, is_strict=True),
+            copy.copy(model.classifier),
+        )
+        for reason, count in Counter(each.reason for each in trial.skipped).items():
+            say(printable(f"Left out {count:,} of the sample ({reason})"))
+        classifier.promise_ = choose_promise(trial.confidence, trial.is_wrong, bound)
+        promised = replace(model, classifier=classifier, path=path)
+        if path:
+            promised.write(path)
+    return promised
+
+
+def _model_to_try(model: PhotoModel | StrPath, collection: Collection) -> PhotoModel:
+    """Load the model, and refuse photos that can't test it before any of them is read."""
     if collection.model_files:
         raise InputError(
             f"{collection.model_files[0]} is a model: give one model, then labelled photos."
@@ -64,56 +155,71 @@ def score_photos(
             f"The {noun}s' classes ({some(labels)}) are none of the model's ({some(classes)}): "
             "name the folders or the labels as they were named for `rnnp fit`."
         )
-    known, others = {}, []
-    for path, record in collection.records.items():
-        if record.has_class and record.label in classes:
-            known[path] = record
-        else:
-            reason = {"": NO_LABEL, NONE: OF_NO_CLASS}.get(record.label, UNKNOWN)
-            others.append(Skipped(path, record.label, DROPPED if record.dropped else reason))
-    readable, skipped = collection.read(known, model.encoder, device)
+    return model
+
+
+def _try(model: PhotoModel, collection: Collection, device: str, *, is_strict: bool) -> _Trial:
+    """Answer the labelled photos. For `is_strict`, see `_why_not_held_out`."""
+    labelled = {path: record for path, record in collection.records.items() if record.label}
+    readable, skipped = collection.read(labelled, model.encoder, device)
     if not readable:
         raise unreadable("No photo is readable", skipped)
+    examples, classes = collection.examples(readable, [model.examples]), {*model.classes}
+    reasons = _why_not_held_out(model, examples, is_strict)
 
-    examples = collection.examples(readable, [model.examples])
-    reasons = _why_not_held_out(model, examples)
-    if all(reasons):
-        raise InputError(
-            f"The model was fitted on all of these {noun}s, or on copies of them, so they can't "
-            "test it: give others, or read the cross-validated accuracy that `rnnp fit` prints."
-        )
-    scored: dict[tuple[int, str], int] = {}
+    def named(path: Path, label: str, reason: str) -> Skipped:
+        return Skipped(path, label, reason, id=id_of(collection.features.rows.get(path)))
+
+    firsts: dict[tuple[int, str], int] = {}
+    strangers = []
     for row, (path, label) in enumerate(zip(readable, examples.labels, strict=True)):
-        if reasons[row]:
-            skipped.append(Skipped(path, label, reasons[row]))
-        elif scored.setdefault((examples.groups[row], label), row) != row:
-            skipped.append(Skipped(path, label, REPEATED))
-    counts: Counter[tuple[str, str]] = Counter()
-    for turn in _in_turns(examples, np.array([*scored.values()])):
-        answers = model.classifier.classes_[model.chances(turn.features, turn.hashes).argmax(1)]
-        counts.update(zip(turn.labels, answers, strict=True))
-    rows = collection.features.rows
-    left_out = [replace(each, id=id_of(rows.get(each.path))) for each in skipped + others]
-    return HeldOut(counts, left_out, noun)
+        if reasons[row] or firsts.setdefault((examples.groups[row], label), row) != row:
+            skipped.append(named(path, label, reasons[row] or REPEATED))
+        elif label not in classes:
+            strangers.append(named(path, label, OF_NO_CLASS if label == NONE else UNKNOWN))
+    if len(firsts) == len(strangers):
+        raise InputError(
+            f"The model was fitted on all of these {model.encoder.noun}s, or on copies of them, so "
+            "they can't test it: give others, or read the cross-validated accuracy that `rnnp fit` "
+            "prints."
+        )
+    for path, record in collection.records.items():
+        if not record.label:
+            skipped.append(named(path, "", DROPPED if record.dropped else NO_LABEL))
+    tried = examples.where(np.array([*firsts.values()]))
+    parts = (_best(model, tried.features[rows], tried.hashes[rows]) for rows in turns(len(tried)))
+    answers, confidence = map(np.concatenate, zip(*parts, strict=True))
+    return _Trial(tried.labels, answers, confidence, skipped, strangers)
 
 
-def _in_turns(examples: ExampleSet, rows: np.ndarray) -> Iterator[ExampleSet]:
-    """The examples at these rows, so few at a time that their chances take little memory."""
-    return (examples.where(rows[turn]) for turn in turns(len(rows)))
+def _best(
+    model: PhotoModel, features: np.ndarray, hashes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each photo's likeliest class, and its `sureness`."""
+    chances = model.chances(features, hashes)
+    familiarity = torch.from_numpy(model.classifier.familiarity(features))
+    confidence = sureness(familiarity[:, None] * torch.from_numpy(chances), familiarity)
+    return model.classifier.classes_[chances.argmax(1)], confidence.numpy()
 
 
-def _why_not_held_out(model: PhotoModel, photos: ExampleSet) -> list[str]:
-    """For each photo, why it can't test the model. Empty if it can."""
-    fitted = model.examples.where(model.examples.labels != "")
+def _why_not_held_out(model: PhotoModel, photos: ExampleSet, is_strict: bool) -> list[str]:
+    """For each photo, why it can't test the model. Empty if it can.
+
+    A promise is about new photos, so `is_strict` also rules out the pile that the model learned
+    from, and copies under any label.
+    """
+    known = model.examples
+    fitted = known.where(~known.dropped if is_strict else known.labels != "")
     is_same = fitted.find_same(photos.features, photos.hashes) >= 0
-    is_dropped = np.isin(photos.hashes, model.examples.hashes[model.examples.is_kept_out])
+    is_dropped = np.isin(photos.hashes, known.hashes[known.is_kept_out])
     is_seen = is_same
     if model.encoder.has_backbone:  # Only photos have near-copies and bursts.
         # A copy of a corrected photo may lie under its old label, where classmates don't find it.
-        originals = [
-            model.checked_near(turn.features).find(torch.from_numpy(turn.features))
-            for turn in _in_turns(photos, np.arange(len(photos)))
-        ]
+        parts = (photos.features[rows] for rows in turns(len(photos)))
+        originals = [model.checked_near(part).find(torch.from_numpy(part)) for part in parts]
         is_seen = is_same | (torch.cat(originals).numpy() >= 0) | (fitted.find_related(photos) >= 0)
+        if is_strict:
+            ours, theirs = (s.with_records([Record("any")] * len(s)) for s in (fitted, photos))
+            is_seen |= ours.find_related(theirs) >= 0
     is_related = np.isin(photos.groups, photos.groups[is_seen])
     return np.select([is_same, is_dropped, is_related], [SEEN, DROPPED, RELATED], "").tolist()

@@ -57,7 +57,7 @@ def sort_photos(
     output: StrPath,
     *,
     link: bool = False,
-    min_confidence: float = SURE,
+    min_confidence: float | None = None,
     root: StrPath | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -69,10 +69,10 @@ def sort_photos(
             share a photo, a checked label wins, then any label over a guess, then the last.
         output: A new or empty folder.
         link: Whether to make symbolic links, not copies.
-        min_confidence: A prediction below this is doubtful.
+        min_confidence: A prediction below this is doubtful. By default, one that is not `sure` is.
         root: As for `audit_photos`, as are the columns' names.
     """
-    if not (is_number(min_confidence) and 0 <= min_confidence <= 1):
+    if not (min_confidence is None or (is_number(min_confidence) and 0 <= min_confidence <= 1)):
         raise InputError(f"--min-confidence={min_confidence} is invalid: use a number from 0 to 1.")
     records = _read(as_paths(table), TableLayout(root, path_column, label_column))
     places = {photo: _place_of(record, min_confidence) for photo, record in records.items()}
@@ -110,7 +110,7 @@ def _read(tables: list[Path], layout: TableLayout) -> Records:
     return records
 
 
-def _place_of(record: Record, min_confidence: float) -> Place:
+def _place_of(record: Record, min_confidence: float | None) -> Place:
     label, row = record.label or record.guess, record.row
     if not label:
         return Place("")
@@ -121,8 +121,11 @@ def _place_of(record: Record, min_confidence: float) -> Place:
         return Place(NONE)
     against = sum(vote.label != label for vote in record.votes)
     lacks_majority = against > 0 and 2 * against >= len(record.votes)
-    is_doubtful = row.says("flagged") or row.chance("confidence") < min_confidence
-    return Place(label, is_doubtful or lacks_majority)
+    if min_confidence is None and row.is_guess and "sure" in row.cells:
+        is_sure = row.says("sure")
+    else:
+        is_sure = row.chance("confidence") >= (SURE if min_confidence is None else min_confidence)
+    return Place(label, row.says("flagged") or lacks_majority or not is_sure)
 
 
 def _problem_of(photo: Path) -> str:

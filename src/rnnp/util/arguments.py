@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, is_dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -17,6 +18,15 @@ def as_paths(given: StrPath | Iterable[StrPath]) -> list[Path]:
     if not paths:
         raise InputError("The list of paths is empty: give one or more.")
     return paths
+
+
+def as_share(name: str, given: float | str) -> float:
+    """Read a share strictly between 0 and 1, such as 0.02 or "2%"."""
+    text = str(given).strip()
+    with suppress(ValueError):
+        if 0 < (share := float(text.removesuffix("%")) / (100 if "%" in text else 1)) < 1:
+            return share
+    raise InputError(f"{name}={given} is invalid: give a share, such as 2% or 0.02.")
 
 
 def takes(constructor: Callable[..., Any], name: str) -> bool:
