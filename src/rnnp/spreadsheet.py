@@ -7,8 +7,15 @@ MONTH = (
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-# How R, pandas, spreadsheets and databases write a missing value.
-MISSING = ("NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "Null", "null", r"\N")
+# How R, pandas and databases write a missing value, and spreadsheets a formula that failed.
+MISSING = (
+    *("NA", "<NA>", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "Null", "null", r"\N"),
+    *("#N/A", "#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"),
+)
+# For `str.translate`: full-width digits and signs, and every dash, as they are in ASCII. NFKC would
+# leave the minus sign alone, and turn 10 squared into 102.
+ASCII_DIGITS = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}
+ASCII_DIGITS |= dict.fromkeys([*range(0x2010, 0x2016), 0x2212, 0xFE63], ord("-"))
 # What a spreadsheet would take for a value, and save in another spelling:
 # 007, 1e5, 1-2, 50%, May 4, true, NA.
 VALUE = re.compile(
@@ -31,4 +38,5 @@ def from_text(cell: str) -> str:
 
 def _at_risk(cell: str) -> bool:
     bare = cell.lstrip("'")
-    return bool(FORMULA.match(bare) or VALUE.fullmatch(bare)) and not KEPT_AS_TYPED.fullmatch(bare)
+    is_value = VALUE.fullmatch(bare.translate(ASCII_DIGITS))
+    return bool(FORMULA.match(bare) or is_value) and not KEPT_AS_TYPED.fullmatch(bare)

@@ -11,6 +11,7 @@ from rnnp.labels import sources
 from rnnp.labels.sources import find_labelled, read_source
 from rnnp.labels.table import TableLayout, read_labels, write_table
 from rnnp.spreadsheet import as_text, from_text
+from rnnp.util.console import say_once
 from support import TINY_TRAINING, rnnp
 
 COLUMNS = {"path_column": "photo", "label_column": "BIRD"}
@@ -24,6 +25,7 @@ COLUMNS = {"path_column": "photo", "label_column": "BIRD"}
         'Birds, 2024\n\n"label","size","path"\n"été",3,"a/1.jpg"\nowl,4,2.jpg,,\n',
         'path, label\na/1.jpg, été \n2.jpg , "owl"\n',
         "path\tlabel\ra\\1.jpg\te\u0301te\u0301\r./a/../2.jpg\towl\r",
+        "Here it is:\n```csv\npath,label\na/1.jpg,été\n2.jpg,owl\n```\n",
         "sep=;\npath;label\na/1.jpg;été\n2.jpg;owl\n2.jpg;owl\n",
     ],
 )
@@ -42,6 +44,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"", "no header"),
         (b"path,label,checked\n1.jpg,owl,May 4\n", "Line 2 .* write True or False"),
         (b'image,choice\n1.jpg,"{""choices"":[""a"",""b""]}"\n', "several labels"),
+        (b"id,label\n1,7\n2,8\nGrand Total,15\n\n", "Line 4 .* a total"),
         (b"path,label,Label\n", "two columns named label"),
         (b"path,label\n1.jpg,owl, barn\n", "Line 2 .* more cells"),
         (b"path,label\n1.jpg,owl\n,wren\n", "Line 3 .* needs a path"),
@@ -110,6 +113,24 @@ def test_a_lost_photo_is_not_replaced_by_another_of_its_name(here):
     assert not any(photo.path.exists() for photo in find_labelled(here / "labels.csv"))
 
 
+@pytest.mark.parametrize(
+    ("cells", "labels", "note"),
+    [
+        ("\uff10\uff0e\uff10 \uff11\uff12 2 \u22121.0", ["0", "12", "2", ""], "no label"),
+        ("0 2 \u20131 #REF!", ["0", "2", "", ""], "no label"),
+        ("\u22122 \u22121 2", ["-2", "-1", "2"], "as a class"),
+        ("0 1 10\u00b2", ["0", "1", "10\u00b2"], "classes too: 10\u00b2"),
+        ("0 2 (1)", ["0", "2", "(1)"], "classes too: (1)"),
+    ],
+)
+def test_numbers_in_other_spellings(here, cells, labels, note, capsys):
+    say_once.cache_clear()
+    rows = "".join(f"{row},{cell}\n" for row, cell in enumerate(cells.split()))
+    (here / "labels.csv").write_text(f"id,label\n{rows}", "utf-8")
+    assert [row.label for _, row in read_labels(here / "labels.csv")] == labels
+    assert note in capsys.readouterr().err
+
+
 def test_the_checked_column(here):
     cells = ["True", "TRUE", " yes", "x", "1.0", "False", "", "0"]
     rows = "".join(f"{number}.jpg,owl,{cell}\n" for number, cell in enumerate(cells))
@@ -175,7 +196,10 @@ def test_other_names_are_left_alone(name):
 
 def test_any_name_comes_back_from_a_table(tmp_path):
     rng = random.Random(0)
-    names = ["".join(rng.choices("'=-01e.,;\" é雀", k=rng.randint(1, 4))) for _ in range(2000)]
+    names = [
+        "".join(rng.choices("'=-01e.,;\" é雀\u2212\uff11\uff0e", k=rng.randint(1, 4)))
+        for _ in range(2000)
+    ]
     names = [name for name in names if name.strip()]
     write_table(tmp_path / "names.csv", ["path", "label"], [["1.jpg", name] for name in names])
     assert [row.label for _, row in read_labels(tmp_path / "names.csv")] == names

@@ -6,11 +6,11 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import PureWindowsPath
 
-from rnnp.errors import InputError
+from rnnp.errors import InputError, some
 from rnnp.labels.folder_names import class_name, is_unlabelled_name
-from rnnp.labels.names import FRACTION, GAP, marks_gaps, whole_number
+from rnnp.labels.names import FRACTION, GAP, NONE, marks_gaps, whole_number
 from rnnp.spreadsheet import MISSING, as_text, from_text
-from rnnp.util.console import say_once
+from rnnp.util.console import printable, say_once
 
 YES = frozenset({"true", "yes", "y", "x"})  # And the number 1.
 NO = frozenset({"false", "no", "n", ""})  # And the number 0.
@@ -36,14 +36,17 @@ def plain_label(cell: str, where: str) -> str:
 
 
 def spellings(cells: Collection[str], known: Collection[str]) -> dict[str, str]:
-    """What a column's numbers stand for: 7 for pandas' 7.0, and no label for -1.
+    """Map a column's cells to the labels that they mean: 7 for pandas' 7.0, and no label for -1.
 
-    Both depend on the rest of the column. A class that is `known` from elsewhere keeps its name,
-    and so does one that any cell guards as text.
+    Both depend on the rest of the column. A class keeps its spelling if it is already `known`, or
+    if any cell marks it as text with an apostrophe.
     """
     texts = {*known, *(from_text(cell) for cell in cells if cell != from_text(cell))}
     numbers = {cell: whole_number(cell) for cell in cells if cell not in texts}
     words = {number.strip() for number in numbers.values()}
+    odd = {word for word in words if word and not re.fullmatch(rf"-?\d+|{FRACTION}|{NONE}", word)}
+    if 0 < 2 * len(odd) < len(words - {""}):
+        say_once(printable(f"Most labels are numbers, but these are classes too: {some(odd)}."))
     # Beside 1.1 or 1.10, the name 1.0 was spelled so on purpose.
     meant = {} if any(re.fullmatch(FRACTION, word) for word in words) else numbers
     if str(GAP) in words - texts and marks_gaps(words | texts, "write '-1"):
@@ -52,7 +55,7 @@ def spellings(cells: Collection[str], known: Collection[str]) -> dict[str, str]:
 
 
 def label_in(cell: str, path: str, line: str) -> str:
-    """The cell, but empty if it is missing, and guarded as text if a folder has its name."""
+    """Return a label's cell, or "" for a missing value. A folder's name is marked as text."""
     if is_missing(cell, path, line):
         return ""
     is_folder = cell in path and cell != as_text(cell) and cell in PureWindowsPath(path).parts[:-1]
@@ -90,7 +93,7 @@ def one_hot_label(marks: Mapping[str, str], where: str) -> str:
         raise InputError(
             f"{where} has several labels ({chosen[0]} and {chosen[1]}), or votes. {TWO_READINGS}"
         )
-    # A table of classes has one way to say no. In one of votes, 0 is a class and a gap is no vote.
+    # A row with both zeros and gaps looks like votes, where 0 is a class and a gap is no vote.
     gaps = [name for name, mark in marks.items() if mark.strip() in ("", *MISSING)]
     if 0 < len(gaps) < len(marks) - len(chosen):
         raise InputError(f"{where} has a 0, but nothing under {gaps[0]}. {TWO_READINGS}")

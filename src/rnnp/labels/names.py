@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from rnnp.errors import InputError, some
+from rnnp.spreadsheet import ASCII_DIGITS
 from rnnp.util.console import say_once
 
 NONE = "_none"  # The label of a photo that shows none of the classes.
@@ -23,10 +24,16 @@ def is_split_name(name: str) -> bool:
 def marks_gaps(labels: Iterable[object], as_a_class: str) -> bool:
     """Whether the number -1 means no label beside these labels. The user is told which it is.
 
-    It is a class on a scale: beside 0 and 1 alone, another negative number, or a fraction.
-    `as_a_class` says how the user would write a class of that name.
+    It is a class if the labels form a scale: if they are only -1, 0 and 1, or if they include
+    another negative number or a fraction. `as_a_class` tells the user how to write the class.
     """
-    others = {whole_number(str(label)) for label in labels} - {str(GAP), "0", "1", "", NONE}
+    others = {whole_number(str(label)).translate(ASCII_DIGITS) for label in labels} - {
+        str(GAP),
+        "0",
+        "1",
+        "",
+        NONE,
+    }
     if others and not any(re.fullmatch(rf"-\d+|{FRACTION}", label) for label in others):
         say_once(f"-1 is read as no label. If it is a class, {as_a_class}.")
         return True
@@ -36,10 +43,11 @@ def marks_gaps(labels: Iterable[object], as_a_class: str) -> bool:
 
 def whole_number(label: str) -> str:
     """Spell a whole number plainly, as 7 for pandas' 7.0. Any other label stays as it is."""
-    if re.fullmatch(r"-?(0|[1-9]\d*)(,0|\.0+)|-?\d(\.\d+)?[eE][+-]\d\d", label.strip()):
-        number = Decimal(label.replace(",", "."))
+    plain = label.strip().translate(ASCII_DIGITS)
+    if re.fullmatch(r"-?(0|[1-9]\d*)(,0|\.0+)|-?\d(\.\d+)?[eE][+-]\d\d", plain):
+        number = Decimal(plain.replace(",", "."))
         return str(int(number)) if number == int(number) else label
-    return label
+    return plain if plain != label.strip() and re.fullmatch(r"-?\d+", plain) else label
 
 
 def parse_descriptions(options: Iterable[str] | None) -> dict[str, str]:
@@ -57,7 +65,7 @@ def parse_descriptions(options: Iterable[str] | None) -> dict[str, str]:
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one class's name have in common."""
+    """Return a key that is equal for two spellings of one class's name."""
     return whole_number(unicodedata.normalize("NFKC", name).strip().casefold())
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -26,11 +27,14 @@ DROPPED = "dropped in a review"  # Its note on a photo that a person has dropped
 ARCHIVES = frozenset({".7z", ".bz2", ".gz", ".rar", ".tar", ".tgz", ".xz", ".zip", ".zst"})
 LINES_ABOVE_HEADER = 20  # Room for a title.
 ROWS_TO_FIND_THE_PHOTOS = 10_000
+TOTAL = re.compile(
+    r"(grand )?(totals?|sum):?", re.IGNORECASE
+)  # What a spreadsheet's last row says.
 
 
 @dataclass(frozen=True)
 class TableLayout:
-    """What the user says about a table, where the table itself doesn't show it."""
+    """The user's options for reading a table."""
 
     root: StrPath | None = None  # The folder of its photos, if they are not where it says.
     path_column: str | None = None
@@ -163,8 +167,9 @@ def _rows(table: Path, file: IO[str], layout: TableLayout) -> Iterator[Row]:
     latest = ""  # The line that was read last. Only it shows which cells stood in quotes.
     lines = (latest := line for line in chain(top[header.line :], file))
     rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=padded, strict=not padded)
+    path = label = where = ""
     for row in rows:
-        if not "".join(row).strip():
+        if not "".join(row).strip() or latest.lstrip().startswith("```"):  # Markdown's fence.
             continue
         where = f"Line {header.line + rows.line_num} of {table}"
         if "".join(row[len(names) :]).strip() and not layout.has_unnamed_columns:
@@ -188,6 +193,8 @@ def _rows(table: Path, file: IO[str], layout: TableLayout) -> Iterator[Row]:
                     f"{where} needs a path and a one-line label, both plain text: mend it."
                 )
             yield Row(where, from_text(path), label, its_cells)
+    if TOTAL.fullmatch(path.strip()) and re.search(r"\d", label):
+        raise InputError(f"{where} looks like a total: delete it. If it is an example, move it up.")
     if len(annotators) > 1 and could_be_classes and latest:
         raise InputError(
             f"Each row of {table} has a single 1, so {annotators[0]} and {annotators[1]} could be "
@@ -200,10 +207,10 @@ def _is_one_hot(votes: Collection[str]) -> bool:
 
 
 def _each_vote(votes: dict[str, str], cells: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
-    """Each vote, with the cells that its own row would have. With no votes, there is no label."""
+    """Split a row with a column for each annotator into a label and cells for each vote."""
     cast = {name: vote for name, vote in votes.items() if vote.strip()}
     rest = {key: cell for key, cell in cells.items() if key not in votes}
-    if len({*cast.values()}) > 1:  # A check can't say which of them it confirms.
+    if len({*cast.values()}) > 1:  # It is unclear which of the votes was checked.
         rest.pop(CHECKED, None)
     return [(vote, rest | {"worker": name}) for name, vote in cast.items()] or [("", rest)]
 

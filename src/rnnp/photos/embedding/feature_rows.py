@@ -22,6 +22,7 @@ from scipy.sparse.csgraph import connected_components
 from rnnp.errors import InputError, some
 from rnnp.labels.feature_columns import COLUMNS, read_groups, read_ids, read_records, read_texts
 from rnnp.labels.feature_file import Arrays, are_blank, checked_values, is_feature_file, read_arrays
+from rnnp.labels.names import whole_number
 from rnnp.labels.record import Record, record_of
 from rnnp.labels.sources import Records, require_few_enough, require_source, require_usable
 from rnnp.labels.table import Row, TableLayout, read_rows
@@ -249,7 +250,7 @@ def _hash_in(row: Row) -> str:
 
 def _as_among(known: Container[str], cell: str) -> str:
     """A table's cell as the files spell it. pandas writes 7 as 7.0 in a column with a gap."""
-    plain = cell.strip().removesuffix(".0")
+    plain = whole_number(cell.strip())
     return plain if cell not in known and plain and plain in known else cell
 
 
