@@ -17,8 +17,7 @@ defaults:
 checkpoint: auto # a file, a run's folder, bundled, or auto
 split: test # or val, for choosing settings
 baseline: null # the tester that a sweep's report measures gains from; by default, plain NNP
-normalize: false
-normalize_for: [] # testers that get normalize=true, unless it is set or the model is FEAT
+normalize: auto # true, false, or best; auto is best in a comparison of testers, unless the model is bundled
 skip_trained_classes: false # leave out classes that the weights were trained on, rather than refuse
 save_episodes: false # keep the features, the episodes and each query's answer, for NumPy and the report
 

@@ -7,7 +7,7 @@ defaults:
   - override /data: cifar_fs
 
 checkpoint: bundled # or the folder of your own run on mini-ImageNet
-normalize_for: [nnp, rnnp] # better so on mini-ImageNet's validation classes
+normalize: best
 
 paths:
   cifar_fs: null

@@ -3,6 +3,8 @@
 defaults:
   - override /data: mini_imagenet
 
+normalize: false # as in the paper
+
 grids:
   - model: feat
     noise: 0.4

@@ -4,10 +4,7 @@
 defaults:
   - override /data: mini_imagenet
 
-# These are better normalised on the validation classes, with the bundled ProtoNet.
-# docs/leaderboard.md has the lists for other backbones, and the command that finds them.
-normalize_for: [rnnp, rnnp_hard, rnnp_across, rnnp_gaussian, rnnp_labelled, ronfa, median,
-  weighted_l2, weighted_l1, weighted_cosine, nearest_k, matching, linear, tranfs, oracle]
+normalize: best
 
 # Three sets of conditions, by four sets of testers.
 grids:

@@ -3,6 +3,8 @@
 defaults:
   - override /data: mini_imagenet
 
+normalize: false # as in the paper
+
 grids:
   - model: feat
     shots: 5,10

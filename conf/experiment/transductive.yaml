@@ -4,10 +4,7 @@ defaults:
   - override /data: mini_imagenet
 
 queries: 1-30
-
-# The rivals' default settings are their best on validation classes with the bundled ProtoNet,
-# and both are at their best normalised.
-normalize_for: [alpha_tim, paddle]
+normalize: best
 
 grids:
   - model: protonet

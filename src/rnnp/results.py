@@ -74,6 +74,13 @@ class Result:
     device: str | None = None
     version: str | None = None  # The version of rnnp.
     metrics: dict[str, Any] = field(default_factory=dict)  # Those that `metrics=NAME` added.
+    # What `normalize=best` chose: whether to `normalize`, and what that was `chosen_on`.
+    normalization: dict[str, Any] | None = None
+
+    @property
+    def normalized(self) -> bool:
+        """Whether the tester got normalised features."""
+        return (self.normalization or self.config)["normalize"]
 
     @property
     def single_metrics(self) -> dict[str, float]:

@@ -63,10 +63,10 @@ def test_an_experiment_lists_only_valid_jobs(name, count, here):
     assert data == ("tiered_imagenet" if name == "table2" else "mini_imagenet")
 
 
-def test_the_transductive_rivals_are_normalised_and_get_uneven_queries(here):
+def test_the_transductive_rivals_get_their_better_normalization_and_uneven_queries(here):
     jobs = configs("test", "experiment=transductive", "noise=0.2", "tester.evidence=true")
     rows = {job["tester"]["name"]: job["normalize"] for job in jobs}
-    assert rows == {"sieve": False, "sieve_transductive": False, "alpha_tim": True, "paddle": True}
+    assert rows == dict.fromkeys(["sieve", "sieve_transductive", "alpha_tim", "paddle"], "best")
     assert {(job["queries"], job["tester"]["evidence"]) for job in jobs} == {("1-30", True)}
 
 
@@ -83,7 +83,7 @@ def test_the_leaderboard_has_every_tester_that_works_on_features_at_one_normaliz
     jobs = configs("test", "experiment=leaderboard", "noise=0")
     rows = [(job["tester"]["name"], job["normalize"]) for job in jobs]
     assert sorted(name for name, _ in rows) == sorted([*on_features, "oracle", "nnp"])
-    assert {("nnp", False), ("nnp", True), ("oracle", True), ("sieve", False)} <= set(rows)
+    assert {("nnp", False), ("nnp", True), ("oracle", "best"), ("sieve", "best")} <= set(rows)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_the_leaderboard_has_every_tester_that_works_on_features_at_one_normaliz
     [
         ("normalize=false,true", [False, True]),
         ("model=feat", [False]),
-        ("normalize_for=[]", [False]),
+        ("normalize=auto", [False]),
     ],
 )
 def test_a_chosen_normalization_gives_way(setting, expected, here):

@@ -44,6 +44,8 @@ class Scorer(nn.Module):
     answers, so that a published method stays as in its paper. It still finds them in its task.
     """
 
+    normalization: dict[str, Any] | None = None  # What `normalize=best` chose, for the result.
+
     def __init__(
         self,
         tester: Tester,
@@ -109,6 +111,7 @@ class Scorer(nn.Module):
                 "episodes": self.spec.fingerprint(self.batches.episodes, self.loaded.features),
             },
             config=without_paths(self.record),
+            normalization=self.normalization,
             uses_truth=self.tester.uses_truth,
             uses_given_labels=self.spec.noise_model().reads_given_labels,
             transductive=self.tester.transductive or self._is_transductive(device),

@@ -49,7 +49,7 @@ def run_job(plan: Plan, key: str, command_id: str, sweep: Path | None = None) ->
             import_unscanned("rnnp.jobs.testing")
             from rnnp.jobs.testing import run_test
 
-            run_test(config, folder, sweep or plan.folder, command_id, name)
+            run_test(plan, key, sweep or plan.folder, command_id)
         return None if is_follower() else metric(plan, key)
 
 

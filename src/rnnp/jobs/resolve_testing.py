@@ -1,14 +1,15 @@
 """Completing and checking the config of a test job, before Lightning is imported."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rnnp import pretrained
 from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.episode import Tester
-from rnnp.errors import InputError, require_choice, require_flag
+from rnnp.errors import InputError, require_flag
 from rnnp.jobs import Config, parts
 from rnnp.jobs.checkpoints import NO_CHECKPOINT, Metadata
-from rnnp.jobs.plan import Draft, weights_path
+from rnnp.jobs.plan import Draft, Plan, weights_path
 from rnnp.jobs.resolve import Resolver, make_paths_absolute, merged
 from rnnp.nets.checkpoint import Role, read_checkpoint
 from rnnp.nets.network import backbone_fingerprint
@@ -23,6 +24,14 @@ class TestingResolver(Resolver):
 
     command = "test"
 
+    def plan(self, folder: Path, drafts: Sequence[Draft]) -> Plan:
+        self._compares_testers = len({job.choices.get("tester") for job in drafts}) > 1
+        plan = super().plan(folder, drafts)
+        with_file = [job for job in plan.jobs.values() if job["data"].get("val_path")]
+        if with_file and all(job["normalize"] != "best" for job in with_file):
+            raise InputError("data.val_path has no effect on a test without normalize=best.")
+        return plan
+
     def resolve(self, job: Draft) -> bool:
         config = job.config
         if "init" in config or "validation" in config or "max_epochs" in config["trainer"]:
@@ -33,13 +42,12 @@ class TestingResolver(Resolver):
             config["episodes"] = int(trial)
         metadata = self._resolve_network(job)
         self._inherit_tester_settings(job)
-        self._resolve_normalization(job, metadata["adapts"])
         _check_data(config, metadata)
         if config.get("metrics"):
             from rnnp.jobs.metrics import check_metrics  # Only now: torchmetrics imports slowly.
 
             check_metrics(job)
-        return self._check_tester(job)
+        return self._check_tester(job, metadata["adapts"])
 
     def _resolve_network(self, job: Draft) -> Metadata:
         """Settle the checkpoint, model, backbone and data. Return the checkpoint's metadata."""
@@ -83,20 +91,24 @@ class TestingResolver(Resolver):
                 if not any(f"{given}.".startswith(f"tester.{key}.") for given in job.given):
                     tester |= merged(tester, {key: trained[key]})
 
-    def _resolve_normalization(self, job: Draft, adapts: bool) -> None:
-        """Turn `normalize_for` into `normalize`, so that results compare with any other job's."""
-        config, testers = job.config, job.config.pop("normalize_for")
-        for tester in testers:
-            require_choice("normalize_for", tester, self.groups.options("tester"))
-        if config["tester"]["name"] in testers and not (adapts or "normalize" in job.given):
-            config["normalize"] = True
-        if config["normalize"] and adapts:
+    def _resolve_normalization(self, config: Config, adapts: bool, needs_pixels: bool) -> None:
+        """Settle `normalize` as true, false, or `best`, which the job decides when it runs."""
+        if config["normalize"] == "auto":
+            keeps_papers_protocol = config["checkpoint"] == pretrained.BUNDLED
+            is_chosen = self._compares_testers and not keeps_papers_protocol
+            config["normalize"] = "best" if is_chosen else False
+        if config["normalize"] is True and adapts:
             raise InputError(
                 "normalize=true doesn't suit FEAT, whose adapter expects raw features: "
                 "use model=protonet, or leave normalize out."
             )
+        if config["normalize"] is True and needs_pixels:
+            name = config["tester"]["name"]
+            raise InputError(f"tester={name} makes its own features: leave normalize out.")
+        if adapts or needs_pixels:
+            config["normalize"] = False
 
-    def _check_tester(self, job: Draft) -> bool:
+    def _check_tester(self, job: Draft, adapts: bool) -> bool:
         """Return False if an experiment chose bundled weights that don't fit the job's backbone."""
         config, node = job.config, job.config["tester"]
         name, kind = node["name"], parts.import_target("tester", node, Tester)
@@ -123,8 +135,7 @@ class TestingResolver(Resolver):
                 f"tester={name} needs the images, and only features are here: "
                 "give a data set of images, as in data=mini_imagenet data.path=FOLDER."
             )
-        if tester.needs_pixels and config["normalize"]:
-            raise InputError(f"tester={name} makes its own features: leave normalize out.")
+        self._resolve_normalization(config, adapts, tester.needs_pixels)
         return True
 
 
@@ -139,10 +150,8 @@ def _backbone_fingerprint(config: Config) -> str | None:
 
 def _check_data(config: Config, metadata: Metadata) -> None:
     source = parts.build_source(config["data"])
-    if isinstance(source, FeatureFile):
-        if source.val_path:
-            raise InputError("data.val_path has no effect on a test: give that file as data.path.")
-    elif parts.build_spec(config).noise_model().reads_given_labels:
+    needs_given_labels = parts.build_spec(config).noise_model().reads_given_labels
+    if needs_given_labels and not isinstance(source, FeatureFile):
         raise InputError(
             "This corruption needs real noisy labels: use data=features with a file that has a "
             "`given_labels` array."

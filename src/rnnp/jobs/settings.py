@@ -45,7 +45,9 @@ def check_settings(command: str, config: Config) -> None:
         require_count("save_every", config["save_every"])
     else:
         require_choice("split", config["split"], ("test", "val"))
-        for key in "normalize", "skip_trained_classes", "save_episodes":
+        if not isinstance(value := config["normalize"], bool) and value not in ("auto", "best"):
+            raise InputError(f"normalize={value} is invalid: use true, false, best or auto.")
+        for key in "skip_trained_classes", "save_episodes":
             require_flag(key, config[key])
     # A result records the precision of its features, so a test has to name one.
     precisions = (*PRECISIONS, "auto") if command == "train" else PRECISIONS

@@ -1,43 +1,52 @@
 """One test job, from its config to `result.json` and a W&B run."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from rnnp.data.sampler import EpisodeSpec
 from rnnp.engine.embedding import Embedder
 from rnnp.engine.loaders import AUTO, BatchData
 from rnnp.engine.tracking import tracked
 from rnnp.engine.trainer import prepare_process, uses_cuda
+from rnnp.errors import InputError
 from rnnp.evaluation.module import Evaluation
+from rnnp.evaluation.normalization import prefers_normalized
 from rnnp.evaluation.saving import save_features
 from rnnp.evaluation.scorer import Scorer
 from rnnp.evaluation.setup import LoadedSetup, load_setup
 from rnnp.jobs import Config, parts
 from rnnp.jobs.checkpoints import tester_checkpoint, trained_classes
 from rnnp.jobs.metrics import added_metrics
+from rnnp.jobs.plan import Plan
 from rnnp.jobs.trainer import job_trainer
 from rnnp.results import read_result
 from rnnp.util.reproducibility import seed_generators
 
 SETUP_KEYS = ("checkpoint", "model", "backbone", "data", "split", "skip_trained_classes")
-SETUPS_KEPT = 2
+SETUPS_KEPT = 4
+CONDITION_KEYS = ("ways", "shots", "queries", "noise", "corruption")
 
 _setups: dict[str, LoadedSetup] = {}  # Oldest first.
+_normalizations: dict[str, dict[str, Any]] = {}
 
 
-def run_test(config: Config, folder: Path, shared: Path, command_id: str, name: str) -> None:
+def run_test(plan: Plan, key: str, shared: Path, command_id: str) -> None:
     """Run a test job. Those of one `command_id` share what they load, and the folder `shared`."""
     prepare_process()
+    config, folder = plan.jobs[key], plan.folder / key
     setup = _shared_setup(config, command_id)
-    seed_generators(config["seed"])
-    tester = parts.build_tester(config["tester"])
-    spec, episodes = parts.build_spec(config), config["episodes"]
-    options = {"on_gpu": uses_cuda(config["trainer"]), "evidence": config["tester"].get("evidence")}
-    scorer = Scorer(tester, setup, spec, episodes, config["normalize"], config, **options)
+    chosen = _normalization(plan, config, command_id) if config["normalize"] == "best" else None
+    normalize = chosen["normalize"] if chosen else config["normalize"]
+    spec, on_gpu = parts.build_spec(config), uses_cuda(config["trainer"])
+    scorer = _scorer(config, setup, spec, config["episodes"], normalize, on_gpu)
+    scorer.normalization = chosen
     features_file = None
     if config["save_episodes"]:
         source = parts.build_source(config["data"])
         features_file = save_features(shared, setup, source, config["split"])
-    with tracked(config["wandb"], folder, "test", name, config) as run:
+    with tracked(config["wandb"], folder, "test", plan.name(key), config) as run:
         fixed = {"trainer": config["trainer"] | {"precision": "32-true", "fast_dev_run": False}}
         # Inference mode would stop the testers that fine-tune.
         trainer = job_trainer(config | fixed, folder, "Testing", inference_mode=False)
@@ -47,9 +56,57 @@ def run_test(config: Config, folder: Path, shared: Path, command_id: str, name: 
         evaluation = Evaluation(scorer, folder, features_file, added_metrics(config))
         trainer.test(evaluation, data, verbose=False)
         result = read_result(folder)
-        about = {key: asdict(result)[key] for key in ("subject", "fingerprints", "transductive")}
-        run.config.update(about)
+        about = "subject", "fingerprints", "transductive", "normalization"
+        run.config.update({name: asdict(result)[name] for name in about})
         run.log(result.logged())
+
+
+def _scorer(
+    config: Config,
+    setup: LoadedSetup,
+    spec: EpisodeSpec,
+    episodes: int,
+    normalize: bool,
+    on_gpu: bool = False,
+) -> Scorer:
+    seed_generators(spec.seed)
+    tester, evidence = parts.build_tester(config["tester"]), config["tester"].get("evidence")
+    return Scorer(
+        tester, setup, spec, episodes, normalize, config, on_gpu=on_gpu, evidence=evidence
+    )
+
+
+def _normalization(plan: Plan, config: Config, command_id: str) -> dict[str, Any]:
+    """Choose one normalisation for all the conditions under which the plan tests this method.
+
+    Choosing for each condition would tell the tester how noisy its labels are.
+    """
+
+    def method(job: Config) -> list[Any]:
+        return [job[key] for key in ("tester", "normalize", "episodes", *SETUP_KEYS)]
+
+    if (key := repr([command_id, method(config)])) in _normalizations:
+        return _normalizations[key]
+    own = (job for job in plan.jobs.values() if method(job) == method(config))
+    conditions = {repr([job[name] for name in CONDITION_KEYS]): job for job in own}
+    specs = [parts.build_spec(job) for job in conditions.values()]
+
+    def choose(trial: Config) -> dict[str, Any]:
+        scorer_for = partial(_scorer, trial, _shared_setup(trial, command_id))
+        return {
+            "normalize": prefers_normalized(scorer_for, specs, config["episodes"]),
+            "chosen_on": "validation classes" if trial["split"] == "val" else "other episodes",
+        }
+
+    validation = config | {"split": "val"}
+    if val_path := config["data"].get("val_path"):
+        chosen = choose(validation | {"data": config["data"] | {"path": val_path}})
+    else:
+        try:
+            chosen = choose(config if parts.is_feature_file(config["data"]) else validation)
+        except InputError:  # The data has no validation classes, or too few.
+            chosen = choose(config)
+    return _normalizations.setdefault(key, chosen)
 
 
 def _shared_setup(config: Config, command_id: str) -> LoadedSetup:

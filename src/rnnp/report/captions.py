@@ -1,6 +1,6 @@
 """The notes beside a study's tables: what was tested, and how to read the numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from rnnp.report.entries import Entry, unique
 from rnnp.report.jobs import EPISODE_KEYS, Failure
 from rnnp.report.standings import Standings
 from rnnp.report.statistics import LEVEL
-from rnnp.report.study import NAMED_SETUP, Study, show
+from rnnp.report.study import NAMED_SETUP, Study, show, without
 
 MOST_NAMED = 4
 TIED = "any that a paired test cannot put behind it"
@@ -35,9 +35,7 @@ def setup_notes(study: Study) -> list[str]:
     """Say what a reader should know about the data, the weights and the testers."""
     entries = study.entries
     notes = unique(note for entry in entries for note in entry.result.subject.notes)
-    unlabelled = [entry for entry in entries if not study.label(entry, ["normalize"])]
-    if normalised := unique(entry.tester for entry in unlabelled if entry.settings["normalize"]):
-        notes.append(f"The features are normalised for {listed(normalised, len(normalised))}.")
+    notes += _normalization_notes(study)
     if any(entry.result.uses_truth for entry in entries):
         notes.append("The oracle is told which labels are wrong: it is a reference, not a rival.")
     if study.retrained:
@@ -94,6 +92,26 @@ def listed(names: Sequence[str], most: int = MOST_NAMED) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _normalization_notes(study: Study) -> Iterator[str]:
+    """Say which methods got normalised features, unless their names do, and how that was chosen."""
+    for setup in study.group(study.entries, study.setup_keys):
+        where, said = study.label(setup[0], study.setup_keys), []
+        choices = (entry.result.normalization for entry in setup)
+        if places := unique(choice["chosen_on"] for choice in choices if choice):
+            said.append(f"Each tester has its better normalisation, chosen on {listed(places)}.")
+        names = unique(
+            study.method(entry, without(study.method_keys, "normalize"))
+            + " with some seeds" * (not all(normalised))
+            for entry in setup
+            if any(normalised := [job.result.normalized for job in entry.jobs])
+            and (entry.result.normalization or not study.label(entry, ["normalize"]))
+        )
+        if names or places:
+            whom = listed(names, len(names)) if names else "none"
+            said.append(f"The features are normalised for {whom}.")
+            yield " ".join([f"{where}:", *said] if where else said)
 
 
 def _misses_its_rate(entry: Entry) -> bool:

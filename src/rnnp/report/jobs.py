@@ -94,7 +94,7 @@ class Job:
     def is_plain_nnp(self) -> bool:
         """Whether this is the very NNP that every job scores beside its tester."""
         alike = np.array_equal(self.episodes["accuracy"], self.episodes["baseline_accuracy"])
-        return self.tester == NNP and not self.config["normalize"] and alike
+        return self.tester == NNP and not self.result.normalized and alike
 
     @cached_property
     def settings(self) -> Settings:

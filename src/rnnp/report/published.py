@@ -82,12 +82,12 @@ def published_accuracy(job: Job, tester: str) -> Number | None:
         "ways": (5,),
         "shots": (5, 10),
         "corruption": ("permute",),
-        "normalize": (False,),
         **PARTS.get(job.tester, {}),
     }
     row = ACCURACIES.get((settings["data"], settings["model"], tester, settings["noise"]))
     if (
         row is None
+        or job.result.normalized
         or job.result.subject.left_out
         or not is_number(settings["queries"])
         or any(settings.get(key) not in values for key, values in required.items())

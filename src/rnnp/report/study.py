@@ -63,7 +63,9 @@ class Study:
         self.episode_keys += self._telling(["episodes_id"], self.setup_keys + self.episode_keys)
         self.condition_keys = self.setup_keys + self.episode_keys
 
-        self.method_keys = ["tester", *_varied(planned, ["normalize"]), *self.setting_keys]
+        is_chosen = any(entry.result.normalization for entry in entries)
+        normalize = ["normalize"] if is_chosen else _varied(planned, ["normalize"])
+        self.method_keys = ["tester", *normalize, *self.setting_keys]
         self.method_keys += _varied(finished, ["run"])
         self.method_keys += ["tester_id"] if self.retrained else []
         for own in self.rows(entries):  # Some of a transductive method's jobs may not detect it.
@@ -92,6 +94,8 @@ class Study:
         value = self.value(entry, key)
         if key == "noise" and entry.result.uses_given_labels:
             return f"as given ({entry.result.noise_realised:.0%})"
+        if key == "normalize" and value == "best":
+            return f"best: {show(key, entry.result.normalized)}"
         if key == "checkpoint" and value:
             return value.removeprefix(self._checkpoints_folder)
         return show(key, value)
@@ -149,8 +153,11 @@ class Study:
         if key in ("corruption", "noise"):
             return self._noise_phrase(entry, keys) if key == "noise" or "noise" not in keys else ""
         if key == "normalize":
-            tells = entry.tester == NNP or key in self._normalised_or_not[entry.tester]
-            return "normalised" if value and tells else ""
+            is_swept = key in self._normalised_or_not[entry.tester]
+            if is_swept and value == "best":
+                return "better normalisation"
+            tells = is_swept or entry.tester == NNP
+            return "normalised" if entry.result.normalized and tells else ""
         if value == "" or (value is None and key in NAMED_SETUP and "data" in keys):
             return ""
         if key in EPISODE_SIZES and not is_number(value):  # A range, such as `1-10`.

@@ -18,7 +18,7 @@ MOST_COLUMNS = 7
 METRICS = (
     *("accuracy", "ci95", "baseline_accuracy", "gain", "gain_ci95", "noise_realised"),
     *("support_accuracy", "auroc", "calibration_error", "label_calibration_error", "seconds"),
-    "transductive",
+    *("transductive", "normalized"),
 )
 
 
