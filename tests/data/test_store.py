@@ -1,6 +1,7 @@
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from PIL import Image
 
 from rnnp.data.cache import cached_features, save_values
-from rnnp.data.listing import Files, Listing, Source
+from rnnp.data.listing import Listing, Source, of_files
 from rnnp.data.store import open_store
 from rnnp.errors import InputError
 from rnnp.nets.backbone import Geometry
@@ -35,7 +36,7 @@ def source(classes="babab", reads=None, fail_at=None):
             reads.append(row)
         return Image.fromarray(IMAGES[row])
 
-    return Source(classes, lambda: Listing(list(classes), read))
+    return Source(lambda: classes, lambda: Listing(list(classes), read))
 
 
 def test_images_are_grouped_by_class_and_keep_their_order():
@@ -69,11 +70,11 @@ def test_an_interrupted_build_leaves_no_store(cache):
 
 def test_another_geometry_or_a_changed_file_gets_another_store(tmp_path):
     Image.fromarray(IMAGES[0]).save(file := tmp_path / "a.png")
-    files = Files(tmp_path, lambda: [("a", file)], None)
-    first = open_store(files.source(), GEOMETRY)
-    assert open_store(files.source(), Geometry(8, 9))[torch.tensor(0)].shape == (3, 8, 8)
+    files = partial(of_files, tmp_path, lambda: [("a", file)], None)
+    first = open_store(files(), GEOMETRY)
+    assert open_store(files(), Geometry(8, 9))[torch.tensor(0)].shape == (3, 8, 8)
     Image.new("RGB", (16, 16)).save(file)
-    assert open_store(files.source(), GEOMETRY).fingerprint != first.fingerprint
+    assert open_store(files(), GEOMETRY).fingerprint != first.fingerprint
 
 
 def half_zeroed(content):

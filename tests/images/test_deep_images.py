@@ -10,7 +10,7 @@ from test_decoding import deep_png
 
 from photo_support import make_checkpoint
 from rnnp import embed_photos
-from rnnp.data.listing import Files
+from rnnp.data.listing import of_files
 from rnnp.data.store import open_store
 from rnnp.images.decoding import read_photo, read_span
 from rnnp.images.tones import common_scales
@@ -106,7 +106,7 @@ def test_encoders_with_different_scales_are_not_shared(encoder):
 def test_a_store_has_the_scale_of_all_the_splits(here):
     def split(*peaks):
         entries = [("scene", here / frame(peak)) for peak in peaks]
-        return Files(here, lambda: entries, peaks).source()
+        return of_files(here, lambda: entries, peaks)
 
     dim, geometry = split(200, 1000), Geometry(16, 16)
     assert open_store(dim, geometry)._pixels[1].max() > 240

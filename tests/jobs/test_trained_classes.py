@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
-from rnnp.data.listing import Found, Listing, Source
+from rnnp.data.listing import Listing, Source
 from rnnp.data.migration import recorded_classes
 from rnnp.data.sources.benchmark import MINI, TIERED
 from rnnp.data.sources.benchmark_copy import BenchmarkCopy
@@ -137,7 +137,7 @@ def test_a_tester_is_not_tested_on_the_file_that_it_trained_on(features_file, ca
 def serve_as_benchmark(monkeypatch, names):
     pixels = np.random.default_rng(0).integers(256, size=(4 * len(names), 16, 16, 3), dtype="u1")
     listing = Listing([*names] * 4, lambda row: Image.fromarray(pixels[row]))
-    found = Found(lambda: Source(names[0], lambda: listing))
+    found = Source(lambda: names[0], lambda: listing)
     monkeypatch.setattr(BenchmarkCopy, "_find", lambda *_: found)
     return "checkpoint=bundled", "data=tiered_imagenet", "data.path=.", "backbone.image_size=16"
 

@@ -196,10 +196,8 @@ def test_other_names_are_left_alone(name):
 
 def test_any_name_comes_back_from_a_table(tmp_path):
     rng = random.Random(0)
-    names = [
-        "".join(rng.choices("'=-01e.,;\" é雀\u2212\uff11\uff0e", k=rng.randint(1, 4)))
-        for _ in range(2000)
-    ]
+    letters = "'=-01e.,;\" é雀\u2212\uff11\uff0e"
+    names = ["".join(rng.choices(letters, k=rng.randint(1, 4))) for _ in range(2000)]
     names = [name for name in names if name.strip()]
     write_table(tmp_path / "names.csv", ["path", "label"], [["1.jpg", name] for name in names])
     assert [row.label for _, row in read_labels(tmp_path / "names.csv")] == names
@@ -221,7 +219,7 @@ def corrected(here):
 def test_a_corrected_table_feeds_training(corrected):
     source, classes = OwnFolder(name="folder", path=str(corrected)), {}
     for split in "train", "val", "test":
-        listing = source.locate(split).source().load()
+        listing = source.locate(split).load()
         assert classes.keys().isdisjoint(listing.classes)
         for row, name in enumerate(listing.classes):
             classes.setdefault(name, set()).add(listing.read(row).getpixel((0, 0))[0])

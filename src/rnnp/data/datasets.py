@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from rnnp.data.listing import Files, Found, Listing, Source, require_disjoint
+from rnnp.data.listing import Listing, Source, of_files, require_disjoint
 from rnnp.data.store import ImageStore, open_store
 from rnnp.errors import InputError, require_choice
 from rnnp.images.decoding import read_span
@@ -18,7 +18,7 @@ from rnnp.images.tones import Scales, as_rgb, common_scales
 from rnnp.labels.names import SPLITS
 from rnnp.nets.backbone import Geometry
 from rnnp.util.arguments import StrPath, accepted, storable
-from rnnp.util.fingerprint import Fingerprint, fingerprint
+from rnnp.util.fingerprint import fingerprint, fingerprint_all
 
 Example = tuple[StrPath | Image.Image | np.ndarray, object]
 """An image, and its class. An array is uint8, [height, width] or [height, width, 3]."""
@@ -72,11 +72,11 @@ class DataSource:
     def open(self, split: str, geometry: Geometry) -> ImageStore:
         """Return the split's images at this size. The first call decodes and caches them."""
         require_choice("split", split, SPLITS)
-        return open_store(self.locate(split).source(), geometry, lambda: self._other_splits(split))
+        return open_store(self.locate(split), geometry, lambda: self._other_splits(split))
 
     def files(self, split: str) -> list[str] | None:
         """Return the path of each image in the store's order, or None if they have no files."""
-        entries = self.locate(split).source().entries
+        entries = self.locate(split).entries
         return [str(path) for _, path in sorted(entries(), key=itemgetter(0))] if entries else None
 
     def class_ids(self, split: str) -> Sequence[str]:
@@ -85,21 +85,17 @@ class DataSource:
 
     def notes(self, split: str, store: ImageStore) -> list[str]:
         """Return the remarks about this data that a result on `store` should carry."""
-        return list(self.locate(split).notes)
-
-    def locate(self, split: str) -> Found:
-        """Find a split, without reading its images yet."""
-        return Found(lambda: self._source(split))
+        return []
 
     def _other_splits(self, split: str) -> Iterator[Source]:
         """Yield the other splits that exist. Images of over 8 bits share one scale with them."""
         for other in SPLITS:
             if other != split:
                 with suppress(InputError):
-                    yield self.locate(other).source()
+                    yield self.locate(other)
 
-    def _source(self, split: str) -> Source:
-        """Wrap `examples`. The cache knows files by their times and sizes, the rest by pixels."""
+    def locate(self, split: str) -> Source:
+        """Find a split. The cache knows files by their times and sizes, and the rest by pixels."""
         examples = list(self.examples(split))
         if not examples:
             raise InputError(f"{type(self).__name__} has no images in its {split} split: add some.")
@@ -110,13 +106,12 @@ class DataSource:
         paths = [Path(image) for image, _ in examples if isinstance(image, str | PathLike)]
         if len(paths) == len(examples):
             entries = list(zip(classes, (path.absolute() for path in paths), strict=True))
-            return Files(Path(), lambda: entries, classes).source()
+            return of_files(Path(), lambda: entries, classes)
         spans = (read_span(image) for image, _ in examples if isinstance(image, Image.Image))
-        scales, pixels = common_scales(spans), Fingerprint()
-        for image, _ in examples:
-            pixels.add(np.asarray(_as_rgb(image, scales)))
+        scales = common_scales(spans)
+        pixels = fingerprint_all(np.asarray(_as_rgb(image, scales)) for image, _ in examples)
         listing = Listing(classes, lambda row: _as_rgb(examples[row][0], scales))
-        return Source(fingerprint(str(pixels), classes), lambda: listing)
+        return Source(lambda: fingerprint(pixels, classes), lambda: listing)
 
 
 def _as_rgb(image: object, scales: Scales) -> Image.Image:

@@ -1,12 +1,9 @@
-"""The steps from a data set's files to its image store. Each does more work than the last.
-
-`Found` says that a split is there. Its `Source` has a stamp by which a cached store is found.
-Only if there is none is the `Listing` loaded, and each of its images read.
-"""
+"""One split of a data set, before its images are decoded into a store."""
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 
@@ -15,6 +12,9 @@ from PIL import Image
 from rnnp.errors import InputError, some
 from rnnp.images.decoding import read_photo
 from rnnp.util.fingerprint import fingerprint, stamp_files
+
+Entries = Callable[[], Iterable[tuple[str, Path]]]
+"""Lists (class, file) pairs. It does so anew at each call, so that no run keeps them in memory."""
 
 
 @dataclass(frozen=True)
@@ -28,46 +28,33 @@ class Listing:
 
 @dataclass(frozen=True)
 class Source:
-    """A way to load one split. Making it is cheap, while `load` may read gigabytes."""
+    """A split that has been found. `load` may read gigabytes, so a cached store spares it."""
 
-    stamp: str  # Changes whenever the images or their classes do.
+    stamp: Callable[[], str]  # Gives a hash that changes whenever the images or their classes do.
     load: Callable[[], Listing]
-    # (class, file) pairs in the listing's order, if each image has a file.
-    entries: Callable[[], Iterable[tuple[str, Path]]] | None = None
-
-
-@dataclass(frozen=True)
-class Found:
-    """A split whose layout was recognised. None of its images has been looked at yet."""
-
-    source: Callable[[], Source]
+    entries: Entries | None = None  # In the listing's order, if each image has a file.
+    where: Path = Path()  # The folder or the file that messages name.
     notes: Sequence[str] = ()  # Remarks that every result on this split carries.
 
 
-@dataclass(frozen=True)
-class Files:
-    """One split in a layout that has a file for each image."""
+def of_files(where: Path, entries: Entries, grouping: object, notes: Sequence[str] = ()) -> Source:
+    """A split with a file for each image. `grouping` must change if the files' classes do."""
 
-    where: Path  # The folder or the table that messages name.
-    # (class, file) pairs. They are listed anew at each use, so that no run keeps them in memory.
-    entries: Callable[[], Iterable[tuple[str, Path]]]
-    grouping: object  # A plain value that changes if the same files get other classes.
-    notes: Sequence[str] = ()
-
-    def source(self) -> Source:
+    @cache
+    def stamp() -> str:
         try:
-            stamp = stamp_files(path for _, path in self.entries())
+            return fingerprint(stamp_files(path for _, path in entries()), grouping)
         except OSError:
-            # A random stamp matches no cached store, so the files load, and the bad one is named.
-            stamp = uuid.uuid4().hex
-        return Source(fingerprint(stamp, self.grouping), self._load, self.entries)
+            return uuid.uuid4().hex  # Force a cache miss, so that loading reports the bad file.
 
-    def _load(self) -> Listing:
+    def load() -> Listing:
         classes, paths = [], []
-        for name, path in self.entries():
+        for name, path in entries():
             classes.append(name)
             paths.append(str(path))
         return Listing(classes, lambda row: read_photo(Path(paths[row])), paths.__getitem__)
+
+    return Source(stamp, load, entries, where, notes)
 
 
 def as_folder(path: object) -> Path:

@@ -1,5 +1,6 @@
 """Images decoded once into a memory-mapped array."""
 
+import hashlib
 import json
 import shutil
 import zlib
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +19,17 @@ from torch import Tensor
 from tqdm import tqdm
 
 from rnnp.data.listing import Listing, Source
-from rnnp.data.marks import ClassMarks
 from rnnp.errors import InputError
 from rnnp.images.decoding import UnreadablePhotoError, read_photo, read_span
 from rnnp.images.tones import Scales, Span, common_scales
 from rnnp.nets.backbone import Geometry
 from rnnp.util.console import progress
 from rnnp.util.files import atomic_write, build_once, cache_folder, write_bytes, write_json
-from rnnp.util.fingerprint import Fingerprint, fingerprint
+from rnnp.util.fingerprint import fingerprint, fingerprint_all
 
 VERSION = 3  # Part of the cache key: raise it when decoding changes.
 SPOT_CHECKS = 512  # Images that opening a store verifies. Any other is verified when it is read.
+MARKS_PER_CLASS = 8
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class ImageStore:
     size: int
     counts: dict[str, int]  # Images per class.
     fingerprint: str  # A hash of the pixels and their classes, the same in every layout.
-    marks: dict[str, list[str]]  # Hashes that recognise each class in other data: see `ClassMarks`.
+    marks: dict[str, list[str]]  # Hashes that recognise each class in other data: see `add_mark`.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -96,7 +97,7 @@ def open_store(
     if spans:
         spans += [span for other in other_splits() for span in _spans(other)]
     scales = common_scales(spans)
-    key = fingerprint(VERSION, source.stamp, asdict(geometry), *([scales] if scales else []))
+    key = fingerprint(VERSION, source.stamp(), asdict(geometry), *([scales] if scales else []))
     index = cache_folder() / "images" / f"{key}.json"
     pixels = index.with_suffix(".uint8")
     if index.exists() and not pixels.exists():  # Someone made room by deleting the large files.
@@ -119,6 +120,15 @@ def open_store(
     return read()
 
 
+def add_mark(marks: dict[str, list[str]], name: str, image: bytes) -> None:
+    """Update the marks of the class `name`: the lowest hashes of its images (a MinHash sketch).
+
+    They don't depend on the images' order, and most stay when images are added or removed.
+    """
+    own = {*marks.get(name, ()), hashlib.sha256(image).hexdigest()[:16]}
+    marks[name] = sorted(own)[:MARKS_PER_CLASS]
+
+
 def require_space(folder: Path, size: int, remedy: str) -> None:
     if size > (free := shutil.disk_usage(folder).free):
         needed, left = (tqdm.format_sizeof(amount, "B") for amount in (size, free))
@@ -129,7 +139,7 @@ def _spans(source: Source) -> list[Span]:
     """The spans of the split's deep images. They are cached, so each file is looked at once."""
     if (entries := source.entries) is None:
         return []
-    path = cache_folder() / "spans" / f"{fingerprint(VERSION, source.stamp)}.json"
+    path = cache_folder() / "spans" / f"{fingerprint(VERSION, source.stamp())}.json"
     with suppress(OSError, ValueError, TypeError):
         return [Span(*values) for values in json.loads(path.read_bytes())]
     files = progress("Looking at the images' depth", entries(), unit="image")
@@ -154,8 +164,8 @@ def _decode(listing: Listing, geometry: Geometry, path: Path) -> dict[str, Any]:
     require_space(path.parent, len(listing.classes) * image_bytes, "set RNNP_CACHE to another disk")
     # Reading in the listing's order lets a layout stream. Each image goes to its class's next row.
     next_row = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
-    checksums, marks = np.zeros(len(listing.classes), "<u4"), ClassMarks()
-    unreadable = []
+    checksums, unreadable = np.zeros(len(listing.classes), "<u4"), []
+    marks: dict[str, list[str]] = {}
     with atomic_write(path) as file:
         for row, name in enumerate(progress("Decoding images", listing.classes, unit="image")):
             try:
@@ -166,7 +176,7 @@ def _decode(listing: Listing, geometry: Geometry, path: Path) -> dict[str, Any]:
             file.seek(next_row[name] * image_bytes)
             file.write(content := pixels.tobytes())
             checksums[next_row[name]] = zlib.crc32(content)
-            marks.add(name, image.tobytes())  # Before the crop, so the same at any image size.
+            add_mark(marks, name, image.tobytes())  # Uncropped, so the image size has no effect.
             next_row[name] += 1
         if unreadable:
             raise InputError(
@@ -174,14 +184,8 @@ def _decode(listing: Listing, geometry: Geometry, path: Path) -> dict[str, Any]:
                 + "; ".join(unreadable)
             )
     write_bytes(path.with_suffix(".crc32"), checksums.tobytes())
-    whole = _fingerprint(path, counts, geometry.size)
-    return {"counts": counts, "fingerprint": whole, "marks": marks.by_class}
-
-
-def _fingerprint(path: Path, counts: dict[str, int], size: int) -> str:
-    content = Fingerprint()
-    content.add(list(counts.values()))
     with path.open("rb") as file:
-        while image := file.read(size * size * 3):
-            content.add(np.frombuffer(image, np.uint8).reshape(size, size, 3))
-    return str(content)
+        images = (np.frombuffer(file.read(image_bytes), np.uint8) for _ in listing.classes)
+        shaped = (image.reshape(geometry.size, geometry.size, 3) for image in images)
+        whole = fingerprint_all(chain([list(counts.values())], shaped))
+    return {"counts": counts, "fingerprint": whole, "marks": marks}

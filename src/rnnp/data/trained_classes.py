@@ -1,18 +1,17 @@
 """The classes that weights were trained on, which no test may use."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 from rnnp.data.features import Features
-from rnnp.data.marks import ClassMarks
 from rnnp.data.sources.benchmark import WORDNET_ID
 from rnnp.data.sources.own_folder import OwnFolder
-from rnnp.data.store import ImageStore
+from rnnp.data.store import ImageStore, add_mark
 from rnnp.errors import InputError
+from rnnp.labels.names import name_key
 
 TRAINED_CLASSES = "trained_classes"  # The key in a checkpoint's metadata.
 # Names such as `7`, `class_07`, `class_a`, `classA` or `a`, which unrelated data sets share.
@@ -27,7 +26,7 @@ class TrainedClasses:
     """The classes that some weights were trained on, known by their names and by their images."""
 
     names: frozenset[str] = frozenset()
-    marks: frozenset[str] = frozenset()  # Hashes of some of their images: see `ClassMarks`.
+    marks: frozenset[str] = frozenset()  # Hashes of some of their images: see `add_mark`.
     may_lack_some: bool = False  # True if some of the classes could not be worked out.
     assumption: str = ""  # What was assumed to work them out, and what to do if that is wrong.
 
@@ -60,9 +59,9 @@ class TrainedClasses:
 
     def among(self, split: ImageStore | Features) -> list[str]:
         """Return those of the split's classes that match a trained one, by name or by images."""
-        names = {_folded(name) for name in self.names if _is_meaningful(_folded(name))}
+        names = {name_key(name) for name in self.names if _is_meaningful(name_key(name))}
         by_images = self._by_images(split)
-        return [name for name in split.classes if _folded(name) in names or name in by_images]
+        return [name for name in split.classes if name_key(name) in names or name in by_images]
 
     def doubt(self, split: ImageStore | Features) -> str:
         """Tell the user why `among` may be wrong here and what to do, or return "" if it can't."""
@@ -94,14 +93,10 @@ class TrainedClasses:
 def _marks(split: ImageStore | Features) -> dict[str, list[str]]:
     if isinstance(split, ImageStore):
         return split.marks
-    marks = ClassMarks()
+    marks: dict[str, list[str]] = {}
     for label, values in zip(split.labels, split.values.numpy(), strict=True):
-        marks.add(split.classes[label], values.tobytes())
-    return marks.by_class
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+        add_mark(marks, split.classes[label], values.tobytes())
+    return marks
 
 
 def _is_meaningful(name: str) -> bool:

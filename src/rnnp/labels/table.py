@@ -27,9 +27,7 @@ DROPPED = "dropped in a review"  # Its note on a photo that a person has dropped
 ARCHIVES = frozenset({".7z", ".bz2", ".gz", ".rar", ".tar", ".tgz", ".xz", ".zip", ".zst"})
 LINES_ABOVE_HEADER = 20  # Room for a title.
 ROWS_TO_FIND_THE_PHOTOS = 10_000
-TOTAL = re.compile(
-    r"(grand )?(totals?|sum):?", re.IGNORECASE
-)  # What a spreadsheet's last row says.
+TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)  # In a spreadsheet's last row.
 
 
 @dataclass(frozen=True)

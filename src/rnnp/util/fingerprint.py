@@ -11,28 +11,21 @@ from typing import Any
 import numpy as np
 
 
-class Fingerprint:
-    """A running hash of arrays and plain values."""
-
-    def __init__(self) -> None:
-        self._hash = hashlib.sha256()
-
-    def add(self, value: Any) -> None:
-        if isinstance(value, np.ndarray):
-            self._hash.update(f"{value.dtype}{value.shape}".encode())
-            self._hash.update(np.ascontiguousarray(value).data)
-        else:
-            self._hash.update(json.dumps(value, sort_keys=True).encode())
-
-    def __str__(self) -> str:
-        return self._hash.hexdigest()[:16]
-
-
 def fingerprint(*values: Any) -> str:
-    running = Fingerprint()
+    """Hash arrays and plain values."""
+    return fingerprint_all(values)
+
+
+def fingerprint_all(values: Iterable[Any]) -> str:
+    """The same as `fingerprint`, for values that don't all fit in memory."""
+    running = hashlib.sha256()
     for value in values:
-        running.add(value)
-    return str(running)
+        if isinstance(value, np.ndarray):
+            running.update(f"{value.dtype}{value.shape}".encode())
+            running.update(np.ascontiguousarray(value).data)
+        else:
+            running.update(json.dumps(value, sort_keys=True).encode())
+    return running.hexdigest()[:16]
 
 
 def source_of(code: Any) -> str:

@@ -21,6 +21,7 @@ from rnnp.labels.names import SPLITS
 from rnnp.nets.backbone import Geometry
 
 WORDNET_ID = re.compile(r"n\d{8}")
+UNNAMED = "class "  # A class that its file only numbers is called "class 0007".
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,7 @@ class Published:
     url: str
     size: int
     md5: str
-
-
-@dataclass(frozen=True)
-class Archive(Published):
-    """A published tar file that unpacks to `folder`."""
-
-    folder: str
+    folder: str = ""  # If it is a tar file, the folder that it unpacks to.
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,7 @@ class Benchmark:
     per_class: int | None  # The number in each class, or None if the classes differ.
     folder_names: tuple[str, ...]  # How the name of a copy's folder starts, in letters and digits.
     downloads: Sequence[str] = ()  # Its files in learn2learn's Zenodo record, if it is there.
-    archive: Archive | None = None  # Otherwise, what `data.download=true` fetches.
+    archive: Published | None = None  # Otherwise, what `data.download=true` fetches.
     how_to_get: str = "fetch one with data.download=true"
     image_size: int = Geometry.size
     feat_channels: str = "rgb"  # The order of colours that FEAT's published weights expect.
@@ -59,14 +54,17 @@ class Benchmark:
     def all_classes(self) -> set[str]:
         return {name for split in SPLITS for name in self.classes[split]}
 
-    def require_whole(
-        self, split: str, counts: Mapping[str, int], where: Path, *, named: bool = True
-    ) -> None:
+    def is_downloaded(self, folder: Path) -> bool:
+        """Whether `folder` holds all that a download would put there."""
+        names = [self.archive.folder] if self.archive else self.downloads
+        return bool(names) and all((folder / name).exists() for name in names)
+
+    def require_whole(self, split: str, counts: Mapping[str, int], where: Path) -> None:
         """Raise `InputError` unless `counts`, the images per class, are exactly the split's.
 
-        If the copy's classes are not `named`, only their number and sizes can be checked.
+        If the copy only numbers its classes, then only their number and sizes can be checked.
         """
-        if not (fault := self._fault(split, counts, named)):
+        if not (fault := self._fault(split, counts)):
             return
         remedy = "Get a whole copy, or use data=folder for a data set of your own."
         for other in BENCHMARKS.values():
@@ -74,9 +72,9 @@ class Benchmark:
                 remedy = f"These are the classes of {other.title}: use data={other.name}."
         raise InputError(f"{where} is not {self.title}'s {split} split: {fault}. {remedy}")
 
-    def _fault(self, split: str, counts: Mapping[str, int], named: bool) -> str | None:
+    def _fault(self, split: str, counts: Mapping[str, int]) -> str | None:
         expected = set(self.classes[split])
-        if named:
+        if not (counts and all(name.startswith(UNNAMED) for name in counts)):
             extra = counts.keys() - expected
             if borrowed := extra & self.all_classes:
                 return f"it overlaps another split in {some(borrowed)}"
@@ -120,13 +118,13 @@ def _classes(benchmark: str) -> dict[str, list[str]]:
     return {row["split"]: row["classes"].split() for row in rows if row["benchmark"] == benchmark}
 
 
-CIFAR_100_ARCHIVE = Archive(
+CIFAR_100_ARCHIVE = Published(
     "https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz",
     size=169_001_437,
     md5="eb9058c3a382ffc7106e4002c42a8d85",
     folder="cifar-100-python",
 )
-CUB_ARCHIVE = Archive(
+CUB_ARCHIVE = Published(
     "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz?download=1",
     size=1_150_585_339,
     md5="97eceeb196236b17998738112f37df78",

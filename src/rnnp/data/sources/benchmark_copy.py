@@ -3,17 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rnnp.data.datasets import DataSource
-from rnnp.data.listing import Files, Found, Listing, Source, as_folder
-from rnnp.data.sources.benchmark import BENCHMARKS, Benchmark
-from rnnp.data.sources.cub_lists import find_in_closer_look_list, find_in_feat_table
-from rnnp.data.sources.download import ZENODO, download, is_downloaded
-from rnnp.data.sources.flat import find_listed_images
+from rnnp.data.listing import Listing, Source, as_folder
+from rnnp.data.sources.benchmark import BENCHMARKS, UNNAMED, Benchmark
+from rnnp.data.sources.flat import find_in_closer_look_list, find_in_feat_table, find_listed_images
 from rnnp.data.sources.folders import find_in_imagenet, find_in_original, find_split_folders
-from rnnp.data.sources.packed import UNNAMED, find_packed
+from rnnp.data.sources.packed import find_packed
 from rnnp.data.store import ImageStore
 from rnnp.errors import InputError, require_choice, require_flag
 from rnnp.images.decoding import subfolders
@@ -22,17 +20,17 @@ from rnnp.util.arguments import StrPath
 from rnnp.util.files import cache_folder
 from rnnp.util.fingerprint import fingerprint
 
-Layout = Callable[[Path, Benchmark, str], Files | Found | None]
+Layout = Callable[[Path, Benchmark, str], Source | None]
 """Looks in a folder for one split of a benchmark, and returns None if it is not there."""
 
 SEARCH_DEPTH = 2  # Enough for `CUB/CUB_200_2011` or `cifarfs/cifar100` within data.path.
 
 
-def _in_tables(root: Path, _: Benchmark, split: str) -> Files | None:
+def _in_tables(root: Path, _: Benchmark, split: str) -> Source | None:
     return find_listed_images(root, split)
 
 
-def _in_split_folders(root: Path, _: Benchmark, split: str) -> Files | None:
+def _in_split_folders(root: Path, _: Benchmark, split: str) -> Source | None:
     return find_split_folders(root, split)
 
 
@@ -57,7 +55,7 @@ class BenchmarkCopy(DataSource):
     name: str
     path: StrPath | None = None
     download: bool = False
-    zenodo: str = ZENODO
+    zenodo: str = "https://zenodo.org"
 
     def __post_init__(self) -> None:
         require_choice("data", self.name, BENCHMARKS)
@@ -81,7 +79,7 @@ class BenchmarkCopy(DataSource):
 
     @property
     def has_images(self) -> bool:
-        return self.path is not None or self.download or is_downloaded(self.benchmark, self.root)
+        return self.path is not None or self.download or self.benchmark.is_downloaded(self.root)
 
     @property
     def feat_channels(self) -> str:
@@ -96,11 +94,13 @@ class BenchmarkCopy(DataSource):
         if not (self._may_download or any(map(self._find, SPLITS))):
             raise self._missing(f"copy of {self.benchmark.title}")
 
-    def locate(self, split: str) -> Found:
+    def locate(self, split: str) -> Source:
         if found := self._find(split):
             return found
         self.check()
         if self._may_download:
+            from rnnp.data.sources.download import download  # Slow to import, and seldom needed.
+
             download(self.benchmark, self.root, str(self.zenodo))
         if found := self._find(split):
             return found
@@ -110,7 +110,7 @@ class BenchmarkCopy(DataSource):
         return self.benchmark.classes[split]
 
     def notes(self, split: str, store: ImageStore) -> list[str]:
-        notes = super().notes(split, store)
+        notes = list(self.locate(split).notes)
         if store.classes[0].startswith(UNNAMED):
             notes.append("This copy doesn't name its classes, so only their sizes were checked.")
         return notes
@@ -130,13 +130,13 @@ class BenchmarkCopy(DataSource):
             f"{cause}: give your copy as data.path=FOLDER, or {self.benchmark.how_to_get}."
         )
 
-    def _find(self, split: str) -> Found | None:
+    def _find(self, split: str) -> Source | None:
         if not self.root.is_dir():
             return None
         for folder in self._folders(self.root, SEARCH_DEPTH):
             for find in LAYOUTS[self.name]:
                 if found := find(folder, self.benchmark, split):
-                    return self._checked(found, split) if isinstance(found, Files) else found
+                    return self._checked(found, split)
         return None
 
     def _folders(self, folder: Path, depth: int) -> Iterator[Path]:
@@ -150,18 +150,16 @@ class BenchmarkCopy(DataSource):
                 if re.sub(r"[\W_]", "", inner.name.lower()).startswith(start):
                     yield from self._folders(inner, depth - 1)
 
-    def _checked(self, files: Files, split: str) -> Found:
-        """Wrap `files` so that loading them refuses anything but the whole split."""
+    def _checked(self, source: Source, split: str) -> Source:
+        """Wrap `source` so that loading it refuses anything but the whole split."""
 
-        def source() -> Source:
-            unchecked = files.source()
+        def load() -> Listing:
+            listing = source.load()
+            self.benchmark.require_whole(split, Counter(listing.classes), source.where)
+            return listing
 
-            def load() -> Listing:
-                listing = unchecked.load()
-                self.benchmark.require_whole(split, Counter(listing.classes), files.where)
-                return listing
+        # It needs its own stamp, since `data=folder` may have stored the same files unchecked.
+        def stamp() -> str:
+            return fingerprint(self.name, split, source.stamp())
 
-            # A stamp of its own, since `data=folder` may have stored the same files unchecked.
-            return Source(fingerprint(self.name, split, unchecked.stamp), load, files.entries)
-
-        return Found(source, files.notes)
+        return replace(source, stamp=stamp, load=load)

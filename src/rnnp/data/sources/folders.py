@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
 
-from rnnp.data.listing import Files, require_disjoint
+from rnnp.data.listing import Source, of_files, require_disjoint
 from rnnp.data.sources.benchmark import Benchmark
 from rnnp.data.sources.flat import find_table, read_table
 from rnnp.errors import InputError
@@ -36,11 +36,6 @@ def left_out(root: Path, depth: int) -> Iterator[tuple[Path, str]]:
                 yield folder, f"it has no class folders at data.depth={depth}"
 
 
-def require_photos(folder: Path) -> None:
-    """Raise `InputError` if a class's folder has no photo."""
-    next(_photos(folder))
-
-
 def split_folders(root: Path) -> dict[str, Path]:
     """Return the folders in `root` that are named after a split: `train`, `Valid`, `meta-test`."""
     spellings = {spelling: split for split in SPLITS for spelling in SPELLINGS[split]}
@@ -48,19 +43,21 @@ def split_folders(root: Path) -> dict[str, Path]:
     return {spellings[name]: folder for name, folder in named if name in spellings}
 
 
-def files_of(classes: ClassFolders, where: Path, notes: tuple[str, ...] = ()) -> Files:
+def files_of(classes: ClassFolders, where: Path, notes: tuple[str, ...] = ()) -> Source:
     """Return the photos in these class folders. Messages call their place `where`."""
 
     def entries() -> Iterator[tuple[str, Path]]:
-        return ((name, path) for name, folder in classes.items() for path in _photos(folder))
+        return ((name, path) for name, folder in classes.items() for path in photos_in(folder))
 
-    return Files(where, entries, list(classes), notes)
+    return of_files(where, entries, list(classes), notes)
 
 
-def find_split_folders(root: Path, split: str, depth: int = 1) -> Files | None:
+def find_split_folders(
+    root: Path, split: str, classes_in: Callable[[Path], ClassFolders] = class_folders
+) -> Source | None:
     """Find a split in `{train,val,test}/<class>/*`. Splits that share a class are refused."""
     folders = split_folders(root)
-    classes = {name: class_folders(folder, depth) for name, folder in folders.items()}
+    classes = {name: classes_in(folder) for name, folder in folders.items()}
     if not classes.get(split):
         return None
     require_disjoint(
@@ -72,7 +69,7 @@ def find_split_folders(root: Path, split: str, depth: int = 1) -> Files | None:
     return files_of(classes[split], folders[split])
 
 
-def find_in_original(root: Path, benchmark: Benchmark, split: str) -> Files | None:
+def find_in_original(root: Path, benchmark: Benchmark, split: str) -> Source | None:
     """Pick a split's classes out of all the class folders of CIFAR-100 or CUB-200-2011.
 
     Those data sets divide each class's images between `train/` and `test/`. A few-shot benchmark
@@ -87,20 +84,20 @@ def find_in_original(root: Path, benchmark: Benchmark, split: str) -> Files | No
     return None
 
 
-def _pooled(parts: Sequence[ClassFolders], names: Sequence[str], where: Path) -> Files | None:
+def _pooled(parts: Sequence[ClassFolders], names: Sequence[str], where: Path) -> Source | None:
     """Return the photos of the classes `names`, from every part that has a folder for them."""
     folders = {name: [part[name] for part in parts if name in part] for name in names}
 
     def entries() -> Iterator[tuple[str, Path]]:
         for name, own in folders.items():
-            photos = (path for folder in own for path in _photos(folder))
+            photos = (path for folder in own for path in photos_in(folder))
             # In order of name, so that every layout gives the same episodes.
             yield from ((name, path) for path in sorted(photos, key=attrgetter("name")))
 
-    return Files(where, entries, list(names)) if any(folders.values()) else None
+    return of_files(where, entries, list(names)) if any(folders.values()) else None
 
 
-def find_in_imagenet(root: Path, benchmark: Benchmark, split: str) -> Files | None:
+def find_in_imagenet(root: Path, benchmark: Benchmark, split: str) -> Source | None:
     """Pick a split's classes out of ImageNet's `train/<WordNet id>/*`."""
     splits = split_folders(root)
     pool = splits.get("train", root)
@@ -118,7 +115,7 @@ def find_in_imagenet(root: Path, benchmark: Benchmark, split: str) -> Files | No
     return _sample_of(classes, pool, find_table(root, split), benchmark.per_class)
 
 
-def _sample_of(classes: ClassFolders, pool: Path, table: Path | None, per_class: int) -> Files:
+def _sample_of(classes: ClassFolders, pool: Path, table: Path | None, per_class: int) -> Source:
     """Pick mini-ImageNet's images out of ImageNet's larger classes.
 
     The number in a file's name in `table` is the image's place in its class, counting from 1.
@@ -131,20 +128,21 @@ def _sample_of(classes: ClassFolders, pool: Path, table: Path | None, per_class:
     def entries() -> Iterator[tuple[str, Path]]:
         for name, folder in classes.items():
             # Sorting by length puts n01532829_99.JPEG before n01532829_100.JPEG.
-            photos = sorted(_photos(folder), key=lambda path: len(path.stem))
+            photos = sorted(photos_in(folder), key=lambda path: len(path.stem))
             chosen = range(per_class) if len(photos) == per_class else places[name]
             yield from ((name, photos[place]) for place in chosen if 0 <= place < len(photos))
 
     if table:
-        return Files(pool, entries, stamp_files([table]))
+        return of_files(pool, entries, stamp_files([table]))
     note = (
         f"These are the first {per_class} images of each class in {pool}. If it has more, they "
         "aren't the benchmark's choice: put its train.csv, val.csv and test.csv in data.path."
     )
-    return Files(pool, entries, list(classes), [note])
+    return of_files(pool, entries, list(classes), [note])
 
 
-def _photos(folder: Path) -> Iterator[Path]:
+def photos_in(folder: Path) -> Iterator[Path]:
+    """Yield the photos of a class's folder, which must have one."""
     photos = filter(is_photo, files_under(folder))
     if (first := next(photos, None)) is None:
         raise InputError(f"The class folder {folder} has 0 images: add some, or remove it.")

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, interpolate
 
 from rnnp.data.datasets import DataSource
-from rnnp.data.listing import Found, Listing, Source
+from rnnp.data.listing import Listing, Source
+from rnnp.data.store import ImageStore
 from rnnp.util.fingerprint import fingerprint, stamp_files
 
 VERSION = 2  # Part of the cache key: raise it when the drawing changes.
@@ -27,7 +28,7 @@ CHARACTERS = (
     "↭↯↶↷↸↹↺↻⇄⇅⇆⇋⇐⇑⇒⇓∂∃∇∓√∝∞∸∹∺≃≈≐≑≔≤≥⊃⊆⊇⊕⊗⊢⊣⊥⌂⌐◊♮აგდეზთკლჟრტუფქყშჩცწ"
     "ჭჯჰჱჴჵჶԱԲԳԴԸԹԺԻԾԿՀՃՄՆՇՊՔթխճմչպջփ☺♀♂♠♥♪♫⌘☸♃♄♅♆⌥∛₦₴‽"
 )
-# Of every seven characters in a row, these places go to each split.
+# The characters are dealt out seven at a time. These are each split's positions among the seven.
 TURNS = {"test": (0,), "val": (1,), "train": (2, 3, 4, 5, 6)}
 
 # How far the drawings are distorted. SHIFT and WOBBLE are shares of half the image's side.
@@ -49,12 +50,16 @@ class Glyphs(DataSource):
         "(docs/training.md):\n  python train.py data=mini_imagenet data.path=FOLDER"
     )
 
-    def locate(self, split: str) -> Found:
-        note = (
+    def locate(self, split: str) -> Source:
+        characters, files = characters_of(split), font_files()
+        stamp = fingerprint(VERSION, characters, stamp_files(files))
+        return Source(lambda: stamp, lambda: _listing(characters, files))
+
+    def notes(self, split: str, store: ImageStore) -> list[str]:
+        return [
             "glyphs is a generated demonstration. To train on mini-ImageNet, add "
             "data=mini_imagenet, with data.path=FOLDER or data.download=true."
-        )
-        return Found(lambda: glyphs_source(split), [note])
+        ]
 
 
 def characters_of(split: str) -> str:
@@ -66,13 +71,6 @@ def font_files() -> list[Path]:
     from matplotlib import get_data_path  # Slow to import, and other data sets don't need it.
 
     return [Path(get_data_path(), "fonts", "ttf", f"{name}.ttf") for name in FONTS]
-
-
-def glyphs_source(split: str) -> Source:
-    characters, files = characters_of(split), font_files()
-    return Source(
-        fingerprint(VERSION, characters, stamp_files(files)), lambda: _listing(characters, files)
-    )
 
 
 def _listing(characters: str, files: list[Path]) -> Listing:

@@ -1,19 +1,21 @@
 """`data=folder`: any data set of class folders or one table, with its own splits or seeded ones."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rnnp.data.datasets import DataSource
-from rnnp.data.listing import Files, Found, as_folder, require_disjoint
-from rnnp.data.sources.flat import find_table, listed_files
+from rnnp.data.listing import Source, as_folder, of_files
+from rnnp.data.sources.flat import find_listed_images, find_table
 from rnnp.data.sources.folders import (
     class_folders,
     files_of,
+    find_split_folders,
     left_out,
-    require_photos,
+    photos_in,
     split_folders,
 )
+from rnnp.data.store import ImageStore
 from rnnp.errors import InputError, is_number, require_count, some
 from rnnp.images.decoding import subfolders
 from rnnp.labels.folder_names import class_name
@@ -65,7 +67,7 @@ class OwnFolder(DataSource):
             )
         for pool in self._pools():
             for folder in self._class_folders(pool).values():
-                require_photos(folder)
+                next(photos_in(folder))
 
     def ignored_settings(self) -> dict[str, str]:
         ignored = {}
@@ -74,20 +76,23 @@ class OwnFolder(DataSource):
             ignored = dict.fromkeys(("seed", "val_share", "test_share"), reason)
         return ignored | ({} if self._pools() else {"depth": "a table lists the photos"})
 
-    def locate(self, split: str) -> Found:
+    def locate(self, split: str) -> Source:
         if files := self._find(split):
             for remark in (remarks := self._remarks()):
                 say_once(remark)
-            return Found(files.source, (*files.notes, *remarks))
+            return replace(files, notes=(*files.notes, *remarks))
         self.check()
         remedy = "change data.val_share or data.test_share"
         if self._is_split():
             remedy = "add it, or point data.path at a single folder of classes"
         raise InputError(f"{self.root} has no classes in a {split} split: {remedy}.")
 
+    def notes(self, split: str, store: ImageStore) -> list[str]:
+        return list(self.locate(split).notes)
+
     def classes(self, split: str) -> set[str]:
         files = self._find(split)
-        return {name for name, _ in files.entries()} if files else set()
+        return {name for name, _ in files.entries()} if files and files.entries else set()
 
     def _is_split(self) -> bool:
         if (root := self.root).is_file():
@@ -121,13 +126,14 @@ class OwnFolder(DataSource):
                 remarks.append(f"data.{key}={value} has no effect: {reason}.")
         return [*map(printable, remarks)]
 
-    def _find(self, split: str) -> Files | None:
+    def _find(self, split: str) -> Source | None:
         root = self.root
         if self._is_split():
-            return self._in_split_table(split) or self._in_split_folder(split)
+            in_table = find_listed_images(root, split, _by_name)
+            return in_table or find_split_folders(root, split, self._class_folders)
         listed = _listed(root) if root.is_file() else []
         folders = {} if listed else self._class_folders(root)
-        # A class is dealt by its folder's own spelling, so that reading names anew moves none.
+        # Hash the folders' own names, so that a change to `class_name` moves no class.
         spellings = {name: name for name, _ in listed} or {
             name: spelling
             for spelling in class_folders(root, self.depth)
@@ -140,33 +146,8 @@ class OwnFolder(DataSource):
             f"{len(spellings)}, drawn with data.seed={self.seed}."
         )
         if entries := [entry for entry in listed if entry[0] in names]:
-            return Files(root, entries.copy, [name for name, _ in entries], (note,))
+            return of_files(root, entries.copy, [name for name, _ in entries], (note,))
         return files_of({name: folders[name] for name in sorted(names)}, root, (note,))
-
-    def _in_split_table(self, split: str) -> Files | None:
-        """The files of a flat `images/` folder that the split's own table lists."""
-        root, table = self.root, find_table(self.root, split)
-        if not (table and _has_tables(root)):
-            return None
-        labels = {name: _by_name(found) for name in SPLITS if (found := find_table(root, name))}
-        remedy = "list each class, and each file, in one table only"
-        require_disjoint({name: {*each.values()} for name, each in labels.items()}, root, remedy)
-        require_disjoint({name: {*each} for name, each in labels.items()}, root, remedy)
-        return listed_files(labels[split], root / "images", table)
-
-    def _in_split_folder(self, split: str) -> Files | None:
-        """The files of `{train,val,test}/<class>/*`."""
-        pools = split_folders(self.root)
-        classes = {name: self._class_folders(pool) for name, pool in pools.items()}
-        if not classes.get(split):
-            return None
-        require_disjoint(
-            {name: {key.casefold() for key in found} for name, found in classes.items()},
-            self.root,
-            "few-shot splits have different classes, so keep each class in one of them, "
-            "or point data.path at a single folder of classes",
-        )
-        return files_of(classes[split], pools[split])
 
     def _class_folders(self, pool: Path) -> dict[str, Path]:
         """The folder of each class, by the class's name."""

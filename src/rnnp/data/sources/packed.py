@@ -3,7 +3,6 @@
 import io
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,15 +13,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from rnnp.data.listing import Found, Listing, Source
-from rnnp.data.sources.benchmark import Benchmark
+from rnnp.data.listing import Listing, Source
+from rnnp.data.sources.benchmark import UNNAMED, Benchmark
 from rnnp.data.sources.pickles import read_pickle, text
 from rnnp.errors import InputError
 from rnnp.images.decoding import read_photo
 from rnnp.labels.names import SPELLINGS
-from rnnp.util.fingerprint import fingerprint, stamp_files
+from rnnp.util.fingerprint import stamp_files
 
-UNNAMED = "class "  # A class that its file only numbers is called "class 0007".
 CIFAR_SHAPE = (3, 32, 32)  # Each row of CIFAR-100's array is a red, a green and a blue plane.
 
 Images = tuple[int, Callable[[int], Image.Image]]
@@ -31,22 +29,22 @@ Images = tuple[int, Callable[[int], Image.Image]]
 ClassNumbers = tuple[Sequence[int], Mapping[int, str]]
 """Each image's class number, and each number's name if the file gives names."""
 
-Candidates = Iterator[tuple[Callable[..., tuple[Images, ClassNumbers]], list[str]]]
-"""For each layout, its reader and the names of the files that the reader takes."""
 
-
-def find_packed(root: Path, benchmark: Benchmark, split: str) -> Found | None:
+def find_packed(root: Path, benchmark: Benchmark, split: str) -> Source | None:
     """Find a split in any of the benchmark's packed layouts, without opening the files."""
-    for read, names in CANDIDATES[benchmark.name](benchmark, split):
+    for read, names in _candidates(benchmark, split):
         files = [root / name for name in names]
         if all(file.is_file() for file in files):
-            stamp = fingerprint(benchmark.name, split, stamp_files(files))
-            load = partial(_load, read, files, benchmark, split)
-            return Found(partial(Source, stamp, load))
+            # CIFAR-100's files have no suffix, and their names would say little in a message.
+            where = files[0] if files[0].suffix else root
+            load = partial(_load, read, files, where, benchmark, split)
+            return Source(partial(stamp_files, files), load, where=where)
     return None
 
 
-def _load(read: Callable, files: list[Path], benchmark: Benchmark, split: str) -> Listing:
+def _load(
+    read: Callable, files: list[Path], where: Path, benchmark: Benchmark, split: str
+) -> Listing:
     with _well_formed(*files):
         (count, read_image), (labels, names) = read(*files)
         numbers = sorted({int(label) for label in labels})
@@ -55,8 +53,6 @@ def _load(read: Callable, files: list[Path], benchmark: Benchmark, split: str) -
         ids = benchmark.identify(split, [names[n] for n in numbers]) if names else None
     name_of = dict(zip(numbers, ids or [f"{UNNAMED}{n:04}" for n in numbers], strict=True))
     classes = [name_of[int(label)] for label in labels]
-    where = files[0] if files[0].suffix else files[0].parent  # CIFAR-100's files have no suffix.
-    benchmark.require_whole(split, Counter(classes), where, named=bool(ids))
     return Listing(classes, read_image, lambda row: f"image {row} of {where}")
 
 
@@ -169,28 +165,18 @@ def _require_images(shape: tuple[int, ...], dtype: np.dtype) -> None:
         raise ValueError(f"images are {dtype} {shape}, not uint8 (count, height, width, 3)")
 
 
-def _mini_files(_: Benchmark, split: str) -> Candidates:
-    for spelling in SPELLINGS[split]:
-        yield _mini_of_ren, [f"mini-imagenet-cache-{spelling}.pkl"]
-    phase = "train_phase_train" if split == "train" else split
-    yield _mini_of_gidaris, [f"miniImageNet_category_split_{phase}.pickle"]
-
-
-def _tiered_files(_: Benchmark, split: str) -> Candidates:
-    for stem in split, f"tiered-imagenet-{split}":
-        yield _tiered_array, [f"{stem}_images.npz", f"{stem}_labels.pkl"]
-        yield _tiered_pngs, [f"{stem}_images_png.pkl", f"{stem}_labels.pkl"]
-
-
-def _cifar_files(benchmark: Benchmark, split: str) -> Candidates:
-    yield partial(_cifar_original, benchmark.classes[split]), ["meta", "train", "test"]
-    name = f"{benchmark.name.upper()}_{split}.pickle"
-    yield partial(_cifar_of_metaoptnet, benchmark, split), [name]
-
-
-CANDIDATES = {
-    "mini_imagenet": _mini_files,
-    "tiered_imagenet": _tiered_files,
-    "cifar_fs": _cifar_files,
-    "fc100": _cifar_files,
-}
+def _candidates(benchmark: Benchmark, split: str) -> Iterator[tuple[Callable, list[str]]]:
+    """Yield the reader of each layout that the benchmark has, and the files that it takes."""
+    if benchmark.name == "mini_imagenet":
+        for spelling in SPELLINGS[split]:
+            yield _mini_of_ren, [f"mini-imagenet-cache-{spelling}.pkl"]
+        phase = "train_phase_train" if split == "train" else split
+        yield _mini_of_gidaris, [f"miniImageNet_category_split_{phase}.pickle"]
+    elif benchmark.name == "tiered_imagenet":
+        for stem in split, f"tiered-imagenet-{split}":
+            yield _tiered_array, [f"{stem}_images.npz", f"{stem}_labels.pkl"]
+            yield _tiered_pngs, [f"{stem}_images_png.pkl", f"{stem}_labels.pkl"]
+    else:
+        yield partial(_cifar_original, benchmark.classes[split]), ["meta", "train", "test"]
+        name = f"{benchmark.name.upper()}_{split}.pickle"
+        yield partial(_cifar_of_metaoptnet, benchmark, split), [name]
