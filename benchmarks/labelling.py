@@ -25,8 +25,7 @@ from measuring import print_table
 from rnnp import FewShotClassifier
 from rnnp.labels.record import Record
 from rnnp.photos.example_set import ExampleSet
-from rnnp.photos.labelling.advice import Advice, advise
-from rnnp.photos.labelling.estimate import Trial, estimate_wrong
+from rnnp.photos.labelling.advice import advise
 
 GOALS = 0.95, 0.98
 ESTIMATED_FROM = 20  # Answers.
@@ -69,7 +68,7 @@ class Turn(NamedTuple):
 
     guesses: np.ndarray  # [photos]
     queue: Sequence[int] | np.ndarray
-    advice: Advice | None = None  # If the page would estimate the mistakes from it.
+    estimate: float | None = None  # The share of the pile that the page takes to be wrong.
 
 
 Method = Callable[[Pile, np.ndarray], Turn]
@@ -88,7 +87,7 @@ def live_page(pile: Pile, answered: np.ndarray, order: str = "own") -> Turn:
     )
     guesses, left = advice.guesses, np.flatnonzero(~answered)
     if order == "own":
-        return Turn(guesses, advice.queue, advice if advice.is_learned else None)
+        return Turn(guesses, advice.queue, advice.wrong.mean() if advice.is_learned else None)
     if order == "random" or is_starting(pile, answered):
         return Turn(guesses, left)
     return Turn(guesses, left[np.argsort(-advice.wrong[left])])
@@ -140,28 +139,20 @@ METHODS: dict[str, Method] = {
 class Moment(NamedTuple):
     answers: int
     wrong: float  # The share of the whole pile.
-    estimate: Sequence[float] | None  # The same share as the page gives it, then its bounds.
+    estimate: float | None  # The same share, as the page gives it.
 
 
 def sitting(method: Method, pile: Pile) -> Iterator[Moment]:
     """Answer until the last goal is met. To save time, later answers come a few at once."""
-    size, trials = len(pile.labels), list[Trial]()
-    answered = np.zeros(size, bool)
+    answered = np.zeros(len(pile.labels), bool)
     while not answered.all():
         turn, answers = method(pile, answered), int(answered.sum())
-        is_right = turn.guesses == pile.labels
-        wrong, estimate = float(np.mean(~is_right & ~answered)), None
-        asked = turn.queue[: max(2, answers // 6)]
-        if advice := turn.advice:
-            left = np.flatnonzero(~answered)
-            counts = estimate_wrong(advice, left, np.ones(len(left)), trials)
-            estimate = [count / size for count in counts[:3]]
-            trials += [Trial(1 - advice.wrong[row], is_right[row]) for row in asked]
-        yield Moment(answers, wrong, estimate)
+        wrong = float(np.mean((turn.guesses != pile.labels) & ~answered))
+        yield Moment(answers, wrong, turn.estimate)
         if wrong <= 1 - GOALS[-1] and answers >= ESTIMATED_FROM:
             return
-        answered[asked] = True
-    yield Moment(size, 0, None)
+        answered[turn.queue[: max(2, answers // 6)]] = True
+    yield Moment(len(answered), 0, None)
 
 
 def decisions(moments: Sequence[Moment], goal: float) -> float:
@@ -172,10 +163,10 @@ def decisions(moments: Sequence[Moment], goal: float) -> float:
 
 
 def estimate_errors(moments: Sequence[Moment]) -> list[float]:
-    """In percent: the estimate's mean distance from the truth, and how often its range held it."""
-    rows = [(m.wrong, *m.estimate) for m in moments if m.estimate and m.answers >= ESTIMATED_FROM]
-    truth, middle, low, high = np.array(rows or [(np.nan,) * 4]).T
-    return [100 * np.abs(middle - truth).mean(), 100 * np.mean((low <= truth) & (truth <= high))]
+    """In points: the estimate's mean distance from the truth, and its mean excess over it."""
+    late = (each for each in moments if each.answers >= ESTIMATED_FROM)
+    errors = [100 * (m.estimate - m.wrong) for m in late if m.estimate is not None] or [np.nan]
+    return [np.abs(errors).mean(), np.mean(errors)]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -200,7 +191,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         errors[path.stem] = [np.mean([*map(estimate_errors, runs[n])], 0) for n in estimating]
     for title, names, table, cell in (
         ("decisions to 95% / 98%", options.methods, needed, "{:.0f} / {:.0f}"),
-        ("points off / within its range", estimating, errors, "{:.1f} / {:.0f}%"),
+        ("points off / too high by", estimating, errors, "{:.1f} / {:+.1f}"),
     ):
         rows = [*table.items(), ("mean", np.mean([*table.values()], 0))]
         print_table([title, *names], ([n, *(cell.format(*p) for p in pairs)] for n, pairs in rows))

@@ -5,7 +5,6 @@ from rnnp import FewShotClassifier
 from rnnp.labels.record import Record
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.labelling.advice import advise
-from rnnp.photos.labelling.estimate import Trial, estimate_wrong
 
 CLASSES = ["ant", "bee", "cod", "doe"]
 TRUTH = np.arange(200) % 4
@@ -46,20 +45,6 @@ def test_a_kind_that_nobody_has_named_is_soon_asked_about():
 
 @pytest.mark.parametrize("noise", [0.3, 2.0, 3.0])
 def test_the_estimate_follows_the_mistakes(noise):
-    advice, pile = advice_for(range(20), noise), np.arange(20, 200)
-    estimate = estimate_wrong(advice, pile, np.ones(180), [])
-    assert estimate.low <= (advice.chances.argmax(1) != TRUTH)[pile].sum() <= estimate.high
-    assert estimate.wrong < (3 if noise < 1 else 90)
-
-
-def test_the_estimate_grows_with_the_pile_and_with_guesses_that_failed():
-    advice, pile = advice_for(range(20), 2.5), np.arange(20, 200)
-
-    def wrong(weight=1, trials=()):
-        return estimate_wrong(advice, pile, np.full(180, weight), trials).wrong
-
-    assert wrong(weight=10) == pytest.approx(10 * wrong())
-    good, bad = [Trial(0.6, True)] * 40, [Trial(0.6, False)] * 40
-    assert (
-        wrong(trials=good) < wrong(trials=bad + good) < wrong(trials=good + bad) < wrong(trials=bad)
-    )
+    advice = advice_for(range(20), noise)
+    mistakes = (advice.chances.argmax(1) != TRUTH)[20:].sum()
+    assert advice.wrong.sum() == pytest.approx(mistakes, abs=3, rel=0.5)

@@ -12,7 +12,7 @@ from live_support import TABLE, colour_of, labelling, make_pile, save_as_a_sprea
 from photo_support import COLOURS, contents, make_photos, read_rows, save_photo
 from rnnp import embed_photos, fit_photos, predict_photos
 from rnnp.photos.embedding.encoder import Encoder
-from rnnp.photos.labelling import outlook, table_file
+from rnnp.photos.labelling import table_file
 from rnnp.photos.model import PhotoModel
 from support import blobs
 
@@ -66,20 +66,19 @@ def page(browser, coloured_photos):
     assert not [error for error in errors if "Failed to load resource" not in error]
 
 
-def test_a_pile_goes_from_no_labels_to_sorted_folders(page, monkeypatch):
-    monkeypatch.setattr(outlook, "QUIET_ANSWERS", 3)
+def test_a_pile_goes_from_no_labels_to_sorted_folders(page):
     page.open("pile")
     page.do("red, green,blue", Keys.ENTER)
     page.until(lambda: page.each("#options bdi") == [*COLOURS])
     expected = {}
+    assert "No estimate yet" in page.one("#status")
     for _ in range(6):
-        assert "%" not in page.one("#status")
         expected[page.asked] = colour = colour_of(page.asked)
         page.do(str(page.each("#options bdi").index(colour) + 1))
         assert saved() == expected
         page.server.settled()
     page.reload()
-    assert "still wrong" in page.one("#status")
+    assert page.one("#status").endswith("still wrong by the model's own count")
     assert page.one("#options .guess bdi") == colour_of(guessed := page.asked)
     page.do(Keys.ENTER)
     assert saved() == expected | {guessed: colour_of(guessed)}
@@ -337,7 +336,6 @@ def test_a_class_with_no_answer_is_sorted_as_shown_and_gets_no_figure(page, monk
     looks = embed_photos([f"photos/{c}/{c}-0.png" for c in COLOURS], backbone="tiny.ckpt")
     names = dict(zip(COLOURS, looks - looks.mean(0), strict=True))
     monkeypatch.setattr(Encoder, "descriptions", lambda _, asked, __: {n: names[n] for n in asked})
-    monkeypatch.setattr(outlook, "QUIET_ANSWERS", 0)
     page.open("pile", classes=COLOURS)
     unseen, *others = COLOURS
     for name in others:

@@ -51,12 +51,10 @@ def test_a_pile_goes_from_no_labels_to_what_fit_and_sort_would_make(pile):
         assert {*saved().values()} == {*CLASSES}  # The first questions are varied.
         state = page.settled()
         assert (state["unreadable"], state["undecided"]) == (1, 18)
-        assert state["estimate"] is None  # A fourth colour might yet turn up.
         assert all(c["options"][0]["name"] == colour_of(c["name"]) for c in state["queue"])
         assert len(read_rows(TABLE)) == 6  # No guess is in it.
-        page.answer_rightly(outlook.QUIET_ANSWERS)
-        estimate = page.settled()["estimate"]
-        assert estimate["low"] <= estimate["wrong"] < 3
+        page.answer_rightly(10)
+        assert page.settled()["estimate"] < 3
         outputs = page.post("outputs")
         for job in "fit", "sort":
             page.post(job, output=outputs[job])
@@ -76,12 +74,12 @@ def test_a_pile_goes_from_no_labels_to_what_fit_and_sort_would_make(pile):
     assert "_unlabelled/broken.jpg" in names_in("sorted")
 
 
-def test_there_is_no_estimate_while_a_kind_of_photo_has_no_class(pile):
+def test_the_estimate_counts_photos_of_a_kind_that_has_no_class_yet(pile):
     with labelling("pile", classes=["red", "green"]) as page:
         for seed in range(7):
             for colour in "red", "green":
                 page.answer(f"{colour}-{seed}", colour)
-        assert page.settled()["estimate"] is None
+        assert page.settled()["estimate"] >= 8 / 2  # Each blue photo is an even bet at best.
 
 
 def test_one_queue_holds_doubtful_labels_and_unlabelled_photos(pile):
@@ -180,7 +178,7 @@ def test_renaming_and_merging_last_and_can_be_undone():
 def test_the_table_gives_any_name_back(name):
     photo = Path("photos/red/red-0.png").resolve()
     first = table.AnswerTable(TABLE, {})
-    first.answer({photo: table.Trial(0.25, True)}, name, is_new=True)
+    first.answer([photo], name, is_new=True)
     again = table.AnswerTable(TABLE, {})
     assert (again.lines, again.news.text) == (first.lines, "")
     TABLE.with_suffix(".history.jsonl").unlink()
@@ -264,7 +262,7 @@ def test_sort_judges_the_photos_beyond_the_sample_too(pile, monkeypatch):
 def test_half_a_line_that_a_kill_left_in_the_history_is_dropped():
     photos = [Path(f"photos/red/red-{n}.png").resolve() for n in range(2)]
     for photo in photos:
-        table.AnswerTable(TABLE, {}).answer({photo: None}, "red", is_new=True)
+        table.AnswerTable(TABLE, {}).answer([photo], "red", is_new=True)
         with TABLE.with_suffix(".history.jsonl").open("a") as history:
             history.write('{"kind": "ans')
     assert table.AnswerTable(TABLE, {}).answered == photos[::-1]
@@ -274,7 +272,7 @@ def test_a_table_saved_without_its_other_columns_takes_no_answer_back():
     photos = [Path(f"photos/red/red-{n}.png").resolve() for n in range(2)]
     answers = table.AnswerTable(TABLE, {})
     for photo, label in zip(photos, ["red", None], strict=True):
-        answers.answer({photo: None}, label, is_new=True)
+        answers.answer([photo], label, is_new=True)
     TABLE.write_text("path,label\nphotos/red/red-0.png,red\nphotos/red/red-1.png,")
     answers.follow_edits()
     assert saved() == {"red-0.png": "red", "red-1.png": ""}

@@ -57,7 +57,7 @@ class Sitting:
     def answer(self):
         photos = {self.any_file() for _ in range(self.random.choice([1, 1, 3]))}
         label = self.random.choice([*self.table.classes, NONE, None])
-        self.table.answer(dict.fromkeys(sorted(photos)), label)
+        self.table.answer(sorted(photos), label)
         self.remember()
         self.model.answers |= {path.read_text(): label or "" for path in photos}
 

@@ -145,20 +145,13 @@ def is_alone(labels: np.ndarray) -> np.ndarray:
     return np.bincount(labels)[labels] == 1
 
 
-def surprise(odds: np.ndarray, were_wrong: np.ndarray, weights: np.ndarray | int = 1) -> float:
+def surprise(odds: np.ndarray, were_wrong: np.ndarray) -> float:
     """Find the shift of the log-odds of a mistake that explains some trials best.
 
-    A trial is a label or a guess that had these log-odds of being wrong, and that a person then
-    answered. It doesn't matter that the doubtful ones are tried first.
+    A trial is a label that had these log-odds of being wrong, and that a person then checked. It
+    doesn't matter that the doubtful ones are tried first.
     """
-    return solved(
-        lambda shift: np.sum(weights * (were_wrong - expit(odds + shift))) - shift / SHIFT_VARIANCE
-    )
-
-
-def shift_deviation(odds: np.ndarray, weights: np.ndarray) -> float:
-    """Return the standard error of `surprise`, given the trials' log-odds after that shift."""
-    return float(weights @ (expit(odds) * expit(-odds)) + 1 / SHIFT_VARIANCE) ** -0.5
+    return solved(lambda shift: np.sum(were_wrong - expit(odds + shift)) - shift / SHIFT_VARIANCE)
 
 
 def solved(excess: Callable[[float], float]) -> float:

@@ -30,7 +30,7 @@ class Advice:
     sought: list[int]  # Rows that may show a class that has no example yet.
     is_learned: bool = False  # Whether a classifier made the guesses, and not the names alone.
     are_chances: bool = True  # If not, they are only scores.
-    has_trials: bool = False  # Whether checks have shown how far to trust the other labels.
+    is_least: bool = False  # Whether `wrong` misses labels that look right, as none was checked.
 
     @cached_property
     def fits_no_class(self) -> np.ndarray:
@@ -84,8 +84,8 @@ def advise(examples: ExampleSet, classifier: FewShotClassifier, classes: Sequenc
         familiarity = fitted.familiarity(examples.features[pile]) if len(pile) else familiarity
         for row, verdict in verdicts.items():  # Its votes may now favour another class.
             is_flagged[row] = verdict.flagged or verdict.label != examples.records[row].label
-        learned = {"is_learned": True, "are_chances": beliefs.are_chances}
-        learned["has_trials"] = fitted.has_trials_
+        is_least = not (fitted.has_trials_ or examples.checked[examples.has_class].all())
+        learned = {"is_learned": True, "are_chances": beliefs.are_chances, "is_least": is_least}
     if len(known) < len(classes) >= 2 and classifier.descriptions and len(pile):
         new = NewClasses.of(examples, classes, classifier.descriptions)
         guesses = new.joined_with(chances[:, :-1]) if learned else new.chances

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from rnnp.errors import InputError
 from rnnp.labels.names import name_key
-from rnnp.photos.labelling.estimate import Trial
 from rnnp.util.files import require_format, write_text
 
 FORMAT = 2  # Format 1 was the table alone.
@@ -28,7 +27,6 @@ class Entry(NamedTuple):
     content: str  # A hash of its pixels. Until the photo has been read, its name stands in.
     label: str = ""
     is_decided: bool = False  # With no label, the photo is then dropped.
-    trial: Trial | None = None
     seal: str = ""  # For an edit, that of the row in which it was made.
 
 
@@ -153,6 +151,4 @@ def _lines(events: Sequence[Event]) -> str:
 
 
 def _event_of(photos: Sequence[Sequence] = (), **parts: Any) -> Event:
-    entries = (Entry(*each) for each in photos)
-    whole = [each._replace(trial=each.trial and Trial(*each.trial)) for each in entries]
-    return Event(photos=whole, **parts)
+    return Event(photos=[Entry(*each) for each in photos], **parts)

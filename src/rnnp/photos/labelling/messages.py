@@ -43,7 +43,8 @@ class Messages:
             "unreadable": store.tried - int(store.is_ready[: store.tried].sum()),
             "answered": len(answered),
             "undecided": outlook and outlook.undecided,
-            "estimate": outlook and outlook.estimate and outlook.estimate._asdict(),
+            "estimate": outlook and outlook.estimate,
+            "isLeast": outlook and outlook.advice.is_least,
             "isCalibrated": not outlook or outlook.advice.are_chances,
             "isLearning": session.is_learning,
             "problem": " ".join(filter(None, session.problems.values())),
@@ -81,7 +82,7 @@ class Messages:
         return [self._card(photo, classes) for photo in photos]
 
     def _card(self, photo: int, classes: list[str]) -> Message:
-        (record, _, step, _), outlook = self._session.line(photo), self._session.outlook
+        (record, _, step), outlook = self._session.line(photo), self._session.outlook
         chances = outlook.chances(photo) if outlook else {}
         ranked = sorted(classes, key=lambda name: (-chances.get(name, 0), name != record.label))
         offered = ranked[:OPTIONS]

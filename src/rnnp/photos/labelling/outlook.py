@@ -3,19 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from operator import attrgetter
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from rnnp.estimator import FewShotClassifier
-from rnnp.estimator.questions import Coverage
 from rnnp.labels.record import Record
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.labelling.advice import Advice, advise
-from rnnp.photos.labelling.estimate import Estimate, Trial, estimate_wrong
-from rnnp.photos.labelling.exploring import of_another_kind
 from rnnp.photos.labelling.store import PhotoStore
 from rnnp.photos.labelling.table_file import Line
 from rnnp.photos.review.typical import central_first
@@ -24,11 +20,6 @@ from rnnp.photos.review.typical import central_first
 # it keeps the most useful ones that it has met, and draws the rest anew for each fit.
 SAMPLE, KEPT = 1000, 100
 TYPICAL = 4
-# The model knows nothing of a class that nobody has named. So the estimate waits for some answers
-# in a row that bring no new class, and until only a small share of the pile lies in clusters apart
-# from the labelled photos. Bursts are such clusters too, so many quiet answers are enough alone.
-QUIET_ANSWERS, MANY_QUIET_ANSWERS = 10, 50
-LEAD_OF_A_CLUSTER, MOST_APART = 0.2, 0.05
 
 
 @dataclass(frozen=True)
@@ -42,7 +33,7 @@ class Outlook:
     typical: dict[str, list[int]]  # By class, a few of its labelled photos.
     guessed: dict[str, int]  # By class, how many unlabelled photos in all it would get.
     undecided: int
-    estimate: Estimate | None
+    estimate: float | None  # How many of those are wrong, by the sum of the model's doubts.
     unseen: list[str]  # The classes that have no readable example.
 
     @classmethod
@@ -72,7 +63,7 @@ class Outlook:
         queue = np.array([row for row in advice.queue if row < len(own)], int)
         labels, is_flagged = examples.labels[: len(own)], advice.is_flagged[: len(own)]
         guesses = advice.guesses[: len(own)]
-        pile, unchecked = queue[labels[queue] == ""], queue[labels[queue] != ""]
+        pile = queue[labels[queue] == ""]
         surest = queue[np.argsort(advice.wrong[queue], kind="stable")]
         shown = np.where(is_flagged, "", np.where(labels == "", guesses, labels))
         centred = own.features - own.features.mean(0) if len(own) else own.features
@@ -85,23 +76,20 @@ class Outlook:
             members = members[central_first(centred[members])]
             typical[name] = numbers[members[labels[members] == name][:TYPICAL]].tolist()
 
-        estimate, unseen = None, [name for name in classes if name not in examples.labels]
-        if advice.is_learned and advice.are_chances and (len(pile) or store.is_whole):
-            tried = sorted(lines.values(), key=attrgetter("step"))
-            trials = [line.trial for line in tried if line.trial and not line.original]
-            if not len(pile) or (not unseen and _has_met_every_class(advice, pile, tried)):
-                estimate = estimate_wrong(advice, pile, weights[pile], trials, unchecked)
-        undecided = round(weights[queue].sum())
+        unseen = [name for name in classes if name not in examples.labels]
+        # The model can't count its mistakes on photos, or on classes, that it has not met.
+        has_met_all = not unseen if len(pile) else store.is_whole
+        can_count = advice.is_learned and advice.are_chances and has_met_all
         return cls(
             advice,
             numbers,
-            numbers[queue].tolist(),
-            proposed,
-            typical,
-            guessed,
-            undecided,
-            estimate,
-            unseen,
+            queue=numbers[queue].tolist(),
+            proposed=proposed,
+            typical=typical,
+            guessed=guessed,
+            undecided=round(weights[queue].sum()),
+            estimate=float(weights[queue] @ advice.wrong[queue]) if can_count else None,
+            unseen=unseen,
         )
 
     @cached_property
@@ -118,13 +106,6 @@ class Outlook:
         """The class that the page proposes and that Sort takes, or "" if there is none."""
         return self.advice.guesses[self.rows[photo]] if photo in self.rows else ""
 
-    def trial(self, photo: int, answer: str | None) -> Trial | None:
-        """How the guess for an unlabelled photo fared against a person's answer."""
-        if answer is None or not self.advice.is_learned or not self.chances(photo):
-            return None
-        row = self.rows[photo]
-        return Trial(float(1 - self.advice.wrong[row]), self.advice.guesses[row] == answer)
-
 
 def _without(advice: Advice, rejected: Sequence[set[str]]) -> Advice:
     """Rule out, for each of the first rows, the classes that a person has said it is not.
@@ -138,21 +119,6 @@ def _without(advice: Advice, rejected: Sequence[set[str]]) -> Advice:
             chances[row, -1] = chances[row, -1] if chances[row, :-1].any() else 1
             is_flagged[row] |= advice.examples.labels[row] in names
     return replace(advice, chances=chances, is_flagged=is_flagged)
-
-
-def _has_met_every_class(advice: Advice, pile: np.ndarray, lines: Sequence[Line]) -> bool:
-    """Whether the pile probably hides no further class. `lines` have the oldest first."""
-    answered = {line.record.label for line in lines if line.step}
-    met = ({*advice.choices} - answered) | {line.record.label for line in lines if not line.step}
-    quiet: set[int] = set()  # Steps. A screenful counts once, as its photos are the least in doubt.
-    for line in (line for line in lines if line.step and line.record.checked):
-        quiet = quiet | {line.step} if line.record.label in met else set()
-        met.add(line.record.label)
-    if not QUIET_ANSWERS <= len(quiet) < MANY_QUIET_ANSWERS:
-        return len(quiet) >= QUIET_ANSWERS
-    features = advice.examples.features
-    coverage = Coverage.of(features, pile, features[advice.examples.labels != ""])
-    return len(of_another_kind(coverage, LEAD_OF_A_CLUSTER)) <= MOST_APART * len(coverage.rows)
 
 
 def _choose_rows(

@@ -79,17 +79,15 @@ class Session:
         with self.changing():
             if is_new and label is not None:
                 label = as_class_name(label, self.classes)
-            answers, kept = {}, []
+            answered, kept = [], []
             for photo, step in seen.items():
-                record, _, latest, _ = self.line(photo)
+                record, _, latest = self.line(photo)
                 if step is not None and latest not in (0, step) and (record.label or None) != label:
                     kept.append(photo)
-                    continue
-                outlook = self.outlook if record.is_unlabelled else None
-                trial = outlook.trial(photo, label) if outlook else None
-                answers[self.store.paths[photo]] = trial
-            if answers:
-                self.table.answer(answers, label, is_new or label in self.method.stored_classes)
+                else:
+                    answered.append(self.store.paths[photo])
+            if answered:
+                self.table.answer(answered, label, is_new or label in self.method.stored_classes)
             return kept
 
     def skip(self, photo: int) -> None:

@@ -15,9 +15,8 @@ from rnnp.labels.sources import Records
 from rnnp.labels.table import Row
 from rnnp.photos.embedding.feature_rows import FeatureRow
 from rnnp.photos.labelling.classes import as_class_name, require_room
-from rnnp.photos.labelling.estimate import Trial
 from rnnp.photos.labelling.history import Answer, Entry, Event, History
-from rnnp.photos.labelling.table_file import Line, TableFile, seal_in, step_in, trial_in
+from rnnp.photos.labelling.table_file import Line, TableFile, seal_in, step_in
 from rnnp.util.files import read_versioned_json
 
 
@@ -91,9 +90,7 @@ class AnswerTable:
     def save(self) -> None:
         self._commit(*self._unsaved)
 
-    def answer(
-        self, answers: Mapping[Path, Trial | None], label: str | None, is_new: bool = False
-    ) -> None:
+    def answer(self, photos: Sequence[Path], label: str | None, is_new: bool = False) -> None:
         """Give the photos this label, or drop them for None. `is_new` may add the class."""
         added = []
         if label not in (None, NONE, *self.classes):
@@ -101,8 +98,8 @@ class AnswerTable:
                 raise InputError(f"{label} is no longer a class: choose again.")
             added.append(label := as_class_name(label, self.classes))
         labelled = {path for path, line in self.lines.items() if line.record.label}
-        require_room(len(labelled | answers.keys()) if label else 0, 0)
-        entries = [self._entry(path, label or "", True, trial) for path, trial in answers.items()]
+        require_room(len(labelled | {*photos}) if label else 0, 0)
+        entries = [self._entry(photo, label or "", is_decided=True) for photo in photos]
         self._commit(Event("answer", entries, added))
 
     def mark(self, photos: Iterable[Path], label: str, *, is_wrong: bool) -> None:
@@ -155,11 +152,9 @@ class AnswerTable:
     def _has(self, photo: Path) -> bool:
         return photo in self._sources or photo in self._own
 
-    def _entry(
-        self, photo: Path, label: str, is_decided: bool = False, trial: Trial | None = None
-    ) -> Entry:
+    def _entry(self, photo: Path, label: str, is_decided: bool = False) -> Entry:
         name = self._file.name_of(photo)
-        return Entry(name, self._contents.get(photo, name), label, is_decided, trial)
+        return Entry(name, self._contents.get(photo, name), label, is_decided)
 
     def _commit(self, *events: Event) -> None:
         """If writing fails, nothing changes in memory either."""
@@ -259,7 +254,7 @@ class AnswerTable:
         for photo, row in rows.items():
             source = self._sources.get(photo)
             if step := step_in(row):
-                steps[step].append(self._entry(photo, row.label, True, trial_in(row)))
+                steps[step].append(self._entry(photo, row.label, True))
                 given += [] if photo in self._given else [self._entry(photo, row.original)]
             # A row that only repeats what a source says, or once said, leaves the source to speak.
             elif (
@@ -267,7 +262,7 @@ class AnswerTable:
                 or row.is_checked > source.is_decided
                 or row.label not in (source.label, "" if seal_in(row) else row.original)
             ):
-                given.append(self._entry(photo, row.label, row.is_checked, trial_in(row)))
+                given.append(self._entry(photo, row.label, row.is_checked))
         events = [Event("given", given)]
         if rows and (file := self.path.with_suffix(".classes.json")).exists():
             named = read_versioned_json(file, 1)
@@ -289,4 +284,4 @@ def _over(source: Line, answer: Answer, label: str) -> Line:
     record = Record(label, source.record.votes, checked, dropped, original if is_decided else "")
     if record.standing < source.record.standing:
         return source
-    return Line(record, original, answer.step, answer.entry.trial)
+    return Line(record, original, answer.step)

@@ -13,11 +13,10 @@ from rnnp.labels.record import Record
 from rnnp.labels.table import Row, read_labels, read_rows, write_table
 from rnnp.labels.table_paths import speller
 from rnnp.photos.embedding.feature_rows import ROW_HASH, FeatureRow, naming_cells
-from rnnp.photos.labelling.estimate import Trial
-from rnnp.spreadsheet import MISSING
 from rnnp.util.fingerprint import stamp_files
 
-COLUMNS = "label", "checked", "original_label", "step", "guess_chance", "guess_was_right", "seal"
+COLUMNS = "label", "checked", "original_label", "step", "seal"
+RETIRED = "guess_chance", "guess_was_right"  # Release 0.3.0 kept these for its estimate.
 SETTLING = 0.05  # A file that has not changed for so many seconds counts as fully saved.
 
 
@@ -27,7 +26,6 @@ class Line(NamedTuple):
     record: Record = Record()
     original: str = ""  # Its label in the sources, or else one that was typed into the table.
     step: int = 0  # The number of the event that last changed it, or 0.
-    trial: Trial | None = None
 
 
 class TableFile:
@@ -78,7 +76,7 @@ class TableFile:
         found = read_labels(self.path) if not self._features else self._rows_of_features()
         rows: dict[Path, Row] = {}
         for path, row in found:
-            others = row.cells.keys() - {*self._naming, *COLUMNS, ""}
+            others = row.cells.keys() - {*self._naming, *COLUMNS, *RETIRED, ""}
             if row.cells.get("", "").strip(" 0123456789"):  # R and pandas number the rows there.
                 others.add("with no name")
             if others or path in rows:
@@ -99,13 +97,12 @@ class TableFile:
 
     def write(self, lines: Mapping[Path, Line], version: int) -> None:
         def cells(path: Path, line: Line) -> list[object]:
-            record, trial = line.record, line.trial
+            record = line.record
             naming = naming_cells(path, self._features.get(path), self.name_of)
             names = [naming.get(column, self.name_of(path)) for column in self._naming]
             said = record.label, record.is_decided
-            outcome = (round(trial.chance, 4), trial.was_right) if trial else ("", "")
             step = line.step if line.step and record.is_decided else ""
-            return [*names, *said, line.original, step, *outcome, self._seal(version, *said)]
+            return [*names, *said, line.original, step, self._seal(version, *said)]
 
         write_table(self.path, [*self._naming, *COLUMNS], (cells(*each) for each in lines.items()))
         self._stamp = self._stamp_now()
@@ -133,9 +130,3 @@ def seal_in(row: Row) -> str:
 def step_in(row: Row) -> int:
     step = row.cells.get("step", "").strip().removesuffix(".0")
     return int(step) if step.isdecimal() and row.is_checked else 0
-
-
-def trial_in(row: Row) -> Trial | None:
-    if row.cells.get("guess_chance", "").strip() in ("", *MISSING):
-        return None
-    return Trial(row.chance("guess_chance"), row.says("guess_was_right"))

@@ -24,20 +24,17 @@ async function ask(action, body) {
   return reply;
 }
 
-// How many photos are probably still wrong, how sure that is, and the share that is right.
-function standing({ estimate, undecided, read, photos, unreadable, isCalibrated, unseen }) {
+// How many photos the model takes to be still wrong, and the share that is then right.
+function standing(state) {
+  const { estimate, isLeast, undecided, read, photos, unreadable, isCalibrated, unseen } = state;
   if (undecided === 0 && read === photos) return [`Every ${noun} has an answer`, "", 1];
   if (!isCalibrated) return ["No estimate:", "this tester gives no chances"];
   if (unseen.length) return ["No estimate yet:", `nothing is labelled ${unseen.join(", ")}`];
-  if (!estimate) return ["No estimate yet:", "more classes may still turn up"];
-  const [wrong, low, high] = [estimate.wrong, estimate.low, estimate.high].map(Math.round);
-  const share = 1 - estimate.wrong / (photos - unreadable);
-  const right = `${Math.min(99, Math.round(100 * share))}% right`;
-  if (estimate.is_least && wrong)
-    return [`At least ${number(wrong)} still wrong`, `· at most ${right}`, share];
-  const count = wrong ? `About ${number(wrong)} still wrong` : "Probably none still wrong";
-  const range = low < high ? `(likely ${number(low)} to ${number(high)}) ` : "";
-  return [count, `${range}· ${right}`, share];
+  if (estimate === null) return ["No estimate yet:", "label two classes or more"];
+  const wrong = Math.round(estimate);
+  const about = `${isLeast ? "At least" : "About"} ${number(wrong)}`;
+  const count = `${wrong ? about : "Probably none"} still wrong`;
+  return [count, "by the model's own count", 1 - estimate / (photos - unreadable)];
 }
 
 start({
