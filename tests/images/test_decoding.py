@@ -184,14 +184,14 @@ def test_a_file_cut_short_is_unreadable(kind):
     content = saved(Image.fromarray(NOISE), kind).getvalue()
     for length in 0, 20, len(content) * 3 // 4:
         with pytest.raises(UnreadablePhotoError):
-            read_photo(io.BytesIO(content[:length]))
+            read_photo(content[:length])
 
 
 def test_a_tiff_with_a_damaged_tag_is_unreadable():
     content = saved(Image.fromarray(NOISE), "TIFF").getvalue()
     strip_offsets = b"\x11\x01\x04\x00"  # The tag, and its type, which becomes text below.
     with pytest.raises(UnreadablePhotoError):
-        read_photo(io.BytesIO(content.replace(strip_offsets, b"\x11\x01\x02\x00", 1)))
+        read_photo(content.replace(strip_offsets, b"\x11\x01\x02\x00", 1))
 
 
 def test_a_format_that_needs_an_interpreter_is_not_opened():

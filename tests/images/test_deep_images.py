@@ -38,7 +38,7 @@ def as_12_bits(peak):
 
 def read_together(contents):
     scales = common_scales(read_span(io.BytesIO(content)) for content in contents)
-    return [np.asarray(read_photo(io.BytesIO(content), scales=scales)) for content in contents]
+    return [np.asarray(read_photo(content, scales=scales)) for content in contents]
 
 
 @pytest.fixture

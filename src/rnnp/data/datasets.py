@@ -13,8 +13,7 @@ from PIL import Image
 from rnnp.data.listing import Listing, Source, of_files, require_disjoint
 from rnnp.data.store import ImageStore, open_store
 from rnnp.errors import InputError, require_choice
-from rnnp.images.decoding import read_span
-from rnnp.images.tones import Scales, as_rgb, common_scales
+from rnnp.images.tones import Scales, as_rgb, common_scales, is_deep_grey, span_of
 from rnnp.labels.names import SPLITS
 from rnnp.nets.backbone import Geometry
 from rnnp.util.arguments import StrPath, accepted, storable
@@ -107,7 +106,8 @@ class DataSource:
         if len(paths) == len(examples):
             entries = list(zip(classes, (path.absolute() for path in paths), strict=True))
             return of_files(Path(), lambda: entries, classes)
-        spans = (read_span(image) for image, _ in examples if isinstance(image, Image.Image))
+        images = (image for image, _ in examples if isinstance(image, Image.Image))
+        spans = (span_of(np.asarray(image)) for image in images if is_deep_grey(image))
         scales = common_scales(spans)
         pixels = fingerprint_all(np.asarray(_as_rgb(image, scales)) for image, _ in examples)
         listing = Listing(classes, lambda row: _as_rgb(examples[row][0], scales))

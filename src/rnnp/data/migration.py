@@ -1,6 +1,6 @@
 """Working out the training classes of a checkpoint of format 1, which did not list them.
 
-This takes the run's data, so it can't be done as the checkpoint is read.
+This needs the run's data, so `read_checkpoint` can't do it.
 """
 
 import os

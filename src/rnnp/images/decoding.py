@@ -1,5 +1,6 @@
 """Reading a photo as a person sees it, whatever the camera or the editor saved."""
 
+import io
 import os
 import re
 import struct
@@ -9,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
@@ -35,11 +35,11 @@ SYSTEM_NAMES = frozenset(
 MAX_PIXELS = 250_000_000  # This admits the photos of a 200-megapixel phone.
 MAX_ASPECT = 100  # Enlarging a thinner strip to a network's input could take gigabytes.
 DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")  # Pillow's names for how a file lays it out.
-TAKEN = "taken"  # The key of `_capture_time` in the `info` of a photo that was read.
+TAKEN = "taken"  # The key under which a decoded photo's `info` holds its capture time.
 HIDDEN = "a leading dot hides this folder: rename it to use its photos"
 
 
-File = Path | IO[bytes]
+File = Path | bytes  # A file, or its content.
 
 
 class UnreadablePhotoError(Exception):
@@ -66,8 +66,10 @@ def read_photo(
         is_deep_colour = _is_deep_colour(photo)
         upright = _upright(photo)
         if is_deep_colour:
-            colours = as_8_bits(_deep_colours(upright, file), scales)
-            upright = _with_colours(upright, colours)
+            coloured = Image.fromarray(as_8_bits(_deep_colours(upright, file), scales))
+            if upright.mode == "RGBA":
+                coloured.putalpha(upright.getchannel("A"))
+            upright = coloured
         seen = as_rgb(upright, scales)
         seen.info[TAKEN] = _capture_time(photo)
         return seen
@@ -84,6 +86,8 @@ def read_image(image: Image.Image, scales: Scales | None = None) -> Image.Image:
 
 def is_deep(file: File) -> bool:
     """Whether the file's header shows a photo of more than 8 bits."""
+    if isinstance(file, Path) and not os.path.isfile(file):  # noqa: PTH113 (it never raises)
+        return False  # Opening a pipe would wait for its writer.
     with suppress(UnreadablePhotoError), _opened(file, formats=DEEP_FORMATS) as photo:
         return is_deep_grey(photo) or _is_deep_colour(photo)
     return False
@@ -92,12 +96,14 @@ def is_deep(file: File) -> bool:
 def read_span(photo: File | Image.Image) -> Span | None:
     """The values of a deep photo, for `common_scales`. None for any other, or an unreadable one."""
     with suppress(UnreadablePhotoError), _refusing_damage():
+        if isinstance(photo, Image.Image) and (content := unread_file(photo)):
+            return read_span(content)
         if isinstance(photo, Image.Image):
             return span_of(np.asarray(photo)) if is_deep_grey(photo) else None
         with _opened(photo, formats=DEEP_FORMATS) as opened:
             if _is_deep_colour(opened):
                 return span_of(_deep_colours(_upright(opened), photo))
-            return read_span(_upright(opened)) if is_deep_grey(opened) else None
+            return span_of(np.asarray(_upright(opened))) if is_deep_grey(opened) else None
     return None
 
 
@@ -126,7 +132,8 @@ def unread_file(image: Image.Image) -> bytes | None:
 def _opened(
     file: File, at_least: int | None = None, formats: tuple[str, ...] = FORMATS
 ) -> Iterator[ImageFile.ImageFile]:
-    with _refusing_damage(), Image.open(file, formats=formats) as photo:
+    readable = io.BytesIO(file) if isinstance(file, bytes) else file
+    with _refusing_damage(), Image.open(readable, formats=formats) as photo:
         _require_size(photo)
         _draft(photo, at_least)
         yield photo
@@ -198,20 +205,13 @@ def _deep_colours(high_bytes: Image.Image, file: File) -> np.ndarray:
         order = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
         return DEEP_COLOUR.sub(lambda layout: layout[1] + order[layout[2]], str(args))
 
-    with Image.open(file, formats=FORMATS) as again:
+    with _opened(file) as again:
         again.tile = [tile._replace(args=opposite(tile.args)) for tile in again.tile]  # type: ignore[arg-type]
         colours = np.asarray(_upright(again))[..., :3].astype(np.uint16)
     del again  # Its pixels can take a gigabyte.
     for channel in range(3):
         colours[..., channel] |= np.asarray(high_bytes.getchannel(channel), np.uint16) << 8
     return colours
-
-
-def _with_colours(photo: Image.Image, colours: np.ndarray) -> Image.Image:
-    coloured = Image.fromarray(colours)
-    if photo.mode == "RGBA":
-        coloured.putalpha(photo.getchannel("A"))
-    return coloured
 
 
 def is_clutter(name: str) -> bool:
@@ -224,7 +224,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def hides_photos(path: Path) -> bool:
-    """Whether this folder is skipped for its dot, though a user may have meant it: `.22 LR`."""
+    """Whether a folder holds photos but is skipped for its leading dot, as `.22 LR` would be."""
     is_hidden = path.name.startswith(".") and path.is_dir()
     return is_hidden and any(
         is_photo(Path(name)) and not is_clutter(name)
@@ -243,7 +243,7 @@ def files_under(folder: Path, on_hidden: Callable[[Path], object] | None = None)
         raise error  # `os.walk` would silently leave out a folder that it can't list.
 
     def is_shortcut(path: Path) -> bool:
-        """A link to a folder that the walk reaches anyway, and whose place may be its label."""
+        """Whether it links to a folder that the walk reaches anyway, under its true label."""
         if not (path.is_symlink() and (target := path.resolve()).is_relative_to(root)):
             return False
         return not any(map(is_clutter, target.relative_to(root).parts))

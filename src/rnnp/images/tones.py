@@ -13,11 +13,11 @@ from PIL import Image, ImageChops, ImageStat
 from rnnp.util.console import say_once
 
 FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)  # Floats up to 1, then 8, 10, 12, 14 and 16 bits.
-PHOTO_SCALES = (1, 65535)  # Those that editors save in, however pale or dark the photo.
+PHOTO_SCALES = (1, 65535)  # Photo editors save on these scales, so even a pale photo keeps them.
 # Values that span less of their scale than this are measurements, such as temperatures.
 NARROW, NARROW_FOR_A_PHOTO = 1 / 4, 3 / 255
 WIDENED = 257  # An editor multiplies by this to save 8 bits as 16.
-EIGHT_BIT_STEPS = (1 / 255, 1, WIDENED, 256)  # Other programs multiply by the others.
+EIGHT_BIT_STEPS = (1 / 255, 1, WIDENED, 256)  # The factors by which programs scale 8-bit tones.
 OUTLIERS = 0.1  # Percent at each end, such as a sensor's dead pixels.
 MOST_CLIPPED = 1 / 4  # The share of its range that an image may lose without a word.
 MOST_SAMPLES = 10**6
@@ -55,7 +55,7 @@ def span_of(values: np.ndarray) -> Span | None:
     samples = values[:: values.size // MOST_SAMPLES | 1].astype(np.float64)
     step = next((step for step in EIGHT_BIT_STEPS if _is_8_bit(samples / step)), None)
     low, high = np.percentile(samples, [OUTLIERS, 100 - OUTLIERS]).tolist()
-    if low == high:  # The outliers are the picture.
+    if low == high:  # The image is flat but for its outliers, so keep those.
         low, high = float(values.min()), float(values.max())
     return Span(kind, low, high, step)
 

@@ -1,4 +1,4 @@
-"""What a feature file says of each row beside its features, in the words that a table would use."""
+"""Reading a feature file's labels, ids, texts and groups, spelled as they would be in a table."""
 
 import unicodedata
 from pathlib import Path
@@ -21,7 +21,7 @@ LONGEST_TEXT = 10_000  # A spreadsheet's cell holds little more.
 
 
 def read_ids(file: Path, arrays: Arrays, prefix: str) -> list[str]:
-    """If the file has no ids, each row is called by its number, after `prefix`."""
+    """Each row's id. If the file has none, that is `prefix` and then the row's number."""
     name = "ids" if "ids" in arrays else "files"
     if name not in arrays:
         return [f"{prefix}{number}" for number in range(len(arrays["features"]))]
@@ -39,7 +39,7 @@ def read_groups(file: Path, arrays: Arrays) -> list[str]:
 
 
 def read_records(file: Path, arrays: Arrays) -> list[Record]:
-    """As in a table, a checked row with no label is dropped."""
+    """Each row's record. As in a table, a checked row with no label is dropped."""
     name = "given_labels" if "given_labels" in arrays else "labels"
     if name != "labels" and "labels" in arrays:
         say_once(printable(f"{file} has given_labels, which are read in place of its labels."))

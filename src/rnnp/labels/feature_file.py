@@ -14,14 +14,14 @@ from rnnp.errors import InputError
 from rnnp.util.files import require_format
 
 FORMAT = 1
-FEWEST_EMBEDDED = 8  # Narrower rows are measurements, and not what a network made of something.
+FEWEST_EMBEDDED = 8  # Narrower rows are plain measurements, which may well all be zero.
 LARGEST_VALUE = 1e15  # Squares of sums of these still fit in float32.
 
 Arrays = Mapping[str, np.ndarray]
 
 
 def is_feature_file(path: Path) -> bool:
-    """Whether the user means it as one. A lone array does too, and is refused with a remedy."""
+    """Whether it is an .npz file, or an .npy file, which `read_arrays` refuses with a remedy."""
     return path.suffix.lower() in (".npz", ".npy") and path.is_file()
 
 

@@ -98,12 +98,12 @@ def _merged(older: Record, newer: Record) -> Record:
 
 
 def _are_pooled(older: Record, newer: Record) -> bool:
-    """Whether both are named workers' opinions, so that neither corrects the other."""
+    """Whether both hold only named workers' votes, which add up and replace nothing."""
     return all(each.votes and all(vote.worker for vote in each.votes) for each in (older, newer))
 
 
 def _once_a_worker(votes: Sequence[Vote]) -> tuple[Vote, ...]:
-    """Of a named worker's votes on one photo, only the last counts."""
+    """Keep only the last of each named worker's votes on a photo."""
     return tuple({vote.worker or place: vote for place, vote in enumerate(votes)}.values())
 
 

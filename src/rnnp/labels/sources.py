@@ -131,7 +131,7 @@ def require_labels(source: Path, records: Collection[Record]) -> None:
 
 
 def require_few_enough(photos: int, verb: str, noun: str = "photos") -> None:
-    """`verb` is what the user does with the photos, such as "sort"."""
+    """Refuse too many photos. `verb` is what the user does with them, such as "sort"."""
     if photos > MAX_PREDICTIONS:
         raise InputError(
             f"There are more than {MAX_PREDICTIONS:,} {noun}, which is the limit: "
@@ -191,7 +191,7 @@ def require_photos(paths: list[Path]) -> None:
 
 
 def refuse_feature_files(paths: Iterable[Path], command: str) -> None:
-    """For the commands that show or copy the photos themselves."""
+    """Refuse feature files, for a command that needs the photos themselves."""
     for path in filter(is_feature_file, paths):
         raise InputError(
             f"{path} holds features, and `rnnp {command}` needs photos: use `rnnp audit` or "

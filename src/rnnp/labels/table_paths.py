@@ -16,7 +16,7 @@ from rnnp.errors import InputError
 from rnnp.images.decoding import is_photo
 from rnnp.util.console import printable, say
 
-SAMPLE = 200  # The rows that are looked for, to tell where the photos lie.
+SAMPLE = 200  # How many rows' photos are looked for, to tell which folder holds them.
 # Label Studio gives its server's addresses. It puts a random code before an upload's name.
 SERVED = re.compile(r".*/data/local-files/\?d=(.*)")
 UPLOADED = re.compile(r"(?:.*/)?data/upload/(?:\d+/)?[0-9a-f]{8}-([^/]*)")
@@ -65,7 +65,7 @@ def _other_names(path: Path) -> list[str]:
 
 
 def _folded(name: str) -> str:
-    """Without the differences of case and of accents' encoding that Windows or macOS ignore."""
+    """Drop the differences of case and of accents' encoding that Windows or macOS ignore."""
     return unicodedata.normalize("NFC", name).casefold()
 
 

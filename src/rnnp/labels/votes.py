@@ -25,12 +25,13 @@ ROUNDS = 10
 # one, and the rest as one, so that the work doesn't grow with the number of classes.
 MOST_PAIRS, FEWEST_CANDIDATES = 4_000_000, 12
 AT_A_TIME = 1024  # Photos, to bound the memory of their chances.
-LEAST_CHANCE = 1e-6  # Enough votes can overrule any look.
+LEAST_CHANCE = 1e-6  # Above zero, so that enough votes can always overrule the classifier.
 # What is assumed before any vote is seen, and how many votes each assumption is worth. These were
 # chosen on CIFAR-10N's workers and on simulated ones.
 USUAL_ABILITY = 0.7  # The chance that a worker knows a photo's class, and doesn't guess.
-WORTH_OF_ABILITY = 5  # The usual one as a guess at the crowd's, and the crowd's at a worker's.
-WORTH_OF_MISTAKES = 30  # Even ones as a guess at the crowd's, and the crowd's at a worker's.
+# The crowd's ability is smoothed toward the usual one, and each worker's toward the crowd's. Their
+# mistakes are smoothed in the same way, starting from even ones.
+WORTH_OF_ABILITY, WORTH_OF_MISTAKES = 5, 30
 CLEARLY_BETTER = 3  # The logarithm of how much likelier the tables must make the votes.
 
 Model = Callable[[np.ndarray], np.ndarray]
@@ -202,7 +203,7 @@ class _Crowd:
         usual = _smoothed((1 - even) * mistaken, mistakes, even, WORTH_OF_MISTAKES)
         expected = self.by_habit(self._abilities(truth)[1], np.where(self.said, even, usual))
         alike, seen = _others(truth, self.by_both), _others(truth, self.by_worker)
-        is_rest = self.candidates == self.classes  # Many classes together have no confusions.
+        is_rest = self.candidates == self.classes  # The pooled classes have no table of mistakes.
         return np.where(is_rest, expected, _smoothed(alike, seen, expected, WORTH_OF_MISTAKES))
 
     def _abilities(self, truth: np.ndarray) -> tuple[float, np.ndarray]:

@@ -147,7 +147,7 @@ class Learner(LightningModule):
             "devices": self.trainer.world_size,
             "version": package_version(),
         }
-        if self.role is Role.TESTER and not spec.noise:  # The noise is then among `model.*`.
+        if self.role is Role.TESTER and not spec.noise:  # The model's settings give the noise.
             del training["noise"], training["corruption"]
         settings = storable({"data": data.source.settings, "training": training} | self.metadata)
         classes = self.inherited_classes | data.trained_classes

@@ -83,12 +83,12 @@ class Backbone(nn.Module):
 
     shift: Tensor
     scale: Tensor
-    provenance = PRETRAINED  # What a result should say if it built itself with trained weights.
+    provenance = PRETRAINED  # The note on a result, if the backbone came with trained weights.
     # Fits a plain state dict to `body`, say by leaving out a classifier.
     convert_weights: Callable[[Any, Weights], Weights] | None = None
-    code_fingerprint: str | None = None  # Of an outside body's source and settings, for the cache.
-    is_resampled = False  # Whether loading it computed weights, whose last bits depend on the CPU.
-    has_known_files = False  # Whether its weights came from among timm's `possible_files`.
+    code_fingerprint: str | None = None  # A hash of a user's own network's code, for the cache.
+    is_resampled = False  # Whether its position table was resized, which each CPU rounds its way.
+    has_known_files = False  # Whether `possible_files` lists the files of its weights.
     cell: int | None = None  # If it takes images of any aspect, their sides are multiples of this.
     reads_names = False  # Whether it has a text side, for `describe`.
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from rnnp.nets.prototypes import or_one, squared_norms, weighted_means
 
-FAR = 100  # An offset is far beyond so many mean deviations of the column that varies most.
-MOST_ROWS = 20_000  # More rows than these are not needed to see one.
+FAR = 100  # An offset is far if it exceeds this many times the largest mean deviation of a column.
+MOST_ROWS = 20_000  # Enough to estimate the medians.
 
 
 def far_offset(values: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Taking a large labelled set in parts. An even sample doesn't depend on the order of its rows."""
+"""Sampling a large labelled set, or taking it in parts."""
 
 import numpy as np
 import torch
@@ -19,25 +19,20 @@ def evenly_spaced(count: int, points: Tensor) -> Tensor:
     return points if total <= count else points[:, rows]
 
 
-def places_in_class(points: np.ndarray, labels: np.ndarray, seed: int = 0) -> np.ndarray:
-    """[rows]: each row's place, from 0, in a shuffle of the rows that have its label."""
-    by_value = np.lexsort((points.sum(1), labels))
-    shuffled = np.random.default_rng(seed).permutation(by_value)
-    order = shuffled[labels[shuffled].argsort(kind="stable")]
-    places = np.empty(len(labels), int)
-    places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return places
+def even_sample(points: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Pick up to `count` rows, as evenly from the classes as their sizes allow, in rising order.
 
-
-def even_sample(points: np.ndarray, labels: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
-    """The numbers of up to `count` rows, in rising order. The classes take turns to give one."""
+    The choice depends on the rows' values, and not on their order.
+    """
     if len(labels) <= count:
         return np.arange(len(labels))
-    return np.sort(np.lexsort((labels, places_in_class(points, labels, seed)))[:count])
+    shuffled = np.random.default_rng(0).permutation(np.lexsort((points.sum(1), labels)))
+    order = shuffled[labels[shuffled].argsort(kind="stable")]
+    places = np.empty(len(labels), int)  # Each row's place in the shuffle of its own class.
+    places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return np.sort(np.lexsort((labels, places))[:count])
 
 
-def rows_by_class(labels: np.ndarray, ways: int = 0) -> list[np.ndarray]:
-    """The numbers of each class's rows, in rising order, for at least `ways` classes."""
-    return np.split(
-        labels.argsort(kind="stable"), np.bincount(labels, minlength=ways).cumsum()[:-1]
-    )
+def rows_by_class(labels: np.ndarray) -> list[np.ndarray]:
+    """The numbers of each class's rows, in rising order."""
+    return np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum()[:-1])

@@ -86,7 +86,7 @@ def readable(name: str) -> str:
     """
     levels = re.split(r"[;|]|>(?![=\s]*\d)", unicodedata.normalize("NFC", name))
     name = next((level.strip() for level in reversed(levels) if level.strip()), name)
-    # A number is dropped only if it seems to count the classes, and so not from `30_km_h`.
+    # Drop a leading number only if it looks like an index, so that `30_km_h` keeps its own.
     name = re.sub(r"^(n\d{8}[-_ ]|0\d+[-_. ]+|\d+\. ?)(?=[^\W\d_])", "", name)
     # A capital starts a word in NoDefect, ScratchA and PCBDefect, but not in iPhone or SUVs.
     return _plain(re.sub(r"(?<=[^\W\d_][a-zß-ÿ])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name))

@@ -107,9 +107,9 @@ def self_contained(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def skip_unread_tokens(body: Any) -> None:
-    """Where a ViT's features are its class token, end its last block for that token alone.
+    """If a ViT's features are its class token, skip its last MLP for all the other tokens.
 
-    The result is then added to every token, but no other one is read.
+    Their values come out wrong, but nothing reads them.
     """
     body = getattr(body, "vit", body)  # As `InnerLayers` wraps it.
 
@@ -138,7 +138,7 @@ def _create(
 ) -> tuple[Any, bool]:
     """The network, and whether its weights had to be fitted to `image_size`.
 
-    The Hub's files are fetched here and named to timm, which would ask the Hub at every use.
+    timm would contact the Hub at every use, so the files are fetched here and it gets their paths.
     """
     import timm
 
@@ -158,7 +158,7 @@ def _create(
         own = vars(config) if (config := timm.get_pretrained_cfg(name)) else {}
         if pretrained and own.get("hf_hub_id") and own["custom_load"] != "hf":
             names = WEIGHTS
-            if (listed := own["hf_hub_filename"]) is not None:  # Or its twin, which timm prefers.
+            if (listed := own["hf_hub_filename"]) is not None:  # timm prefers its safetensors twin.
                 twin = Path(listed.replace("pytorch_model", "model")).with_suffix(".safetensors")
                 names = twin.as_posix(), listed
             weights = hub.fetch(own["hf_hub_id"], *names)

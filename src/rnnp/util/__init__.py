@@ -1,1 +1,1 @@
-"""Helpers for files, paths, the console, processes and devices. None knows the domain."""
+"""General helpers for files, paths, the console, processes and devices."""

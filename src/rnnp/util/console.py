@@ -27,7 +27,7 @@ def say_once(message: str) -> None:
 
 
 def quoted(path: str, pattern: str = "", platform: str = sys.platform) -> str:
-    """One word of a command for this system's shells. Only the `pattern`'s wildcards expand."""
+    """Quote a path for this system's shells, and append a `pattern` whose wildcards expand."""
     if platform != "win32":
         return shlex.quote(path) + pattern
     # cmd and PowerShell share only double quotes. There the program expands wildcards, as W&B does.
@@ -42,7 +42,7 @@ def printable(text: str) -> str:
 
 @contextmanager
 def silenced(start: str) -> Iterator[None]:
-    """Drop the notes that a library writes with this start."""
+    """Within this block, drop whatever is written to standard error and begins with `start`."""
     stream, write = sys.stderr, sys.stderr.write
     vars(stream)["write"] = lambda text: 0 if text.startswith(start) else write(text)
     try:

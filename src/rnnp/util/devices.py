@@ -31,7 +31,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def quickest_dtype(device: torch.device) -> torch.dtype:
-    """A 16-bit or 8-bit type that the device is quick in, unless RNNP_PRECISION chooses."""
+    """The type that the device computes quickest in, or the one that RNNP_PRECISION names."""
     asked = os.environ.get("RNNP_PRECISION") or "auto"
     require_choice("RNNP_PRECISION", asked, PRECISIONS)
     if asked == "int8" and not has_onednn(device):
@@ -103,9 +103,8 @@ def _missing_kernels(gpu: int) -> str | None:
     if torch.version.hip or gpu >= torch.cuda.device_count() or not torch.cuda.is_available():
         return None
     own = torch.cuda.get_device_capability(gpu)
-    for kind, major, minor in re.findall(
-        r"(sm|compute)_(\d+)(\d)", str(torch.cuda.get_arch_list())
-    ):
+    built_for = str(torch.cuda.get_arch_list())
+    for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d)", built_for):
         # Machine code runs on later GPUs of its own generation, and PTX on all later ones.
         if (int(major), int(minor)) <= own and (kind == "compute" or int(major) == own[0]):
             return None

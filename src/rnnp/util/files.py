@@ -24,13 +24,14 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     Only the content changes: a symbolic link still leads to the file, the file keeps its owner and
     its permissions, and a device or a pipe is written to.
     """
-    is_stream = path.exists() and not path.is_file()
-    with _sent_to(path) if is_stream else _replacing(Path(os.path.realpath(path))) as file:
-        yield file
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    if path.exists() and not path.is_file():
+        with TemporaryFile() as whole:
+            yield whole
+            whole.seek(0)
+            with path.open("wb") as stream:
+                shutil.copyfileobj(whole, stream)
+        return
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     name = path.name if len(os.fsencode(path.name)) < 230 else path.name[:50]  # 255 bytes fit.
     partial = path.with_name(f".{name}.{uuid.uuid4().hex[:8]}.partial")
@@ -52,23 +53,12 @@ def _copy_access(source: Path, target: Path) -> None:
     """Copy the group, owner and permissions, as far as this user and this file system may."""
     with suppress(FileNotFoundError):  # Another process may have just removed it.
         status = source.stat()
-        for owner, group in (
-            ((-1, status.st_gid), (status.st_uid, -1)) if os.name == "posix" else ()
-        ):
-            with suppress(OSError):
+        for owner, group in (-1, status.st_gid), (status.st_uid, -1):
+            with suppress(OSError, AttributeError):  # Windows has no `chown`.
                 os.chown(target, owner, group)
         with suppress(OSError):
             shutil.copystat(source, target)  # Unlike `copymode`, it takes access control lists too.
         os.utime(target)
-
-
-@contextmanager
-def _sent_to(stream: Path) -> Iterator[IO[bytes]]:
-    with TemporaryFile() as file:
-        yield file
-        file.seek(0)
-        with stream.open("wb") as opened:
-            shutil.copyfileobj(file, opened)
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

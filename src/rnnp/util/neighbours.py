@@ -1,4 +1,4 @@
-"""Searching for near points in a time that grows only about as fast as their number."""
+"""Approximate nearest neighbours, in a time that is nearly linear in the number of points."""
 
 from collections.abc import Iterator
 

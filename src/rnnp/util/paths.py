@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -41,7 +41,7 @@ def with_paths(stored: Any, whole: Any) -> Any:
         return stored
     if path.name != Path(stored).name and stored not in (".", ELIDED):
         return stored  # They are different paths, as when a checkpoint is copied into another run.
-    has_moved = path_exists(stored) and not path_exists(whole)  # Along with the working folder.
+    has_moved = path_exists(stored) and not path_exists(whole)  # The working folder moved.
     return str(Path(stored).absolute()) if has_moved else whole
 
 
@@ -54,7 +54,10 @@ def path_exists(path: str) -> bool:
 
 def text_without_paths(text: str, settings: Any = ()) -> str:
     """Shorten the absolute paths in a sentence. Those in `settings` are found even with spaces."""
-    for path in sorted(_paths_in(settings), key=len, reverse=True):
+    values: list[Any] = []
+    map_values(values.append, settings)
+    words = (value.removeprefix(LOCAL_DIR) for value in values if isinstance(value, str))
+    for path in sorted(filter(absolute_path, words), key=len, reverse=True):
         text = _replace(text, path, without_paths(path))
     for folder, short in (_working_folder(), ""), (Path.home(), ELIDED):
         if folder and folder.name:
@@ -102,11 +105,3 @@ def _working_folder() -> Path | None:
 
 def _replace(text: str, path: str, short: str) -> str:
     return re.sub(rf"(?<![\w.]){re.escape(path)}", lambda _: short, text)
-
-
-def _paths_in(settings: Any) -> Iterator[str]:
-    if isinstance(settings, Mapping | list | tuple):
-        for value in settings.values() if isinstance(settings, Mapping) else settings:
-            yield from _paths_in(value)
-    elif isinstance(settings, str) and absolute_path(path := settings.removeprefix(LOCAL_DIR)):
-        yield path

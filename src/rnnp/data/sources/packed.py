@@ -1,6 +1,5 @@
 """The benchmarks' layouts that pack a split into one or two files."""
 
-import io
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -92,7 +91,7 @@ def _mini_of_gidaris(file: Path) -> tuple[Images, ClassNumbers]:
 def _tiered_pngs(images: Path, labels: Path) -> tuple[Images, ClassNumbers]:
     labelled, pngs = _tiered_labels(labels), read_pickle(images)
     buffers = [png if isinstance(png, np.ndarray) else memoryview(png) for png in pngs]
-    return (len(pngs), lambda row: read_photo(io.BytesIO(buffers[row].tobytes()))), labelled
+    return (len(pngs), lambda row: read_photo(buffers[row].tobytes())), labelled
 
 
 def _tiered_array(images: Path, labels: Path) -> tuple[Images, ClassNumbers]:

@@ -1,7 +1,7 @@
-"""What is slow to compute about a photo, kept by its content, so that it may move or be renamed."""
+"""A cache of photos' features and previews. It knows a photo by its content, wherever it lies."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from rnnp.errors import InputError
 from rnnp.util.files import cache_folder
 
 FORMAT = 2  # Raise it when a photo's pixels or preview would come out differently.
+TABLE = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB)"
 
 
 class UnusableCacheError(InputError):
@@ -16,7 +17,7 @@ class UnusableCacheError(InputError):
 
 
 class Cache:
-    """Bytes by key. New entries reach the disk together, at `save`."""
+    """Bytes by key. New entries reach the disk together, at `save` or as the cache closes."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -30,6 +31,12 @@ class Cache:
 
     def put(self, key: str, value: bytes) -> None:
         self._unsaved[key] = value
+
+    def remember(self, key: str, compute: Callable[[], bytes]) -> bytes:
+        """Return the entry, and compute it first if it is missing."""
+        if not (value := self.get(key)):
+            self.put(key, value := compute())
+        return value
 
     def save(self) -> None:
         with self._database:
@@ -46,10 +53,9 @@ def open_cache() -> Iterator[Cache]:
         raise _unusable(folder, error) from error
     try:
         with closing(sqlite3.connect(folder / f"cache-{FORMAT}.sqlite", timeout=60)) as database:
-            database.execute(
-                "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB)"
-            )
-            yield Cache(database)
+            database.execute(TABLE)
+            yield (cache := Cache(database))
+            cache.save()
     except sqlite3.Error as error:
         raise _unusable(folder, error) from error
 

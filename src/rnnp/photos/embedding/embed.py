@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 
 from rnnp.errors import InputError
-from rnnp.images.decoding import TAKEN, UnreadablePhotoError
+from rnnp.images.decoding import TAKEN, UnreadablePhotoError, is_deep
 from rnnp.images.tones import strips
 from rnnp.nets.views import DINOV2
 from rnnp.photos.embedding import inputs
@@ -35,7 +35,8 @@ from rnnp.util.fingerprint import fingerprint, stamp_files
 
 LARGEST_BATCH = 16
 CPU_BATCH, GPU_BATCH = 4, 16  # Photos of 224 x 224 pixels. A CPU is no quicker with more.
-SMALLS_SHARE = {"best": "a third", "siglip2": "two fifths"}  # Of their time, on a CPU.
+# The share of each backbone's time that `small` takes, on a CPU.
+SMALLS_SHARE = {"best": "a third", "siglip2": "two fifths"}
 PREVIEW_SIZE = 256
 TIMED_SECONDS, LONG_SECONDS = 10, 120  # How long the pace is measured, and what wait is announced.
 
@@ -47,7 +48,7 @@ class Embedded:
     preview: bytes  # A small WebP, without the photo's metadata.
     pixels: bytes  # A hash, shared by copies that differ in their metadata alone.
     taken: float | None = None  # In seconds, by the camera's clock, if its EXIF data says.
-    thumbnail: bytes = b""  # The preview, `squashed`.
+    thumbnail: bytes = b""  # The preview, as `squashed` shrinks it for finding bursts.
 
 
 Outcome = Embedded | str
@@ -147,7 +148,8 @@ class _Forecast:
                 say(self._note(seconds))
 
     def _note(self, seconds: float) -> str:
-        note = f"Embedding the other {self.left:,} photos will take about {_duration(seconds)}."
+        wait = f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
+        note = f"Embedding the other {self.left:,} photos will take about {wait}."
         if share := SMALLS_SHARE.get(self.backbone):
             note += (
                 f" A model with --backbone small takes about {share} as long, but is less accurate."
@@ -155,15 +157,11 @@ class _Forecast:
         return note
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds / 60:.0f} minutes" if seconds < 2 * 3600 else f"{seconds / 3600:.1f} hours"
-
-
 class _Job(NamedTuple):
     """What the cache lacks of a photo."""
 
     photo: Settled
-    parts: list[int]  # Those of the backbone whose features it lacks.
+    parts: list[int]  # The backbone's parts that have yet to embed it.
     preview: bool
 
 
@@ -211,7 +209,7 @@ class _Embedder:
     def finish(self, batch: _Batch) -> list[Outcome]:
         entries, problems = batch.work.result() if batch.work else ({}, {})
         for key, value in entries.items():
-            # The first features stay, since a copy in another batch may be rounded differently.
+            # Keep the features already cached: a copy in another batch may round differently.
             self.cache.put(key, self.cache.get(key) or value)
         self.cache.save()
         return [
@@ -233,10 +231,8 @@ class _Embedder:
         if self.dtype == torch.float32:
             return quick
         key = f"{self._kinds[part]}/faithful on {self.device.type}"
-        if not (verdict := self.cache.get(key)):
-            verdict = json.dumps(quick.is_faithful(self.encoder.framing)).encode()
-            self.cache.put(key, verdict)
-        if json.loads(verdict):
+        check = partial(quick.is_faithful, self.encoder.framing)
+        if json.loads(self.cache.remember(key, lambda: json.dumps(check()).encode())):
             return quick
         name = self.encoder.network.backbone.parts[part].name
         say_once(f"{name} runs in 32 bits, since fewer would change its features.")
@@ -244,14 +240,14 @@ class _Embedder:
 
     def _digest(self, photo: Settled) -> str:
         """The photo's key in the cache: its content, and the scale of its tones if it is deep."""
-        if not isinstance(photo, Path):
-            digest = inputs.digest_of(photo)
-        elif known := self.cache.get(key := f"digest/{stamp_files([photo.absolute()])}"):
-            digest = known.decode()  # A file is read again only if it has changed.
+        if isinstance(photo, Path):  # A file is read again only if it has changed.
+            key = f"digest/{stamp_files([photo.absolute()])}"
+            digest = self.cache.remember(key, lambda: inputs.digest_of(photo).encode()).decode()
         else:
-            self.cache.put(key, (digest := inputs.digest_of(photo)).encode())
+            digest = inputs.digest_of(photo)
         scales = self.encoder.scales
-        return f"{digest}/{fingerprint(scales)}" if scales and inputs.is_deep(photo) else digest
+        is_scaled = scales and not isinstance(photo, np.ndarray) and is_deep(photo)
+        return f"{digest}/{fingerprint(scales)}" if is_scaled else digest
 
     def _recall(self, digest: str) -> Embedded:
         *parts, preview, pixels, taken, thumbnail = (
@@ -293,7 +289,7 @@ class _Embedder:
         crop = self.encoder.framing.crop(photo)
         if not job.preview:
             return crop, {}
-        # The hash must not depend on the backbone, and a JPEG file's pixels depend on `at_least`.
+        # A JPEG's pixels depend on `at_least`. Decode again, so that all backbones give one hash.
         if at_least != LEAST_SIDE and photo.format not in ("HEIF", "PNG", "TIFF"):
             del photo
             photo = inputs.decode(job.photo, LEAST_SIDE, scales)

@@ -19,6 +19,7 @@ from rnnp.defaults import DINOV2_IMAGE_SIZE, require_image_size
 from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier
+from rnnp.images.decoding import is_deep, read_span
 from rnnp.images.tones import Scales, Span, common_scales
 from rnnp.nets import siglip
 from rnnp.nets.checkpoint import BEST, read_checkpoint
@@ -28,7 +29,7 @@ from rnnp.nets.views import NETWORKS, bytes_to_download
 from rnnp.photos.embedding.cache import Cache, open_cache
 from rnnp.photos.embedding.framing import Framing, WholeFrame, whole_frame
 from rnnp.photos.embedding.inference import Inference, embed
-from rnnp.photos.embedding.inputs import Photo, is_deep, read_span
+from rnnp.photos.embedding.inputs import Photo
 from rnnp.util.console import progress, say_once
 from rnnp.util.fingerprint import fingerprint, stamp_files
 
@@ -73,7 +74,7 @@ class Encoder:
     views: Sequence[int] = field(hash=False)  # The features are blocks of these widths.
     reads_names: bool
     adapts: bool
-    # What builds the backbone on any machine. If `pretrained`, its weights can be downloaded.
+    # The settings that build the backbone. If `pretrained`, its weights can be downloaded.
     config: dict[str, Any] = field(hash=False)
     probe: list[float] = field(repr=False, compare=False)  # See `_probe_picture`.
     load: Callable[[], Network] = field(repr=False, compare=False)
@@ -122,10 +123,10 @@ class Encoder:
             encoder = cls.of(name, network, whole_frame(network.backbone))
             if path or network.backbone.has_known_files:
                 facts = {key: value for key, value in vars(encoder).items() if key != "load"}
-                # A download has just added files. A checkpoint may have been trained on meanwhile.
+                # A download changes the key. A checkpoint keeps the key from before it was read,
+                # because a running job may have replaced it since.
                 key = key if path else _key(source, image_size)
                 known.put(key, json.dumps(facts, default=asdict).encode())
-                known.save()
             return encoder
 
     @classmethod
@@ -164,7 +165,7 @@ class Encoder:
 
     @cached_property
     def cache_key(self) -> str:
-        """A hash of all that decides an 8-bit photo's features, beyond rounding."""
+        """A hash that is equal for encoders that give an 8-bit photo the same features."""
         return fingerprint(self.fingerprint, asdict(self.framing))
 
     def descriptions(
@@ -183,7 +184,6 @@ class Encoder:
             if new := [text for text, key in keys.items() if not cache.get(key)]:
                 for text, features in zip(new, siglip.text_features(new).numpy(), strict=True):
                     cache.put(keys[text], features.tobytes())
-                cache.save()
             stored = {name: cache.get(keys[text]) or b"" for name, text in texts.items()}
         return {name: np.frombuffer(content, "f4").copy() for name, content in stored.items()}
 
@@ -197,7 +197,6 @@ class Encoder:
         with open_cache() as cache:
             bar = progress("Looking at the photos' depth", photos, unit="photo")
             found = common_scales(_remembered_span(photo, cache) for photo in bar)
-            cache.save()
         return self.with_scales(found | dict(self.scales))
 
     def with_scales(self, scales: Scales | None) -> Self:
@@ -230,7 +229,7 @@ class Encoder:
         tester: str | Callable[..., Tester],
         descriptions: Mapping[str, np.ndarray] | None = None,
     ) -> FewShotClassifier:
-        """An unfitted classifier for this network's features, with what `descriptions` gave."""
+        """An unfitted classifier for this network's features, and these features of class names."""
         return FewShotClassifier(
             tester,
             adapter=self.network.adapter if self.adapts else None,
@@ -241,15 +240,14 @@ class Encoder:
 
 
 def _remembered_span(photo: Photo, cache: Cache) -> Span | None:
-    """A deep file is decoded for its span only once, until it changes."""
+    """The range of a deep photo's values. A file is decoded for it only once, until it changes."""
     if not isinstance(photo, Path):
-        return read_span(photo)
+        return None if isinstance(photo, np.ndarray) else read_span(photo)
     if not is_deep(photo):
         return None
     key = f"span/{stamp_files([photo.absolute()])}"
-    if not (stored := cache.get(key)):
-        cache.put(key, stored := json.dumps(read_span(photo)).encode())
-    return Span(*values) if (values := json.loads(stored)) else None
+    values = json.loads(cache.remember(key, lambda: json.dumps(read_span(photo)).encode()))
+    return Span(*values) if values else None
 
 
 def _load(source: Path | str, image_size: int | None) -> Network:
@@ -274,7 +272,6 @@ def _load_as_known(
     if _fingerprints(network) != expected:
         with open_cache() as known:
             known.put(key, b"")
-            known.save()
         raise InputError(f"{source} has changed since this work began: start it again.")
     return network
 
@@ -284,7 +281,7 @@ def _fingerprints(network: Network) -> list[str]:
 
 
 def _key(source: Path | str, image_size: int | None) -> str:
-    """Where the cache keeps an encoder's facts. It changes with all that `_load` depends on."""
+    """The cache's key for an encoder's fields. It changes with all that `_load` depends on."""
     files = possible_files(source) if isinstance(source, str) else [source]
     code = [*map(version, ("rnnp", "timm", "torch")), torch.backends.cpu.get_cpu_capability()]
     stamp = stamp_files(sorted(file.absolute() for file in files if file.is_file()))

@@ -3,8 +3,8 @@
 The commands know every example by a path. That of a row is its file's and then its number, as in
 `reviews.npz/17`. Tables and pages call it by its id.
 
-An id that only counts the rows would name another row once they are sorted and counted again. So
-beside such ids, tables hold a hash of each row's features, and are read back by that.
+If the ids are only row numbers, sorting and renumbering a file gives each id to another row. So
+tables with such ids also hold a hash of each row's features, by which they are read back.
 """
 
 import re
@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from itertools import pairwise
 from pathlib import Path
 from typing import Self, cast
 
@@ -99,7 +100,7 @@ class FeatureFiles:
         found: dict[Path, list[Row]] = defaultdict(list)
         unknown = []
         listed = [*read_rows(table, layout, labels)]
-        # Ids that skip numbers are the rows' own, so they still hold if all were embedded again.
+        # Ids with gaps are not row numbers, so they stay valid if the rows are embedded again.
         has_own_ids = len(self.records) == 1 and not _are_consecutive(_numbers_in([*by_id]))
         ignores_hashes = has_own_ids and by_hash.keys().isdisjoint(map(_hash_in, listed))
         for row in listed:
@@ -115,7 +116,7 @@ class FeatureFiles:
         return records
 
     def _leave_out(self, unknown: list[Row], table: Path, *, is_whole_table: bool) -> None:
-        """Name a table's rows that no file has, or refuse it if they show that it is another's."""
+        """Report a table's unknown rows, or refuse it if it seems to belong to another file."""
         first, ids = next(iter(self.rows.values())), {row.path for row in unknown}
         have_hashes = all(map(_hash_in, unknown))
         if have_hashes and is_whole_table:
@@ -124,7 +125,7 @@ class FeatureFiles:
                 f"belongs to. If these are the same rows in the same order, embedded again, delete "
                 f"the table's column {ROW_HASH}."
             )
-        # A number too many shows that the table counts in another way, as from 1.
+        # Beside plain row numbers, an unknown one suggests that the table counts from elsewhere.
         is_counted = first.is_numbered and first.id.rpartition(":")[2] in ("0", "1")
         if not have_hashes and (is_whole_table or is_counted):
             raise InputError(
@@ -184,7 +185,7 @@ def naming_cells(
 
 
 def groups_of(rows: Sequence[FeatureRow], records: Sequence[Record]) -> np.ndarray:
-    """[rows]: a number that labelled copies share, and so do classmates in one of a file's groups.
+    """[rows]: group numbers, which join labelled copies, and classmates in one of a file's groups.
 
     A group such as a speaker may span classes. It is split, since that is no sign of a wrong label.
     Copies under two labels leave their groups, so that they cast no doubt on the other members.
@@ -234,7 +235,7 @@ def _rows(files: dict[Path, Arrays], values: dict[Path, np.ndarray]) -> Iterator
 
 
 def _numbers_in(ids: Sequence[str]) -> list[int]:
-    """The number that ends each id, as in 7 or row_007. Empty unless that is all they differ in."""
+    """The number that ends each id, as in row_007. Empty if the ids differ in anything else."""
     stems = {id_.rstrip("0123456789") for id_ in ids}
     numbers = [re.search(r"[0-9]{1,18}$", id_) for id_ in ids] if len(stems) == 1 else []
     return [int(number[0]) for number in numbers if number] if all(numbers) else []
@@ -266,14 +267,14 @@ def _views(file: Path, arrays: Arrays) -> list[int]:
 
 
 def _shared(views: dict[Path, list[int]]) -> list[int]:
-    first = next(iter(views), None)
-    for file, own in views.items():
-        if first and own != views[first]:
+    """The views of all the files, which must be the same."""
+    for (first, theirs), (file, own) in pairwise(views.items()):
+        if own != theirs:
             raise InputError(
-                f"The rows of {first} have {_width(views[first])} features, and those of {file} "
+                f"The rows of {first} have {_width(theirs)} features, and those of {file} "
                 f"have {_width(own)}: make both with the same network."
             )
-    return views[first] if first else []
+    return next(iter(views.values()), [])
 
 
 def _require_unique(ids: Sequence[str], files: Sequence[Path]) -> None:

@@ -1,4 +1,4 @@
-"""A backbone made quick for one device: a copy that only embeds, in as few bits as suffice."""
+"""A copy of a backbone that is tuned for speed on one device, in 8 or 16 bits if it can be."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -18,8 +18,8 @@ from rnnp.photos.embedding.framing import Framing
 from rnnp.photos.embedding.linear import quick_linear
 from rnnp.util.devices import has_onednn, true_float32
 
-# The mean of 1 - cosine that rounding may cause on `drawn_pictures`. The worst of many real photos
-# is off by a few times as much, and must keep a cosine of 0.999 in 16 bits, or 0.99 in 8.
+# How far rounding may move the features of `drawn_pictures`, as the mean of 1 - cosine. The worst
+# real photos move a few times as far, and must keep a cosine of 0.999 in 16 bits, or 0.99 in 8.
 MOST_DRIFT, MOST_DRIFT_IN_8_BITS = 2.5e-4, 2.5e-3
 HALVES = torch.bfloat16, torch.float16
 
@@ -101,7 +101,7 @@ def _using_the_gpu() -> Iterator[None]:
 
 
 def _quick_copy(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> Backbone:
-    """A copy whose layers are made ready once. It shares the weights that stay as they are."""
+    """Copy the backbone, and convert its layers to `dtype`. Unchanged weights are shared."""
     shared = {id(w): nn.Parameter(w.detach(), False) for w in backbone.parameters()}
     quick = copy.deepcopy(backbone, shared)
     skip_unread_tokens(quick.body)

@@ -10,7 +10,8 @@ import torch
 
 MAX_WORKERS = 8  # Each holds a decoded photo in memory.
 
-# Each thread has its own count of cores, but starts with the count that any thread set last.
+# PyTorch keeps a count of cores for each thread. A new thread inherits the count that was set last
+# by any thread, so only one pool may start at a time.
 _dividing = Lock()
 
 
