@@ -120,6 +120,7 @@ def test_a_lost_photo_is_not_replaced_by_another_of_its_name(here):
         ("0 2 \u20131 #REF!", ["0", "2", "", ""], "no label"),
         ("\u22122 \u22121 2", ["-2", "-1", "2"], "as a class"),
         ("0 1 10\u00b2", ["0", "1", "10\u00b2"], "classes too: 10\u00b2"),
+        ("+1 0 -1", ["+1", "0", "-1"], "as a class"),
         ("0 2 (1)", ["0", "2", "(1)"], "classes too: (1)"),
     ],
 )

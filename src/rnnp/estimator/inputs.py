@@ -13,6 +13,7 @@ from torch import Tensor, bfloat16, half
 from rnnp.errors import InputError
 from rnnp.labels.feature_file import are_blank
 from rnnp.labels.names import GAP, marks_gaps
+from rnnp.util.console import say_once
 
 
 def untensored(values: Any) -> Any:
@@ -37,6 +38,8 @@ def labels_and_mask(labels: ArrayLike | None) -> tuple[Any, np.ndarray]:
             f"y has no label for {len(missing)} of the examples (None or NaN), the first in row "
             f"{missing[0]}: leave those out of X and y, and give their features as `unlabelled`."
         )
+    if str(GAP) in values:  # NumPy makes this of the number, in an array of names.
+        say_once('The string "-1" is read as a class. For no label, give the number -1 in a list.')
     is_labelled = given.ravel() != GAP
     if is_labelled.all() or not marks_gaps({*values}, "give the labels as strings"):
         is_labelled[:] = True

@@ -44,7 +44,7 @@ def spellings(cells: Collection[str], known: Collection[str]) -> dict[str, str]:
     texts = {*known, *(from_text(cell) for cell in cells if cell != from_text(cell))}
     numbers = {cell: whole_number(cell) for cell in cells if cell not in texts}
     words = {number.strip() for number in numbers.values()}
-    odd = {word for word in words if word and not re.fullmatch(rf"-?\d+|{FRACTION}|{NONE}", word)}
+    odd = {word for word in words if not re.fullmatch(rf"[-+]?\d*|{FRACTION}|{NONE}", word)}
     if 0 < 2 * len(odd) < len(words - {""}):
         say_once(printable(f"Most labels are numbers, but these are classes too: {some(odd)}."))
     # Beside 1.1 or 1.10, the name 1.0 was spelled so on purpose.

@@ -31,7 +31,7 @@ def read_arrays(path: Path, needed: Collection[str], optional: Collection[str] =
     try:
         with np.load(path, allow_pickle=False) as archive:
             names, wanted = [*archive], {"format", *needed, *optional}
-            if {"data", "shape"} <= {*names} and "features" not in names:
+            if "features" not in names and "data" in names and {"shape", "indptr"} & {*names}:
                 raise InputError(
                     f"{path} holds a sparse matrix: save it with numpy.savez(path, features="
                     "matrix.toarray(), labels=...). If it is too wide, use TruncatedSVD first."

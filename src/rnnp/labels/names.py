@@ -25,7 +25,7 @@ def marks_gaps(labels: Iterable[object], as_a_class: str) -> bool:
     """Whether the number -1 means no label beside these labels. The user is told which it is.
 
     It is a class if the labels form a scale: if they are only -1, 0 and 1, or if they include
-    another negative number or a fraction. `as_a_class` tells the user how to write the class.
+    another signed number or a fraction. `as_a_class` tells the user how to write the class.
     """
     others = {whole_number(str(label)).translate(ASCII_DIGITS) for label in labels} - {
         str(GAP),
@@ -34,7 +34,7 @@ def marks_gaps(labels: Iterable[object], as_a_class: str) -> bool:
         "",
         NONE,
     }
-    if others and not any(re.fullmatch(rf"-\d+|{FRACTION}", label) for label in others):
+    if others and not any(re.fullmatch(rf"[-+]\d+|{FRACTION}", label) for label in others):
         say_once(f"-1 is read as no label. If it is a class, {as_a_class}.")
         return True
     say_once("-1 is read as a class. It means no label only beside names, or classes past 1.")

@@ -24,7 +24,9 @@ SIZE, PATCH = 224, 16
 SHAPE: dict[str, Any] = {"embed_dim": 768, "depth": 12, "num_heads": 12}
 PROMPT, TOKENS = "a photo of {}", 64  # It was trained on texts that were padded to this length.
 PROMPTS_PER_BATCH = 32
-PUNCTUATION = re.compile(r'[_!"()*/:;?\[\]\\{}]|[.,](?!\d)|-(?=[^\W\d]|\s)')
+PUNCTUATION = re.compile(
+    r'[_!"()*/:;?\[\]\\{}\u201c-\u201e]|[.,](?!\d)|[-\u2010-\u2015](?=[^\W\d]|\s)'
+)
 SAW_THE_WEB = (
     "SigLIP 2 was pre-trained on web images with their captions, which may include the test "
     "classes: these results are not comparable with the paper's."
@@ -84,7 +86,9 @@ def readable(name: str) -> str:
 
     Of a path through a taxonomy, such as `mammalia;felidae;bobcat`, only the last level is read.
     """
-    levels = re.split(r"[;|]|>(?![=\s]*\d)", unicodedata.normalize("NFC", name))
+    name = re.sub(r"^\d{5}_([A-Z][a-z]+_){5}", "", name)  # iNaturalist's levels above the genus.
+    slash = "|/" * (name.count("/") > 1)  # A single one is part of a name, as in AC/DC.
+    levels = re.split(rf"[;|]|::|>(?![=\s]*\d){slash}", unicodedata.normalize("NFC", name))
     name = next((level.strip() for level in reversed(levels) if level.strip()), name)
     # Drop a leading number only if it looks like an index, so that `30_km_h` keeps its own.
     name = re.sub(r"^(n\d{8}[-_ ]|0\d+[-_. ]+|\d+\. ?)(?=[^\W\d_])", "", name)
@@ -102,7 +106,7 @@ def _plain(text: str) -> str:
 
     The marks that belong to a name or a number stay, as in B+, 2.5 or >50, to keep classes apart.
     """
-    without_apostrophes = re.sub("['\u2019]", "", text.lower())
+    without_apostrophes = re.sub("['\u2018\u2019]", "", text.lower())
     return " ".join(PUNCTUATION.sub(" ", without_apostrophes).split())
 
 
