@@ -93,7 +93,32 @@ def test_a_pile_goes_from_no_labels_to_sorted_folders(page):
     assert page.each("#sort td") == ["blue", "4", "green", "4", "red", "4"]
     assert all(path.parent.name == colour_of(path) for path in contents("sorted"))
     page.do(Keys.ESCAPE, "x", "s")
-    assert ["out of date" in text for text in page.each("#finish output")] == [True, True]
+    assert ["out of date" in text for text in page.each("#sort, #fit")] == [True, True]
+
+
+def test_a_spot_check_asks_its_sample_and_states_a_bound_in_every_tab(page):
+    page.open("photos", "pile")
+    page.do("s")
+    page.run("document.querySelector('#draw input').value = 6")
+    page.tap("#draw [name=guesses]")
+    page.until(lambda: not page.one("#finish", "e.open"))
+    page.idle()
+    assert page.one("#status") == "Spot check: 0 of 6 answered"
+    page.do(Keys.ENTER, Keys.ENTER, "u")
+    page.reload()
+    assert page.one("#status") == "Spot check: 1 of 6 answered"
+    page.do(*[Keys.ENTER] * 4, Keys.RIGHT)
+    # Of 924 samples, 112 would show at most one of 5 wrong photos, and only 37 at most one of 6.
+    assert page.one("#status") == "At most 5 of 7 guesses wrong (71.5%), 19 times in 20"
+    page.do("s")
+    assert "Counted as wrong: 1 of the sample" in page.one("#draw output")
+    page.server.answer_rightly(1)  # As another tab would.
+    page.until(lambda: page.one("#standing").startswith("At most 3 of 6 guesses wrong"))
+    assert len(saved()) == 6
+    page.tap("#draw [name=end]")
+    assert page.one("#status").endswith("by the model's own count")
+    page.do(Keys.ESCAPE, "u")
+    assert page.one("#status b") == "At most 3 of 6 guesses wrong"
 
 
 def test_each_kind_of_answer_and_taking_it_back(page):
@@ -369,6 +394,8 @@ def test_a_feature_file_is_labelled_by_its_texts(page, ids):
         page.do(str(page.each("#options bdi").index(text[3]) + 1))
         page.server.settled()
     assert "Saved as" in page.finish("fit")
+    assert "guesses.csv" in page.finish("sort")
+    assert {row["text"] for row in read_rows(Path("guesses.csv"))} == {*texts} - {*answers}
     page.stop()
     reordered = {name: column[::-1] for name, column in ids.items()}
     np.savez("posts.npz", features=features[::-1], texts=texts[::-1], **reordered)

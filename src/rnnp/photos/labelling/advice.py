@@ -1,7 +1,7 @@
 """What the model guesses, and which photos it asks about. This step is pure, as judging is."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
 
@@ -31,6 +31,7 @@ class Advice:
     is_learned: bool = False  # Whether a classifier made the guesses, and not the names alone.
     are_chances: bool = True  # If not, they are only scores.
     is_least: bool = False  # Whether `wrong` misses labels that look right, as none was checked.
+    frozen: dict[int, str] = field(default_factory=dict)  # By row, guesses that must not change.
 
     @cached_property
     def fits_no_class(self) -> np.ndarray:
@@ -40,7 +41,9 @@ class Advice:
     def guesses(self) -> np.ndarray:
         """[rows]: what `predict` would call each photo, or "" where there is no guess."""
         likeliest = np.c_[self.chances[:, :-1], 2 * self.fits_no_class].argmax(1)
-        return np.where(self.chances.any(1), np.array(self.choices, object)[likeliest], "")
+        guesses = np.where(self.chances.any(1), np.array(self.choices, object)[likeliest], "")
+        guesses[[*self.frozen]] = [*self.frozen.values()]
+        return guesses
 
     @cached_property
     def wrong(self) -> np.ndarray:

@@ -1,21 +1,26 @@
-"""The page's last two buttons: sorting the photos as the page has them, and saving the model."""
+"""The jobs behind Finish: drawing a spot check, sorting the photos, and saving the model."""
 
 import os
-import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 from threading import Thread
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from rnnp.defaults import SURE
 from rnnp.errors import InputError, some
 from rnnp.images.decoding import is_clutter
+from rnnp.labels.names import NONE
 from rnnp.labels.sources import Records
+from rnnp.labels.table import write_table
 from rnnp.photos.collection import Collection
+from rnnp.photos.embedding.feature_rows import naming_cells
 from rnnp.photos.labelling.outlook import SAMPLE, Outlook
 from rnnp.photos.labelling.session import Session, failure_of
+from rnnp.photos.labelling.spot_check import LABELS
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.outputs import reserved
 from rnnp.photos.review.static_page import Summary
@@ -28,6 +33,15 @@ MOVED = "Start the same command again, and it finds the photos that have moved."
 TOO_FEW_CLASSES = "A model needs photos of two classes or more: label a few first."
 
 
+class Judged(NamedTuple):
+    """What the page makes of a photo that has no answer."""
+
+    label: str  # Its own, or else the guess.
+    is_doubtful: bool
+    confidence: float
+    familiarity: float
+
+
 class Finisher:
     """Runs one job at a time in the background, and keeps each kind's last result for the page."""
 
@@ -38,7 +52,7 @@ class Finisher:
 
     def free_names(self) -> dict[str, str]:
         """Where the model and the folders could go: near the table, and over nothing."""
-        table = self._session.table.path.resolve()
+        table, has_rows = self._session.table.path.resolve(), bool(self._session.store.files)
         folder = next(
             (each for each in table.parents if not self._is_in_a_source(each)), table.parent
         )
@@ -49,8 +63,36 @@ class Finisher:
 
         return {
             "fit": free(table.parent, table.stem, ".safetensors"),
-            "sort": free(folder, "sorted"),
+            "sort": free(folder, "guesses", ".csv") if has_rows else free(folder, "sorted"),
         }
+
+    def require_idle(self) -> None:
+        if self.running:
+            raise InputError("The last job is still running: wait for it.")
+
+    def draw(self, subject: str, size: int) -> None:
+        """Start a spot check of the unchecked labels, or of the guesses that Sort would take."""
+        session = self._session
+
+        def work(records: Records) -> Summary:
+            if subject == LABELS:
+                paths = (session.store.paths[n] for n in session.store.readable(records))
+                claims = {p: r.label for p in paths if (r := records[p]).label and not r.checked}
+            else:
+                claims = {path: each.label for path, each in self._guesses(records).items()}
+            if not claims:
+                raise InputError(f"There are no {subject} left to check.")
+            with session.changing():
+                session.table.draw(subject, claims, size)
+                session.skipped.clear()
+            session.wait_for_the_model()  # Of a large pile, it has yet to look at the sample.
+            return Summary()
+
+        if session.table.spot_check:
+            raise InputError("A spot check is under way: end it before you draw another sample.")
+        if size < 1:
+            raise InputError("A sample needs a size of 1 or more.")
+        self._start("draw", session.table.path, work)
 
     def fit(self, output: Path) -> None:
         """Do what `rnnp fit` does. A model that would lack one of the page's classes is refused."""
@@ -77,8 +119,7 @@ class Finisher:
                 return replace(summary, sentences=[*summary.sentences, HARD_PHOTOS])
             return summary
 
-        if os.path.lexists(output):
-            raise InputError(f"{output} exists: choose another name.")
+        _require_new(output)
         self._start("fit", output, work)
 
     def sort(self, output: Path, *, link: bool, set_apart: bool) -> None:
@@ -86,8 +127,8 @@ class Finisher:
 
         def work(records: Records) -> Summary:
             places = {path: Place(record.label) for path, record in records.items()}
-            for path, (label, is_doubtful) in self._judged(records).items():
-                places[path] = Place(label, is_doubtful and set_apart)
+            for path, each in self._judged(records).items():
+                places[path] = Place(each.label, each.is_doubtful and set_apart)
             done = sort_into(output, places, link=link)
             say(printable(f"{'Linked' if link else 'Copied'} into {output}"))
             rows = [[name, f"{size:,}"] for name, size in sorted(done.sizes.items())]
@@ -95,7 +136,7 @@ class Finisher:
             return Summary([], warnings, ["folder", "photos"], rows)
 
         if self._session.store.files:
-            raise InputError("The rows of a feature file can't be sorted: save the model.")
+            return self._list_guesses(output)
         if self._is_in_a_source(output.resolve()):
             raise InputError(
                 f"{output} lies among the photos, where its copies would be read as more of them: "
@@ -103,22 +144,46 @@ class Finisher:
             )
         if output.is_dir() and not all(is_clutter(path.name) for path in output.iterdir()):
             raise InputError(f"{output} is not empty: choose a new or an empty folder.")
+        return self._start("sort", output, work)
+
+    def _list_guesses(self, output: Path) -> None:
+        """A feature file's rows have no files to sort, so they get a table, as from `predict`."""
+        rows = self._session.store.files.rows
+
+        def work(records: Records) -> Summary:
+            header = [*naming_cells(None, next(iter(rows.values())), str), "label"]
+            lines = (
+                [*naming_cells(path, rows[path], str).values(), label, *np.round(chances, 4)]
+                for path, (label, _, *chances) in self._guesses(records).items()
+            )
+            with reserved([output], {}, overwrite=False):
+                write_table(output, [*header, "confidence", "familiarity"], lines)
+            say(printable(f"Guesses: {output}"))
+            return Summary()
+
+        _require_new(output)
         self._start("sort", output, work)
 
-    def _judged(self, records: Records) -> dict[Path, Place]:
-        """The place of each readable photo that has no answer."""
-        store, look, outlook = self._session.store, self._session.looker(), self._session.outlook
-        if problem := self._session.problems.get("learning"):
+    def _guesses(self, records: Records) -> dict[Path, Judged]:
+        return self._judged({path: each for path, each in records.items() if each.is_unlabelled})
+
+    def _judged(self, records: Records) -> dict[Path, Judged]:
+        """Judge each readable photo that has no answer. A spot check's frozen guesses stay."""
+        session = self._session
+        store, look, outlook = session.store, session.looker(), session.outlook
+        if problem := session.problems.get("learning"):
             raise InputError(problem)
-        numbers = (store.numbers.get(p) for p, each in records.items() if not each.is_decided)
-        photos = [n for n in numbers if n is not None and store.is_ready[n]]
-        places = {n: _place(outlook, n) for n in photos if outlook and n in outlook.rows}
+        photos = store.readable(path for path, each in records.items() if not each.is_decided)
+
+        def judged_by(outlook: Outlook, part: list[int]) -> dict[int, Judged]:
+            return {n: _judge(outlook, n, session.table.frozen_guess(store.paths[n])) for n in part}
+
+        judged = judged_by(outlook, [n for n in photos if n in outlook.rows]) if outlook else {}
         # The page has looked at only a sample of a large pile. The rest is judged in the same way.
-        rest = [n for n in photos if n not in places and records[store.paths[n]].is_unlabelled]
+        rest = [n for n in photos if n not in judged and records[store.paths[n]].is_unlabelled]
         for start in range(0, len(rest), SAMPLE):
-            outlook = look(part := rest[start : start + SAMPLE])
-            places |= {photo: _place(outlook, photo) for photo in part}
-        return {store.paths[photo]: place for photo, place in places.items()}
+            judged |= judged_by(look(part := rest[start : start + SAMPLE]), part)
+        return {store.paths[n]: judged[n] for n in photos if n in judged}
 
     def _is_in_a_source(self, path: Path) -> bool:
         return any(path.is_relative_to(source.resolve()) for source in self._session.sources)
@@ -130,8 +195,7 @@ class Finisher:
         def work_once_caught_up() -> None:
             session.store.finished.wait()
             session.follow_edits()
-            while session.is_learning:
-                time.sleep(0.05)
+            session.wait_for_the_model()
             with session.lock:
                 result["step"], records = session.table.step, session.table.records
                 gone = [path for path in session.table.lines if path not in records]
@@ -151,21 +215,27 @@ class Finisher:
                 self._session.touch()
 
         with self._session.lock:
-            if self.running:
-                raise InputError("The last job is still running: wait for it.")
+            self.require_idle()
             self.running = kind
             self.results.pop(kind, None)
             self._session.touch()
         Thread(target=run, daemon=True).start()
 
 
-def _place(outlook: Outlook, photo: int) -> Place:
-    advice, row = outlook.advice, outlook.rows[photo]
-    if not advice.examples.is_unlabelled[row]:
-        return Place(advice.examples.labels[row], bool(advice.is_flagged[row]))
-    if not (guess := outlook.guess(photo)):
+def _judge(outlook: Outlook, photo: int, frozen: str) -> Judged:
+    advice, row, chances = outlook.advice, outlook.rows[photo], outlook.chances(photo)
+    if not (frozen or advice.examples.is_unlabelled[row]):
+        label, is_doubtful = advice.examples.labels[row], bool(advice.is_flagged[row])
+    elif label := frozen or outlook.guess(photo):
+        is_doubtful = chances.get(label, 0) < SURE
+    else:
         raise InputError(TOO_FEW_CLASSES)
-    return Place(guess, outlook.chances(photo)[guess] < SURE)
+    return Judged(label, is_doubtful, chances.get(label, 0), 1 - chances.get(NONE, 0))
+
+
+def _require_new(output: Path) -> None:
+    if os.path.lexists(output):
+        raise InputError(f"{output} exists: choose another name.")
 
 
 def _require_examples(classes: list[str], known: set[str]) -> None:

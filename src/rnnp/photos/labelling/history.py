@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 from rnnp.errors import InputError
 from rnnp.labels.names import name_key
+from rnnp.photos.labelling.spot_check import SpotCheck
 from rnnp.util.files import require_format, write_text
 
 FORMAT = 2  # Format 1 was the table alone.
 # Undo takes back these kinds of event. The others are "undo" itself, the classes of an "option",
 # what was "given" before the page opened, and the contents that were "found" in the files.
-ACTIONS = "answer", "edit", "mark", "unmark", "add", "rename", "merge"
+ACTIONS = "answer", "edit", "mark", "unmark", "add", "rename", "merge", "draw", "end"
 
 
 class Entry(NamedTuple):
@@ -35,6 +36,7 @@ class Event(NamedTuple):
     photos: Sequence[Entry] = ()
     classes: Sequence[str] = ()  # Those that it adds.
     renamed: Sequence[Sequence[str]] = ()  # Old and new names. An empty new one removes the class.
+    spot_check: SpotCheck | None = None  # For a draw, whose `photos` are the sample.
 
 
 class Answer(NamedTuple):
@@ -53,8 +55,12 @@ class Outcome:
     classes: list[str] = field(default_factory=list)  # Those that a person has named.
     renamed: dict[str, str] = field(default_factory=dict)  # What the sources' classes are called.
     undoable: list[int] = field(default_factory=list)  # The steps, with the latest last.
+    spot_check: SpotCheck | None = None
 
     def apply(self, step: int, event: Event) -> None:
+        # Merging or removing a class changes what counts as a mistake, so it ends a spot check.
+        if event.kind in ("draw", "end", "merge") or not all(new for _, new in event.renamed):
+            self.spot_check = event.spot_check
         for old, new in event.renamed:
             self._rename(old, new, in_sources=event.kind != "given")
             # A photo that is not of one of two merged classes may well be of the other.
@@ -69,7 +75,7 @@ class Outcome:
             elif event.kind == "found":
                 if by_name := self.answers.pop(entry.name, None):
                     self.answers[entry.content] = self.answers.get(entry.content, {}) | by_name
-            elif event.kind != "given" or entry.label or entry.is_decided:
+            elif event.kind == "edit" or entry.label or entry.is_decided:
                 self._answer(entry, step if event.kind in ACTIONS else 0)
 
     def _answer(self, entry: Entry, step: int) -> None:
@@ -88,6 +94,9 @@ class Outcome:
         if in_sources and new:
             self.renamed.setdefault(old, new)
         self.rejected = {content: {*map(now, names)} for content, names in self.rejected.items()}
+        if check := self.spot_check:
+            claims = {content: now(claim) for content, claim in check.claims.items()}
+            self.spot_check = check._replace(claims=claims)
         for by_name in self.answers.values():
             for name, (entry, step, original) in by_name.items():
                 by_name[name] = Answer(entry._replace(label=now(entry.label)), step, now(original))
@@ -150,5 +159,6 @@ def _lines(events: Sequence[Event]) -> str:
     return "".join(json.dumps(each) + "\n" for each in parts)
 
 
-def _event_of(photos: Sequence[Sequence] = (), **parts: Any) -> Event:
-    return Event(photos=[Entry(*each) for each in photos], **parts)
+def _event_of(photos: Sequence[Sequence] = (), spot_check: Sequence = (), **parts: Any) -> Event:
+    check = SpotCheck(*spot_check) if spot_check else None
+    return Event(photos=[Entry(*each) for each in photos], spot_check=check, **parts)

@@ -3,13 +3,14 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
 from rnnp.labels.names import NONE
 from rnnp.photos.labelling.finishing import Finisher
 from rnnp.photos.labelling.session import Session
+from rnnp.photos.labelling.spot_check import SpotCheck
 from rnnp.photos.review.static_page import LONGEST_TEXT
 from rnnp.util.paths import common_start
 
@@ -30,8 +31,11 @@ class Messages:
         session, store, outlook = self._session, self._session.store, self._session.outlook
         lines, classes, answered = session.table.lines, session.classes, self._answered()
         labelled = Counter(line.record.label for line in lines.values())
-        queue = outlook.queue if outlook else []
-        asked = chain((each for each in queue if each not in session.skipped), session.skipped)
+        queue, skipped = outlook.queue if outlook else [], [*session.skipped]
+        if check := session.table.spot_check:  # Only its sample is asked about.
+            queue = session.sample_left
+            skipped = [photo for photo in skipped if photo in queue]
+        asked = chain((photo for photo in queue if photo not in session.skipped), skipped)
         return {
             "version": session.version,
             "step": session.table.step,
@@ -45,6 +49,8 @@ class Messages:
             "undecided": outlook and outlook.undecided,
             "estimate": outlook and outlook.estimate,
             "isLeast": outlook and outlook.advice.is_least,
+            "unchecked": sum(not line.record.is_decided for line in lines.values()),
+            "spotCheck": check and self._spot_check(check, len(queue), len(skipped)),
             "isCalibrated": not outlook or outlook.advice.are_chances,
             "isLearning": session.is_learning,
             "problem": " ".join(filter(None, session.problems.values())),
@@ -68,10 +74,8 @@ class Messages:
         elif view == "class":
             photos = self._proposed(text)
         elif view == "labelled":
-            paths = (
-                path for path, line in session.table.lines.items() if line.record.label == text
-            )
-            photos = self.readable(paths)
+            lines = session.table.lines.items()
+            photos = session.store.readable(p for p, line in lines if line.record.label == text)
         else:
             photos = self._answered()
         return {"total": len(photos), "cards": self.cards(photos[start : start + count])}
@@ -80,6 +84,14 @@ class Messages:
         """For each photo, what is known of it, and the classes to offer, the likeliest first."""
         classes = self._session.classes
         return [self._card(photo, classes) for photo in photos]
+
+    def _spot_check(self, check: SpotCheck, left: int, skipped: int) -> Message:
+        """How far it has come. The bound waits until the whole sample is answered or skipped."""
+        store, bound = self._session.store, None
+        if left == skipped and store.finished.is_set():
+            readable = compress(store.paths, store.is_ready)
+            bound = self._session.table.bound(check, readable)._asdict()
+        return {"subject": check.subject, "size": len(check.sample), "left": left, "bound": bound}
 
     def _card(self, photo: int, classes: list[str]) -> Message:
         (record, _, step), outlook = self._session.line(photo), self._session.outlook
@@ -136,12 +148,7 @@ class Messages:
         return (photo for photo in photos if not self._session.is_decided(photo))
 
     def _answered(self) -> list[int]:
-        return self.readable(self._session.table.answered)
-
-    def readable(self, paths: Iterable[Path]) -> list[int]:
-        store = self._session.store
-        numbers = (store.numbers.get(path) for path in paths)
-        return [number for number in numbers if number is not None and store.is_ready[number]]
+        return self._session.store.readable(self._session.table.answered)
 
     def _named_like(self, text: str) -> list[int]:
         store, text = self._session.store, _folded(text)

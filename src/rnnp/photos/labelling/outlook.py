@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from rnnp.labels.record import Record
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.labelling.advice import Advice, advise
 from rnnp.photos.labelling.store import PhotoStore
-from rnnp.photos.labelling.table_file import Line
+from rnnp.photos.labelling.table import AnswerTable
 from rnnp.photos.review.typical import central_first
 
 # To catch up quickly, the model looks at only so many unlabelled photos at once. Of a larger pile
@@ -40,24 +39,27 @@ class Outlook:
     def of(
         cls,
         store: PhotoStore,
-        lines: Mapping[Path, Line],
-        rejected: Mapping[Path, set[str]],
+        table: AnswerTable,
         classes: Sequence[str],
         classifier: FewShotClassifier,
         stored: Sequence[ExampleSet],
-        last_queue: Sequence[int],
+        wanted: Sequence[int],
         only: Sequence[int] | None = None,
     ) -> Self:
         """`stored` has the examples of the models among the sources.
 
-        `only` are the unlabelled photos to look at, in place of a sample.
+        A sample of a large pile keeps the first of `wanted`. `only` takes the sample's place.
         """
-        records = {store.numbers[p]: line.record for p, line in lines.items() if p in store.numbers}
-        numbers, weights = _choose_rows(store, records, last_queue, only)
+        lines = table.lines.items()
+        records = {store.numbers[p]: line.record for p, line in lines if p in store.numbers}
+        numbers, weights = _choose_rows(store, records, wanted, only)
         own = store.examples(numbers, [records.get(n, Record()) for n in numbers.tolist()])
         examples = reduce(ExampleSet.updated, [*stored, own]) if len(own) else own
         advice = advise(examples, classifier, classes)
-        advice = _without(advice, [rejected.get(store.paths[n], set()) for n in numbers])
+        paths = [store.paths[number] for number in numbers]
+        advice = _without(advice, [table.rejected.get(path, set()) for path in paths])
+        frozen = enumerate(map(table.frozen_guess, paths))
+        advice = replace(advice, frozen={row: g for row, g in frozen if g in advice.choices})
 
         # The rows of `own` come first. The others have no photo to show.
         queue = np.array([row for row in advice.queue if row < len(own)], int)
@@ -124,7 +126,7 @@ def _without(advice: Advice, rejected: Sequence[set[str]]) -> Advice:
 def _choose_rows(
     store: PhotoStore,
     records: Mapping[int, Record],
-    last_queue: Sequence[int],
+    wanted: Sequence[int],
     only: Sequence[int] | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The photos to judge, the labelled ones first, and how many photos each one stands for."""
@@ -135,7 +137,7 @@ def _choose_rows(
     in_pile = is_ready | (np.arange(len(is_ready)) >= tried)
     in_pile[[*records]] = False
     is_sampled = in_pile.sum() > SAMPLE
-    kept = np.array([n for n in last_queue if is_sampled and in_pile[n]][:KEPT], int)
+    kept = np.array([n for n in dict.fromkeys(wanted) if is_sampled and in_pile[n]][:KEPT], int)
     in_pile[kept] = False
     drawn = np.flatnonzero(in_pile & is_ready)
     if is_sampled:

@@ -25,6 +25,7 @@ from rnnp.photos.labelling.finishing import Finisher
 from rnnp.photos.labelling.guard import Guard
 from rnnp.photos.labelling.messages import Message, Messages
 from rnnp.photos.labelling.session import Session
+from rnnp.photos.labelling.spot_check import GUESSES, LABELS
 from rnnp.photos.review.rendering import render
 
 LOOPBACK = "127.0.0.1"
@@ -72,16 +73,8 @@ class Site:
         self._messages = Messages(session, self._finisher)
 
     def routes(self) -> list[Route]:
-        actions = (
-            self.answer,
-            self.mark,
-            self.skip,
-            self.undo,
-            self.add,
-            self.rename,
-            self.fit,
-            self.sort,
-        )
+        changes = self.answer, self.mark, self.skip, self.undo, self.add, self.rename
+        finishing = self.draw, self.end, self.fit, self.sort, self.outputs
         return [
             Route("/", self.page),
             Route("/preview/{photo:int}", self.preview),
@@ -89,7 +82,7 @@ class Site:
             Route("/state", self.state),
             *(
                 Route(f"/{action.__name__}", self._posted(action), methods=["POST"])
-                for action in (*actions, self.cards, self.listing, self.outputs)
+                for action in (*changes, *finishing, self.cards, self.listing)
             ),
         ]
 
@@ -143,14 +136,22 @@ class Site:
         with self._session.changing():
             step, event, photos = self._session.table.undo()
         label = event.photos[0].label if event.photos else ""
-        cards = self._messages.cards(self._messages.readable(photos))
+        cards = self._messages.cards(self._session.store.readable(photos))
         return {"step": step, "kind": event.kind, "label": label, "cards": cards}
 
     def add(self, body: Message) -> None:
         self._session.add_classes([*map(str, _field(body, "names", list))])
 
     def rename(self, body: Message) -> None:
+        self._finisher.require_idle()  # The job may already hold guesses under the old name.
         self._session.rename(_field(body, "old", str), _field(body, "new", str))
+
+    def draw(self, body: Message) -> None:
+        self._finisher.draw(LABELS if body.get(LABELS) else GUESSES, _field(body, "size", int))
+
+    def end(self, body: Message) -> None:
+        with self._session.changing():
+            self._session.table.end_spot_check()
 
     def fit(self, body: Message) -> None:
         self._finisher.fit(_output(body))

@@ -1,10 +1,13 @@
 """One sitting: the table, and two threads that read the photos and keep the model up to date."""
 
 import random
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from copy import copy
 from functools import partial
+from itertools import filterfalse, islice
 from pathlib import Path
 from threading import Event, RLock, Thread
 
@@ -68,6 +71,12 @@ class Session:
     def is_decided(self, photo: int) -> bool:
         return self.line(photo).record.is_decided
 
+    @property
+    def sample_left(self) -> list[int]:
+        """The photos of the spot check's sample that have no answer yet, one of any copies."""
+        copies = (filterfalse(self.is_decided, self.store.readable(p)) for p in self.table.sample)
+        return [photo for each in copies for photo in islice(each, 1)]
+
     def answer(
         self, seen: dict[int, int | None], label: str | None, is_new: bool = False
     ) -> list[int]:
@@ -117,11 +126,15 @@ class Session:
         """A function that fits the model to the answers of this moment. It needs no lock."""
         stored = [m.examples.where(~m.examples.is_unlabelled) for m in self.method.models]
         with self.lock:
-            given = self.store, self.table.lines, self.table.rejected, (classes := self.classes)
-            queue = self.outlook.queue if self.outlook else []
+            table, classes = copy(self.table), self.classes
+            wanted = [*self.sample_left, *(self.outlook.queue if self.outlook else [])]
         return lambda only=None: Outlook.of(
-            *given, self.method.classifier(classes), stored, queue, only
+            self.store, table, classes, self.method.classifier(classes), stored, wanted, only
         )
+
+    def wait_for_the_model(self) -> None:
+        while self.is_learning:
+            time.sleep(0.05)
 
     def touch(self) -> None:
         """Tell the page that there is something new to show."""

@@ -1,7 +1,7 @@
 """The photos' features and previews, read in the background. They lie on disk, not in memory."""
 
 import io
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -67,6 +67,10 @@ class PhotoStore:
                 if self.tried == len(labels) and not self.files:
                     self._find_bursts(labels)
                 on_progress()
+
+    def readable(self, paths: Iterable[Path]) -> list[int]:
+        numbers = map(self.numbers.get, paths)
+        return [number for number in numbers if number is not None and self.is_ready[number]]
 
     def has_changed(self, photo: Path) -> bool:
         """Whether the file has gone, or was replaced, since it was read."""

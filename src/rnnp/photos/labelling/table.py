@@ -16,6 +16,7 @@ from rnnp.labels.table import Row
 from rnnp.photos.embedding.feature_rows import FeatureRow
 from rnnp.photos.labelling.classes import as_class_name, require_room
 from rnnp.photos.labelling.history import Answer, Entry, Event, History
+from rnnp.photos.labelling.spot_check import GUESSES, Bound, SpotCheck
 from rnnp.photos.labelling.table_file import Line, TableFile, seal_in, step_in
 from rnnp.util.files import read_versioned_json
 
@@ -30,7 +31,7 @@ class News(NamedTuple):
 class AnswerTable:
     """A change is on disk before it counts. One thread may use it at a time.
 
-    A change replaces `lines`, `rejected` and `classes`, so a reader may keep them.
+    A change replaces what it shows, such as `lines`, so another thread may read a shallow copy.
     """
 
     def __init__(
@@ -122,6 +123,41 @@ class AnswerTable:
             raise InputError(f"{old} is the label of some photos: merge it into another class.")
         self._commit(Event("merge" if new in self.classes else "rename", renamed=[(old, new)]))
 
+    def draw(self, subject: str, claims: Mapping[Path, str], size: int) -> None:
+        """Start a spot check: freeze these guesses or labels, and then draw a sample of them."""
+        check = SpotCheck.drawn(subject, self._by_content(claims.items()), size)
+        places = {self._contents[photo]: photo for photo in claims}
+        sample = [self._entry(places[content], "") for content in check.sample]
+        self._commit(Event("draw", sample, spot_check=check))
+
+    def end_spot_check(self) -> None:
+        if self.spot_check:
+            self._commit(Event("end"))
+
+    def frozen_guess(self, photo: Path) -> str:
+        """The guess that the spot check holds, or "". One that was marked as wrong is let go."""
+        check = self.spot_check
+        if not (check and check.subject == GUESSES) or photo in self.lines:
+            return ""
+        guess = check.claims.get(self._contents.get(photo, ""), "")
+        return "" if guess in self.rejected.get(photo, ()) else guess
+
+    def bound(self, check: SpotCheck, readable: Iterable[Path]) -> Bound:
+        """What the spot check says of those `readable` photos that nobody has decided on."""
+        records = {photo: line.record for photo, line in self.lines.items()}
+        if check.subject == GUESSES:
+            pile = (self._contents.get(photo, "") for photo in readable if photo not in records)
+            undecided = {content: check.claims.get(content, "") for content in pile}
+        else:
+            labelled = ((photo, records[photo]) for photo in readable if photo in records)
+            undecided = self._by_content((p, r.label) for p, r in labelled if not r.is_decided)
+        answers = {
+            content: record.label or None
+            for photo, record in records.items()
+            if record.is_decided and (content := self._contents.get(photo, "")) not in undecided
+        }
+        return check.bound(undecided, answers)
+
     def undo(self) -> tuple[int, Event, list[Path]]:
         """Take back the last action. Return its step, the action, and the photos that it named."""
         if not (step := self.last_action):
@@ -151,6 +187,14 @@ class AnswerTable:
 
     def _has(self, photo: Path) -> bool:
         return photo in self._sources or photo in self._own
+
+    def _by_content(self, claims: Iterable[tuple[Path, str]]) -> dict[str, str]:
+        """Copies that disagree get the claim "", which is wrong whatever the answer."""
+        found: dict[str, str] = {}
+        for photo, claim in claims:
+            if found.setdefault(content := self._contents.get(photo, ""), claim) != claim:
+                found[content] = ""
+        return found
 
     def _entry(self, photo: Path, label: str, is_decided: bool = False) -> Entry:
         name = self._file.name_of(photo)
@@ -191,13 +235,18 @@ class AnswerTable:
                 record = replace(record, label=label)
             lines[photo] = Line(record, record.label)
         named = [*map(spelled, outcome.classes)]
-        self._known_contents = outcome.answers.keys() | outcome.rejected.keys()
+        self.spot_check = check = outcome.spot_check
+        sample: dict[str, list[Path]] = {content: [] for content in (check.sample if check else ())}
+        self._known_contents = {*outcome.answers, *outcome.rejected, *sample}
         copies, self.rejected = defaultdict(list), {}
         for photo, content in self._contents.items():
             if content in outcome.answers:
                 copies[content].append(photo)
             if content in outcome.rejected:
                 self.rejected[photo] = outcome.rejected[content]
+            if content in sample:
+                sample[content].append(photo)
+        self.sample = [*sample.values()]  # The files of each photo in the spot check's sample.
         for content, photos in copies.items():
             answers = outcome.answers[content]
             # A photo that is nowhere to be found keeps its row, since it may come back.

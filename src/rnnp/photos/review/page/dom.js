@@ -34,7 +34,7 @@ export function summaryOf({ sentences, warnings, header, rows }) {
   return [
     ...sentences.map((sentence) => make("p", {}, sentence)),
     ...warnings.map((warning) => make("p", { className: "warning" }, warning)),
-    make("table", {}, row("th", header), ...rows.map((cells) => row("td", cells))),
+    make("table", { hidden: !rows.length }, row("th", header), ...rows.map((r) => row("td", r))),
   ];
 }
 

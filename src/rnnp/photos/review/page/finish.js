@@ -1,14 +1,18 @@
-// The dialog that sorts the photos and saves the model.
+// The dialog that draws a spot check, sorts the photos and saves the model.
 
-import { app, ask, exclusively } from "./app.js";
+import { app, ask, exclusively, inTurn } from "./app.js";
 import { showDialog } from "./dialogs.js";
-import { $, counted, make, redraw, summaryOf } from "./dom.js";
+import { $, counted, make, noun, number, redraw, summaryOf } from "./dom.js";
+import { grid } from "./grid.js";
+import { question } from "./question.js";
 
 const OUT_OF_DATE = "The answers have changed, so this is out of date: ";
 const JOBS = {
-  sort: { running: "Sorting…", done: "Sorted into " },
+  sort: { running: "Writing…", done: noun === "row" ? "Saved as " : "Sorted into " },
   fit: { running: "Fitting and cross-validating…", done: "Saved as " },
 };
+
+let awaitsSample = false; // Whether this tab has asked for the draw that is running.
 
 export function openFinish() {
   exclusively(async () => {
@@ -23,6 +27,7 @@ export function openFinish() {
 export function drawFinish() {
   const { state, store } = app;
   $("#standing").textContent = store.standing(state).slice(0, 2).join(" ");
+  drawSpotCheck(state);
   for (const [kind, words] of Object.entries(JOBS)) {
     const result = state.results[kind];
     const unread = kind === "sort" && state.photos - state.read;
@@ -35,6 +40,48 @@ export function drawFinish() {
   }
 }
 
+// The header's words and share while a spot check lasts.
+export function standingOfCheck({ subject, size, left, bound }) {
+  const done = size - left;
+  if (!bound) return ["Spot check:", `${number(done)} of ${number(size)} answered`, done / size];
+  const share = bound.wrong / (bound.undecided || 1);
+  const count = `At most ${number(bound.wrong)} of ${number(bound.undecided)} ${subject} wrong`;
+  return [count, `(${Math.ceil(1000 * share) / 10}%), 19 times in 20`, 1 - share];
+}
+
+function sentencesOn({ subject, size, bound }) {
+  const frozen =
+    subject === "guesses" && "The guesses stay as they were drawn while the check lasts.";
+  if (!bound) return ["The bound comes once the whole sample is answered or skipped.", frozen];
+  const { mistakes, unanswered, uncovered } = bound;
+  return [
+    `You corrected ${number(mistakes)} of a random ${number(size)}. Copies count once.`,
+    unanswered && `Counted as wrong: ${number(unanswered)} of the sample with no answer.`,
+    uncovered && `Counted as wrong: ${counted(uncovered)} added or changed since the draw.`,
+    frozen,
+  ];
+}
+
+function drawSpotCheck({ spotCheck, running, results, undecided, unchecked }) {
+  const { size, guesses, labels, end } = $("#draw").elements;
+  size.hidden = Boolean(spotCheck);
+  guesses.hidden = spotCheck || undecided <= unchecked;
+  labels.hidden = spotCheck || !unchecked;
+  end.hidden = !spotCheck;
+  $("#draw").hidden = !(spotCheck || undecided);
+  for (const button of [guesses, labels, end]) button.disabled = Boolean(running);
+  redraw($("#draw output"), [running === "draw", spotCheck, results.draw], () => {
+    if (running === "draw") return [`Going through every ${noun}, and drawing the sample…`];
+    if (!spotCheck) return results.draw?.problem ? resultOf(results.draw) : [];
+    return sentencesOn(spotCheck).flatMap((text) => (text ? make("p", {}, text) : []));
+  });
+  if (!awaitsSample || running) return;
+  awaitsSample = false;
+  if (!spotCheck || !$("#finish").open) return;
+  $("#finish").close();
+  inTurn(() => grid.open("").then(() => question.show()));
+}
+
 function resultOf({ problem, output, isOld, ...summary }, words) {
   const warning = (...parts) => [make("p", { className: "warning" }, ...parts)];
   if (problem) return isOld ? [] : warning(problem);
@@ -43,13 +90,25 @@ function resultOf({ problem, output, isOld, ...summary }, words) {
   return [done, ...summaryOf(summary)];
 }
 
+const refusalIn = (form) => (problem) =>
+  $("output", form).replaceChildren(...resultOf({ problem }));
+
+$("#draw").onsubmit = (event) => {
+  event.preventDefault();
+  const { size, guesses, labels } = event.target.elements;
+  // Enter in the field presses the first button, even if that is hidden.
+  const body = { size: size.valueAsNumber, labels: event.submitter === labels || guesses.hidden };
+  exclusively(async () => {
+    if (size.hidden) await ask("end", {}, refusalIn(event.target));
+    else awaitsSample = Boolean(await ask("draw", body, refusalIn(event.target)));
+  });
+};
 for (const kind in JOBS) {
   $(`#${kind}`).onsubmit = (event) => {
     event.preventDefault();
     const { output, link, setApart } = event.target.elements;
     const body = { output: output.value, link: link?.checked, setApart: setApart?.checked };
-    const refuse = (problem) => $(`#${kind} output`).replaceChildren(...resultOf({ problem }));
-    exclusively(() => ask(kind, body, refuse));
+    exclusively(() => ask(kind, body, refusalIn(event.target)));
   };
 }
 $("#finish h2 button").onclick = () => $("#finish").close();

@@ -1,7 +1,7 @@
 // The live page, whose store is the server. The page moves on only once an answer is on disk.
 
 import { $, noun, number } from "./dom.js";
-import { drawFinish, openFinish } from "./finish.js";
+import { drawFinish, openFinish, standingOfCheck } from "./finish.js";
 import { start } from "./main.js";
 
 const STOPPED =
@@ -28,6 +28,7 @@ async function ask(action, body) {
 function standing(state) {
   const { estimate, isLeast, undecided, read, photos, unreadable, isCalibrated, unseen } = state;
   if (undecided === 0 && read === photos) return [`Every ${noun} has an answer`, "", 1];
+  if (state.spotCheck) return standingOfCheck(state.spotCheck);
   if (!isCalibrated) return ["No estimate:", "this tester gives no chances"];
   if (unseen.length) return ["No estimate yet:", `nothing is labelled ${unseen.join(", ")}`];
   if (estimate === null) return ["No estimate yet:", "label two classes or more"];

@@ -15,6 +15,8 @@ const UNDONE = {
   add: "the new class",
   rename: "the change to a class",
   merge: "the merge",
+  draw: "the spot check",
+  end: "the end of the spot check",
 };
 
 let namesAsItGoes = false;
@@ -49,9 +51,10 @@ function drawWelcome() {
 }
 
 function drawEmpty() {
-  const { photos, read, unreadable, undecided, isLearning } = app.state;
+  const { photos, read, unreadable, undecided, isLearning, spotCheck } = app.state;
   const isDone = read === photos && undecided !== null && !isLearning && unreadable < photos;
   let text = isDone ? `Every ${noun} has an answer.` : "Choosing the next question…";
+  if (spotCheck) text = "The sample is checked. To go on labelling, end the check under Finish.";
   if (read < photos) text = `Reading: ${number(read)} of ${counted(photos)}…`;
   if (unreadable === photos) text = "None of the files is a readable photo. The terminal says why.";
   $("#empty p").textContent = text;
