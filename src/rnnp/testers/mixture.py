@@ -83,6 +83,7 @@ class Sparse:
         self, rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int
     ) -> None:
         rows, order = rows.sort(stable=True)
+        self.rows = rows
         each_row = torch.arange(height, device=rows.device).repeat(len(rows), 1)
         self.starts, self.width = torch.searchsorted(rows, each_row), width
         order = order.expand_as(values)
@@ -91,11 +92,18 @@ class Sparse:
 
     def split(self, few: int) -> list[Product]:
         """Join the matrices of every `few` episodes into one, along its diagonal."""
+        if torch.compiler.is_compiling():  # An export, of one episode. ONNX has no `embedding_bag`.
+            return [self._scattered]
         episodes, entries = self.values.shape
         place = torch.arange(episodes, device=self.values.device).unsqueeze(1) % few
         joined = self.starts + place * entries, self.columns + place * self.width, self.values
         parts = (whole.flatten().split(few * whole.shape[1]) for whole in joined)
         return [partial(_sparse_product, *part) for part in zip(*parts, strict=True)]
+
+    def _scattered(self, dense: Tensor) -> Tensor:
+        terms = dense[:, self.columns[0]] * self.values[..., None, None]
+        sums = terms.new_zeros(1, self.starts.shape[1], *dense.shape[2:])
+        return sums.scatter_add(1, self.rows[..., None, None].expand_as(terms), terms)
 
 
 def _sparse_product(starts: Tensor, columns: Tensor, values: Tensor, dense: Tensor) -> Tensor:
