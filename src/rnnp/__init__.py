@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from rnnp.photos.fit import fit_photos as fit_photos
     from rnnp.photos.model import PhotoModel as PhotoModel
     from rnnp.photos.predict import predict_photos as predict_photos
+    from rnnp.photos.saving import load as load
+    from rnnp.photos.saving import save as save
     from rnnp.photos.score import calibrate_photos as calibrate_photos
     from rnnp.photos.score import score_photos as score_photos
     from rnnp.photos.sort import sort_photos as sort_photos
@@ -25,7 +27,9 @@ _HOMES = {
     "evaluate": "evaluation.arrays",
     "export_model": "photos.export.export",
     "fit_photos": "photos.fit",
+    "load": "photos.saving",
     "predict_photos": "photos.predict",
+    "save": "photos.saving",
     "score_photos": "photos.score",
     "sort_photos": "photos.sort",
 }

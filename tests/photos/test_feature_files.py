@@ -400,7 +400,6 @@ def test_what_features_cannot_do_gets_one_line(capsys):
         "sort known.npz -o x": "needs photos",
         "label known.npz --unlabelled photos -o x.csv --no-browser": "not both",
         "label m photos -o x.csv --no-browser": "can't read photos",
-        "export m -o x": "takes photos",
     }.items():
         assert rnnp(*command.split()) == 1, command
         assert message in (said := capsys.readouterr().err)

@@ -50,6 +50,7 @@ def test_every_file_left_out_is_listed(here, capsys):
     (here / "photos/red/gone.jpg").symlink_to("nowhere")
     assert rnnp("audit", "photos", "-o", "review", *TINY) == 0
     noted = {row["path"] for row in read_rows(here / "review/labels.csv") if row["note"]}
+    noted -= {f"../photos/{name}" for name in MISFILED}  # Their notes say what they look like.
     summary, page = capsys.readouterr().err, (here / "review/review.html").read_text()
     assert noted == {f"../photos/{name}" for name in [*bad, "red/gone.jpg", "red/strip.png"]}
     assert all(name in summary and name in page for name in bad)
@@ -59,7 +60,7 @@ def test_every_file_left_out_is_listed(here, capsys):
 def test_the_same_photo_under_two_labels_is_reported(here, capsys):
     Image.open("photos/red/red-0.png").save("photos/green/copy.bmp")
     assert rnnp("audit", "photos", "-o", ".", *TINY) == 0
-    noted = {row["path"]: row for row in read_rows(here / "labels.csv") if row["note"]}
+    noted = {row["path"]: row for row in read_rows(here / "labels.csv") if "same" in row["note"]}
     assert noted["photos/green/copy.bmp"]["note"] == "same photo as photos/red/red-0.png (red)"
     assert [row["flagged"] for row in noted.values()] == ["True", "True"]
     assert capsys.readouterr().err.count("two labels") == 1

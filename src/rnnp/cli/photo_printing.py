@@ -72,13 +72,14 @@ def print_scores(scores: "HeldOut") -> None:
         for name, recall in scores.recall.items()
     ]
     table = _table(["class", f"{scores.noun}s", "recall", "taken for"], rows, labels=4)
+    _print([*table, "", f"Accuracy: {accuracy_in_words(scores)}."])
     cuts = [(cut, "") for cut in scores.cuts] + ([(scores.sure, "sure")] if scores.sure else [])
     rows = [
         [name, f"{cut.confidence:.4f}", f"{cut.share_answered:.1%}", f"{cut.error:.1%}"]
         for cut, name in sorted(cuts, reverse=True)
     ]
-    trade = _table(["", "confidence from", "answered", "wrong"], rows)
-    _print([*table, "", *trade, "", f"Accuracy: {accuracy_in_words(scores)}."])
+    if rows:
+        _print(["", *_table(["", "confidence from", "answered", "wrong"], rows)])
 
 
 def print_sorted(found: "Sorted") -> None:

@@ -1,31 +1,25 @@
 """Finding the labels to fix."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rnnp.errors import InputError
 from rnnp.labels.names import NONE
-from rnnp.labels.table import DROPPED, TableLayout, write_table
+from rnnp.labels.table import TableLayout, write_table
 from rnnp.labels.table_paths import speller
-from rnnp.photos.collection import Collection, Sources, in_sampling_order
+from rnnp.photos.collection import Collection, in_sampling_order
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.embedding.feature_rows import FeatureFiles, naming_cells
-from rnnp.photos.findings import Audit, Example
+from rnnp.photos.findings import Audit
+from rnnp.photos.frames import Sources
 from rnnp.photos.judging import HowMany, count_of
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.outputs import PAGE, TABLE, reserved
-from rnnp.photos.predict import NO_CLASS, answer_each
+from rnnp.photos.predict import answer_each
 from rnnp.photos.review.static_page import MOST_ON_A_PAGE, Entry, Review, write_review
 from rnnp.photos.summary import summarise
 from rnnp.testers.own import TesterChoice
 from rnnp.util.arguments import StrPath
 from rnnp.util.console import say
-
-COLUMNS = (  # They follow those that name the example.
-    *("label", "suggested_label", "label_quality", "flagged", "note"),
-    *("checked", "familiarity", "group"),
-)
 
 
 def audit_photos(
@@ -49,6 +43,7 @@ def audit_photos(
         photos: A folder with a folder per class, or a CSV file of `path,label`, or an `.npz`
             file of features. Or a list of those, and of fitted models, whose examples join the
             photos. The model also learns from photos that have no label, and from `_none`.
+            A DataFrame, or pairs of a photo and its label, may stand for a CSV file.
         output: The folder for `labels.csv` and `review.html`. Without it, nothing is written.
         review: How many of the most doubtful labels to flag: a number, or a share of the unchecked
             ones such as 0.05 or "5%". By default, those that are probably wrong.
@@ -75,7 +70,7 @@ def audit_photos(
         audit = embedded.audit(review)
         if outputs:
             table, page = outputs
-            guesses = _guesses(audit, collection.features, device)
+            guesses = _guesses(audit, device)
             shown = Review(
                 collection.sources,
                 audit.classes,
@@ -91,13 +86,13 @@ def audit_photos(
                 },
             )
             write_review(page, shown)
-            _write_table(table, audit, guesses, collection.features)
+            _write_table(table, audit, guesses)
     return audit
 
 
-def _guesses(audit: Audit, features: FeatureFiles, device: str) -> list[Entry]:
+def _guesses(audit: Audit, device: str) -> list[Entry]:
     """The model's guess for each unlabelled photo. Embedding is slow, so a page's worth at most."""
-    pile = audit.unlabelled
+    pile, features = audit.unlabelled, audit.features
     if len(pile) > MOST_ON_A_PAGE and not features:
         pile = sorted(in_sampling_order(pile)[:MOST_ON_A_PAGE])
         say(
@@ -130,46 +125,8 @@ def _entries(audit: Audit, photos: Mapping[Path, Embedded]) -> Iterator[Entry]:
         yield Entry(file.path, embedded, file.label, checked=file.checked, note=file.reason)
 
 
-def _write_table(table: Path, audit: Audit, guesses: list[Entry], features: FeatureFiles) -> None:
-    spell = speller(table)
-
-    def naming(path: Path) -> dict[str, str]:
-        return naming_cells(path, features.rows.get(path), spell)
-
-    header = [*naming_cells(None, next(iter(features.rows.values()), None), spell), *COLUMNS]
-    rows = _rows(audit, guesses, lambda path: next(iter(naming(path).values())))
-    write_table(table, header, ([*naming(path).values(), *cells] for path, cells in rows))
-
-
-def _rows(
-    audit: Audit, guesses: list[Entry], name: Callable[[Path], str]
-) -> Iterator[tuple[Path, tuple[object, ...]]]:
-    """Each file, and its cells under `COLUMNS`."""
-    for file in audit.skipped:
-        yield (
-            file.path,
-            (file.label, "", "", file.reason != DROPPED, file.reason, file.checked, "", ""),
-        )
-    for each in audit.examples:
-        verdict = each.suggested_label, round(each.label_quality, 4), each.flagged
-        more = each.checked, round(each.familiarity, 4), each.group
-        yield each.path, (each.label, *verdict, _note(each, name, audit.encoder.noun), *more)
+def _write_table(table: Path, audit: Audit, guesses: list[Entry]) -> None:
     suggested = {entry.path: NONE if entry.unfamiliar else entry.suggested for entry in guesses}
     # Beyond the pile's sample, only these answers show which photos a model knows as checked.
-    decided = {entry.path: entry.label for entry in guesses if entry.checked}
-    for photo, record in audit.others.items():
-        label, checked = decided.get(photo, record.label), record.checked or photo in decided
-        note = "" if label else DROPPED if checked else "no label"
-        yield photo, (label, suggested.get(photo, ""), "", False, note, checked, "", "")
-
-
-def _note(example: Example, name: Callable[[Path], str], noun: str) -> str:
-    if twin := example.twin:
-        return f"same {noun} as {name(twin.path)} ({twin.label})"
-    if example.fits_no_class:
-        return NO_CLASS
-    counts = Counter(vote.label for vote in example.votes).most_common()
-    if len(counts) > 1:
-        return f"votes: {', '.join(f'{n} for {label}' for label, n in counts)}"
-    is_open = example.flagged and example.suggested_label == example.label
-    return f"may be {example.rival}" if is_open else ""
+    known = {entry.path: entry.label for entry in guesses if entry.checked}
+    write_table(table, *audit.table(speller(table), suggested, known))

@@ -34,6 +34,7 @@ from rnnp.photos.embedding.encoder import Encoder, checkpoint_named
 from rnnp.photos.embedding.feature_rows import FeatureFiles, groups_of, id_of
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.findings import Audit, Example
+from rnnp.photos.frames import Sources, as_sources
 from rnnp.photos.judging import HowMany, doubtful_first, judge, with_most_doubtful_flagged
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.model_file import is_model, read_model
@@ -42,12 +43,9 @@ from rnnp.photos.recognition import hashes_of, sketches_of
 from rnnp.photos.splits import refuse_splits
 from rnnp.testers import TESTERS
 from rnnp.testers.own import TesterChoice, choose_tester
-from rnnp.util.arguments import StrPath, as_paths
 from rnnp.util.console import say
 from rnnp.util.devices import choose_device
 from rnnp.util.fingerprint import fingerprint
-
-Sources = StrPath | Iterable[StrPath]
 
 
 @dataclass(frozen=True)
@@ -91,6 +89,7 @@ class EmbeddedCollection:
     unread: Records  # The part of a large pile that is not learned from, and so was not embedded.
     classifier: FewShotClassifier  # Not fitted.
     method: Method
+    features: FeatureFiles
 
     def audit(self, review: HowMany | None = None) -> Audit:
         """Judge the labels, and set each verdict beside its photo. This reads no file.
@@ -116,7 +115,7 @@ class EmbeddedCollection:
             if (other := verdicts[row].twin_row) is not None and other < len(paths):
                 twin = LabelledPhoto(paths[other], verdicts[other].label)
             facts = {"path": path, "votes": record.votes, "twin": twin, "embedded": embedded}
-            judged.append(Example(**vars(verdicts[row]) | facts))
+            judged.append(Example(**vars(verdicts[row]) | facts, row=len(judged)))
         judged.sort(key=doubtful_first)
         return Audit(
             judged,
@@ -127,6 +126,7 @@ class EmbeddedCollection:
             self.method.tester,
             {name: text for name, text in self.method.words.items() if name in classifier.classes_},
             examples,
+            self.features,
         )
 
 
@@ -140,7 +140,7 @@ class Collection:
 
     @classmethod
     def of(cls, sources: Sources, layout: TableLayout) -> Self:
-        paths = as_paths(sources)
+        paths = as_sources(sources, layout)
         models = [path for path in paths if is_model(path)]
         features = FeatureFiles.among(paths)
         for file, records in features.records.items():
@@ -212,7 +212,9 @@ class Collection:
         require_distinct(classes)
         method = replace(method, encoder=encoder)
         classifier = method.classifier(classes)
-        return EmbeddedCollection(examples, photos, skipped, unread, classifier, method)
+        return EmbeddedCollection(
+            examples, photos, skipped, unread, classifier, method, self.features
+        )
 
     def method(
         self,

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rnnp.labels.table import TableLayout
-from rnnp.photos.collection import Collection, Sources
+from rnnp.photos.collection import Collection
+from rnnp.photos.frames import Sources
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.outputs import reserved
 from rnnp.testers.own import TesterChoice

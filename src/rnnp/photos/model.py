@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -64,17 +65,22 @@ class _Checked(NamedTuple):
     directions: Tensor  # [checked, dim]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PhotoModel:
     """The features and labels of the examples, a tester, and the backbone for new photos."""
 
     classifier: FewShotClassifier
     encoder: Encoder
     tester: str
-    examples: ExampleSet = field(repr=False)
+    examples: ExampleSet
     words: dict[str, str] = field(default_factory=dict)  # From `--describe`, by class.
     audit: Audit | None = None  # The audit of its photos, if the model was just fitted to them.
     path: Path | None = None  # Its file, if it was loaded from one or fitted to one.
+
+    def __repr__(self) -> str:
+        size = f"{len(self.classifier.given_):,} examples in {len(self.classes):,} classes"
+        promise = f". {self.classifier.promise_}" if self.classifier.promise_ else ""
+        return f"<PhotoModel of {size}, by {self.encoder.name} and {self.tester}{promise}>"
 
     @property
     def classes(self) -> list[str]:
@@ -91,6 +97,15 @@ class PhotoModel:
             audit,
             path,
         )
+
+    @classmethod
+    def of_classifier(cls, classifier: FewShotClassifier) -> Self:
+        """Wrap a fitted classifier as a model of features that recognises none of its examples."""
+        check_is_fitted(classifier, "fit_")
+        tester = classifier.tester
+        name = tester if isinstance(tester, str) else type(classifier.tester_).__name__
+        examples = ExampleSet.of_features(classifier.support_[:0], [])
+        return cls(classifier, Encoder.without_backbone(classifier.views_), name, examples)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:

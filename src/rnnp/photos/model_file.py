@@ -10,6 +10,7 @@ can always replace it, as they do in all earlier formats.
 """
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -43,14 +44,15 @@ from rnnp.photos.recognition import UNKNOWN
 from rnnp.photos.thumbnails import SKETCH_BYTES
 from rnnp.testers import TESTERS
 from rnnp.testers.learned import PREFIX
-from rnnp.testers.own import stored_tester
+from rnnp.testers.own import stored_constructor
 from rnnp.testers.sieve import Sieve
 from rnnp.util.console import say
 from rnnp.util.files import require_format
 from rnnp.util.fingerprint import fingerprint
 
 FORMAT = 4
-METADATA = "rnnp"  # The key of our JSON in the file's header.
+# The key of our JSON in the header of a model's file, and in that of a saved classifier.
+METADATA, CLASSIFIER = "rnnp", "rnnp_classifier"
 ARRAYS = ("features", "groups", "hashes", "sketches", "times")  # Stored as `ExampleSet` has them.
 NOT_CLASSES = {NONE: -1, "": -2}  # Among the labels, which otherwise count the classes from 0.
 ROUNDING = 0.01  # How far another device may move the probe's features, relative to their length.
@@ -73,6 +75,13 @@ def is_model(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return path.suffix == ".safetensors" or file.read(9)[4:] == b"\0\0\0\0{"
+
+
+def is_classifier(path: Path) -> bool:
+    """Whether `rnnp.save` wrote the file for a `FewShotClassifier`."""
+    with suppress(safetensors.SafetensorError, OSError), safetensors.safe_open(path, "pt") as file:
+        return CLASSIFIER in (file.metadata() or {})
+    return False
 
 
 def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None:
@@ -108,8 +117,12 @@ def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None
         metadata["whole_frame"] = asdict(encoder.framing)
     metadata["engine"], fit = classifier.stored_fit()
     tensors |= {f"fit.{name}": tensor for name, tensor in fit.items()}
+    write_tensors(file, METADATA, metadata, tensors)
+
+
+def write_tensors(file: IO[bytes], key: str, metadata: Metadata, tensors: Tensors) -> None:
     tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
-    header = {METADATA: json.dumps(metadata), "checksum": _checksum(metadata, tensors)}
+    header = {key: json.dumps(metadata), "checksum": _checksum(metadata, tensors)}
     arrays = {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
     file.write(safetensors.numpy.save(arrays, header))
 
@@ -119,7 +132,13 @@ def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
 
     A caller that will fit the examples again can do without a `fitted` classifier.
     """
-    metadata, tensors = _read(path)
+    require_model(path)
+    if is_classifier(path):
+        raise InputError(
+            f"{path} holds a FewShotClassifier: open it in Python with rnnp.load, or make a model "
+            "for the commands with `rnnp fit FEATURES.npz`."
+        )
+    metadata, tensors = read_tensors(path, METADATA, FORMAT)
     if metadata["format"] < 2:
         metadata, tensors = _from_format_1(path, metadata, tensors)
     if metadata["format"] < 3:
@@ -136,12 +155,12 @@ def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
     if "descriptions" in tensors:
         descriptions = dict(zip(metadata["classes"], tensors["descriptions"].numpy(), strict=True))
     tester = partial(
-        _restored_tester, metadata["tester"], _under("tester.", tensors), metadata["most_at_once"]
+        restored_tester, metadata["tester"], under("tester.", tensors), metadata["most_at_once"], {}
     )
     classifier = encoder.classifier(tester, descriptions)
     if fitted:
         pile = classifier.take_examples(**fit_arguments(examples))
-        classifier.restore(metadata["engine"], _under("fit.", tensors), pile)
+        classifier.restore(metadata["engine"], under("fit.", tensors), pile)
     elif f"fit.{PROMISE}" in tensors:
         say(DROPPED)
     return ModelParts(classifier, encoder, metadata["tester"], examples, metadata["words"])
@@ -189,7 +208,7 @@ def _encoder(metadata: Metadata, tensors: Tensors) -> Encoder:
     backbone = build_backbone(metadata["backbone"])
     network = Network(backbone, adapts=metadata["adapts"]).eval()
     if not metadata["backbone"]["pretrained"]:
-        _restore(network, _under("network.", tensors), "network")
+        load_weights(network, under("network.", tensors), "network")
     frame = metadata.get("whole_frame")
     framing = WholeFrame(**frame) if frame else backbone.geometry
     return Encoder.of(metadata["backbone_name"], network, framing)
@@ -213,11 +232,17 @@ def _encoder_by_name(metadata: Metadata) -> Encoder | None:
     return encoder if fingerprint(ours) == fingerprint(theirs) else None
 
 
-def _restored_tester(name: str, weights: Tensors, most_at_once: int | None) -> Tester:
+def restored_tester(
+    name: str, weights: Tensors, most_at_once: int | None, params: Metadata
+) -> Tester:
     """The tester as it was at `fit`, but today's Sieve in place of an earlier bundled one."""
-    tester = stored_tester(name)
+    constructor = stored_constructor(name)
+    if constructor is Sieve:  # Its weights are here, so the run that they came from may be gone.
+        params = {key: value for key, value in params.items() if key != "weights"}
+    with torch.random.fork_rng(devices=[]):
+        tester = constructor(**params)
     if not isinstance(tester, Sieve):
-        _restore(tester, weights, "tester")
+        load_weights(tester, weights, "tester")
         return tester
     if name not in TESTERS or not is_earlier_sieve(weights, PREFIX):
         tester.take_weights(weights)
@@ -225,11 +250,11 @@ def _restored_tester(name: str, weights: Tensors, most_at_once: int | None) -> T
     return tester
 
 
-def _under(prefix: str, tensors: Tensors) -> Tensors:
+def under(prefix: str, tensors: Tensors) -> Tensors:
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 
-def _restore(module: nn.Module, weights: Tensors, part: str) -> None:
+def load_weights(module: nn.Module, weights: Tensors, part: str) -> None:
     try:
         module.load_state_dict(weights)
     except RuntimeError as error:
@@ -245,21 +270,21 @@ def _other_backbone(path: Path, encoder: Encoder) -> InputError:
     )
 
 
-def _read(path: Path) -> tuple[Metadata, Tensors]:
-    require_model(path)
+def read_tensors(path: Path, key: str, newest_format: int) -> tuple[Metadata, Tensors]:
+    """Read what `write_tensors` wrote, and refuse a file that has changed since."""
     refusal = InputError(
         f"{path} is damaged, or is not a model from `rnnp fit`: copy it again, or fit it again."
     )
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = file.metadata()
-            metadata = json.loads(header[METADATA])
+            metadata = json.loads(header[key])
             version = metadata["format"]
             # Copied, because a tensor that maps the file would change, or crash, if that did.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise refusal from error
-    require_format(path, version, FORMAT)
+    require_format(path, version, newest_format)
     if header.get("checksum") != _checksum(metadata, tensors):
         raise refusal
     return metadata, tensors

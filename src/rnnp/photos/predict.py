@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.feature_rows import FeatureFiles, FeatureRow, id_of, naming_cells
 from rnnp.photos.embedding.inputs import Photo, Photos, as_photos
 from rnnp.photos.example_set import ExampleSet
+from rnnp.photos.findings import NO_CLASS
+from rnnp.photos.frames import as_frame
 from rnnp.photos.model import PhotoModel, as_model
 from rnnp.photos.outputs import inputs_to_predict, reserved
 from rnnp.photos.recognition import hashes_of
@@ -28,7 +31,7 @@ from rnnp.photos.review.pile import Pile
 from rnnp.photos.review.static_page import Entry
 from rnnp.util.arguments import StrPath
 
-NO_CLASS, COPY, UNREADABLE = "fits no class", "copy of a checked photo", "unreadable"
+COPY, UNREADABLE = "copy of a checked photo", "unreadable"
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,24 @@ class Answer:
         )
 
 
+@dataclass(frozen=True, repr=False)
+class Answers(Iterator[Answer]):
+    """The answers, which are worked out as they are asked for, and can be read once."""
+
+    _rest: Iterator[Answer]
+    _top_k: int
+
+    def __next__(self) -> Answer:
+        return next(self._rest)
+
+    def __repr__(self) -> str:
+        return "<Answers: loop over them, or call to_frame()>"
+
+    def to_frame(self) -> Any:
+        """Return those not yet read as a pandas DataFrame, with the columns of `rnnp predict`."""
+        return as_frame(*tabulated(self, self._top_k, str))
+
+
 def predict_photos(
     model: PhotoModel | StrPath,
     paths: Photos,
@@ -84,7 +105,7 @@ def predict_photos(
     device: str = "auto",
     review: StrPath | None = None,
     overwrite: bool = False,
-) -> Iterator[Answer]:
+) -> Answers:
     """Yield an answer per photo, about a thousand at a time.
 
     A photo whose label a person checked for this model gets that label, with a confidence of 1,
@@ -110,9 +131,10 @@ def predict_photos(
     features.require_match(loaded.encoder, loaded.path)
     answered = answer_each(loaded, photos, features, top_k, device, previews=review is not None)
     answered = _unless_none_is_readable(answered, len(photos))
-    if review is None:
-        return (answer for answer, _ in answered)
-    return _reviewed(answered, loaded, files, Path(review), overwrite)
+    answers: Iterator[Answer] = (answer for answer, _ in answered)
+    if review is not None:
+        answers = _reviewed(answered, loaded, files, Path(review), overwrite)
+    return Answers(answers, min(top_k, len(loaded.classes)))
 
 
 def _each_photo(given: Sequence[Photo], features: FeatureFiles) -> Sequence[Photo]:

@@ -4,7 +4,7 @@ import copy
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,9 +17,10 @@ from rnnp.labels.record import Record
 from rnnp.labels.sources import Skipped, with_classes
 from rnnp.labels.table import DROPPED, TableLayout
 from rnnp.nets.samples import turns
-from rnnp.photos.collection import Collection, Sources, unreadable
+from rnnp.photos.collection import Collection, unreadable
 from rnnp.photos.embedding.feature_rows import id_of
 from rnnp.photos.example_set import ExampleSet
+from rnnp.photos.frames import Sources, as_frame
 from rnnp.photos.model import PhotoModel, as_model
 from rnnp.photos.outputs import HOLDS_LABELS, reserved
 from rnnp.util.arguments import StrPath, as_share
@@ -42,7 +43,7 @@ class Cut(NamedTuple):
     error: float  # The share of those answers that are wrong.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class HeldOut(Scores):
     """Scores on photos that the model has not seen, and the files that were not scored.
 
@@ -53,6 +54,14 @@ class HeldOut(Scores):
     noun: str = "photo"  # Or "row", of a feature file.
     cuts: list[Cut] = field(default_factory=list)  # Error against the share answered.
     sure: Cut | None = None  # The cut at the model's own threshold, if any answer reaches it.
+
+    def __repr__(self) -> str:
+        return f"<HeldOut accuracy of {self.accuracy:.1%} on {self.total:,} {self.noun}s>"
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame of how often each `label` got each `answer`."""
+        rows = ([*pair, count] for pair, count in sorted(self.counts.items()))
+        return as_frame(["label", "answer", "count"], rows)
 
 
 class _Trial(NamedTuple):

@@ -3,11 +3,11 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rnnp.defaults import FAMILIAR, MAX_PREDICTIONS, SURE
 from rnnp.errors import InputError, is_number
@@ -24,20 +24,28 @@ from rnnp.labels.sources import (
     require_few_enough,
 )
 from rnnp.labels.table import TableLayout
+from rnnp.photos.frames import Sources, as_frame, as_sources
 from rnnp.photos.outputs import reserved
-from rnnp.util.arguments import StrPath, as_paths
+from rnnp.util.arguments import StrPath
 from rnnp.util.console import progress
 
 UNFINISHED = f".{'?' * 8}.partial/"  # The hidden folder in which the copies are made.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Sorted:
     """What `sort_photos` did."""
 
     places: list[tuple[Path, Path]]  # Each photo, and its copy or link.
     sizes: Counter[str]  # How many photos each folder got.
     skipped: list[Skipped]
+
+    def __repr__(self) -> str:
+        return f"<Sorted {len(self.places):,} photos into {len(self.sizes):,} folders>"
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame of each photo's `path`, and the `place` that it went to."""
+        return as_frame(["path", "place"], ([*map(str, pair)] for pair in self.places))
 
 
 class Place(NamedTuple):
@@ -53,7 +61,7 @@ class Place(NamedTuple):
 
 
 def sort_photos(
-    table: StrPath | Iterable[StrPath],
+    table: Sources,
     output: StrPath,
     *,
     link: bool = False,
@@ -74,7 +82,8 @@ def sort_photos(
     """
     if not (min_confidence is None or (is_number(min_confidence) and 0 <= min_confidence <= 1)):
         raise InputError(f"--min-confidence={min_confidence} is invalid: use a number from 0 to 1.")
-    records = _read(as_paths(table), TableLayout(root, path_column, label_column))
+    layout = TableLayout(root, path_column, label_column)
+    records = _read(as_sources(table, layout), layout)
     places = {photo: _place_of(record, min_confidence) for photo, record in records.items()}
     return sort_into(Path(output), places, link=link)
 

@@ -56,21 +56,21 @@ def import_tester(name: str) -> type[Tester]:
         sys.path.remove(folder)
 
 
-def stored_tester(name: str) -> Tester:
-    """Build the tester that a model's file names.
+def stored_constructor(name: str) -> Callable[..., Tester]:
+    """Find the tester that a model's file names.
 
     Opening a file never imports anything, so a user's own class must have been imported already.
     """
     if name in TESTERS:
-        return TESTERS[name]()
+        return TESTERS[name]
     if name == OWN_SIEVE:
-        return Sieve()
+        return Sieve
     if not (classes := [each for each in _descendants(Tester) if _name_of(each) == name]):
         raise InputError(
             f"The model's tester, {name}, is not part of rnnp, and a model's file never runs code. "
             f"If you trust that class, add --tester {name}, or in Python, import it first."
         )
-    return classes[-1]()
+    return classes[-1]
 
 
 def _name_of(kind: type[Tester]) -> str:

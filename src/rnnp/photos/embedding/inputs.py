@@ -1,12 +1,12 @@
 """The forms in which a program may hand over photos."""
 
 import hashlib
-import io
 import os
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,7 +14,8 @@ from PIL import Image
 from rnnp.errors import InputError
 from rnnp.images import decoding
 from rnnp.images.decoding import UnreadablePhotoError, is_photo, read_image, read_photo, unread_file
-from rnnp.images.tones import Scales, Span
+from rnnp.images.tones import Scales
+from rnnp.labels.table import PATH_COLUMNS
 from rnnp.util.arguments import StrPath
 from rnnp.util.fingerprint import fingerprint
 
@@ -33,11 +34,35 @@ _decoding_a_large_photo = Lock()
 
 
 def as_photos(given: Photos) -> list[Photo]:
-    """One photo or many, as a list. An array of four axes is many."""
+    """One photo or many, as a list. An array of four axes is many.
+
+    Of a DataFrame's row, a data set's row, or a pair of a photo and its label, the photo is taken.
+    """
+    given = rows_of(given)
     is_one = isinstance(given, str | bytes | bytearray | memoryview) or (
         hasattr(given, "read") or (getattr(given, "ndim", 4) < 4 and _is_numeric(given))
     )
-    return list(map(_as_photo, given if isinstance(given, Iterable) and not is_one else [given]))
+    return list(map(as_photo, given if isinstance(given, Iterable) and not is_one else [given]))
+
+
+def rows_of(given: Any) -> Any:
+    """Turn a DataFrame or a torch data set into its rows. Anything else stays as it is."""
+    if hasattr(given, "columns") and hasattr(given, "to_dict"):
+        return given.to_dict("records")
+    return (
+        iter(given) if hasattr(given, "__getitem__") and not isinstance(given, Iterable) else given
+    )
+
+
+def photo_column(row: Mapping[Any, Any], name: str | None = None) -> Any:
+    """Return the key of the cell that holds the row's photo, or its path."""
+    keys = {str(key).strip().lower(): key for key in row}
+    for known in [name.strip().lower()] if name else ("img", *PATH_COLUMNS):
+        if known in keys:
+            return keys[known]
+    raise InputError(
+        f"The rows have no column named {name or 'path or image'}: rename the one with the photos."
+    )
 
 
 def _is_numeric(array: object) -> bool:
@@ -45,7 +70,12 @@ def _is_numeric(array: object) -> bool:
     return getattr(getattr(array, "dtype", None), "kind", "f") in "biuf"
 
 
-def _as_photo(given: object) -> Photo:
+def as_photo(given: Any) -> Photo:
+    """Take the photo out of a pair or a row, and refuse what is not a photo."""
+    if isinstance(given, tuple) and len(given) == 2:
+        return as_photo(given[0])
+    if isinstance(given, Mapping):  # An image that Hugging Face has not decoded has `bytes`.
+        return as_photo(given.get("bytes") or given[photo_column(given)])
     if isinstance(given, str | os.PathLike):
         return Path(given)
     if isinstance(given, bytes | bytearray | memoryview):
@@ -65,7 +95,7 @@ def _as_photo(given: object) -> Photo:
 
 
 def settled(photo: Photo, scales: Scales | None) -> Settled:
-    """An image becomes its pixels, or its file's content if it was only opened."""
+    """Turn a PIL image into its pixels, or into its file's content if it was never decoded."""
     if isinstance(photo, Image.Image):
         return unread_file(photo) or np.asarray(read_image(photo, scales))
     return photo
@@ -89,7 +119,7 @@ def decode(photo: Settled, at_least: int, scales: Scales | None) -> Image.Image:
     """Read the photo, as `read_photo` does."""
     if isinstance(photo, np.ndarray):
         return read_image(Image.fromarray(photo))
-    return read_photo(_as_file(photo), at_least, scales)
+    return read_photo(photo, at_least, scales)
 
 
 def room_to_decode(photo: Settled, at_least: int) -> AbstractContextManager:
@@ -97,27 +127,5 @@ def room_to_decode(photo: Settled, at_least: int) -> AbstractContextManager:
     if isinstance(photo, np.ndarray):
         pixels = photo.shape[0] * photo.shape[1]
     else:
-        pixels = decoding.decoded_pixels(_as_file(photo), at_least)
+        pixels = decoding.decoded_pixels(photo, at_least)
     return _decoding_a_large_photo if pixels > LARGE else nullcontext()
-
-
-def is_deep(photo: Photo) -> bool:
-    """Whether it is a file, or a file's content, of more than 8 bits."""
-    if isinstance(photo, Path):
-        return os.path.isfile(photo) and decoding.is_deep(photo)  # noqa: PTH113 (it never raises)
-    return isinstance(photo, bytes) and decoding.is_deep(io.BytesIO(photo))
-
-
-def read_span(photo: Photo) -> Span | None:
-    """The values of a deep photo, or None for any other."""
-    with suppress(UnreadablePhotoError):
-        if isinstance(photo, Image.Image):
-            content = unread_file(photo)
-            return decoding.read_span(io.BytesIO(content) if content else photo)
-        if not isinstance(photo, np.ndarray) and is_deep(photo):
-            return decoding.read_span(_as_file(photo))
-    return None
-
-
-def _as_file(photo: Path | bytes) -> decoding.File:
-    return io.BytesIO(photo) if isinstance(photo, bytes) else photo

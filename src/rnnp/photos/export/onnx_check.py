@@ -1,5 +1,7 @@
 """Running an exported model under ONNX Runtime, beside the model that it came from."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -18,24 +20,29 @@ EXAMPLES = 16
 
 
 def require_same_answers(exported: onnx.ModelProto, model: PhotoModel) -> None:
-    encoder, classifier = model.encoder, model.classifier
     try:
-        whole = _session(exported)
-        alone = _session(onnx.utils.Extractor(exported).extract_model([FEATURES], ANSWERS))
-        gaps = []
-        for size, count in PHOTOS.items():
-            pixels = np.stack([encoder.framing.crop(each) for each in drawn_pictures(size)[:count]])
-            *answers, features = whole.run([*ANSWERS, FEATURES], {PIXELS: pixels})
-            expected = embed(encoder.network.backbone, pixels, CPU)
-            gaps += [np.linalg.norm(features - expected) / np.linalg.norm(expected)]
-            gaps += _gaps(answers, model, features)
+        gaps: list[float] = []
+        alone = exported
+        if model.encoder.has_backbone:
+            gaps += _gaps_on_pictures(_session(exported), model)
+            alone = onnx.utils.Extractor(exported).extract_model([FEATURES], ANSWERS)
         # Drawn pictures fit no class, so even a wrong classifier gives them chances near 0.
-        near = _near_examples(classifier)
-        gaps += _gaps(alone.run(ANSWERS, {FEATURES: near}), model, near)
+        near = _near_examples(model.classifier)
+        gaps += _gaps(_session(alone).run(ANSWERS, {FEATURES: near}), model, near)
     except Exception as error:  # ONNX Runtime's errors share no other class.
         raise _refusal(model, f"fails under ONNX Runtime ({describe(error)[:200]})") from error
     if not (gap := np.max(gaps)) <= ROUNDING:
         raise _refusal(model, f"gives other answers than the model (by {gap:.2g})")
+
+
+def _gaps_on_pictures(session: onnxruntime.InferenceSession, model: PhotoModel) -> Iterator[float]:
+    encoder = model.encoder
+    for size, count in PHOTOS.items():
+        pixels = np.stack([encoder.framing.crop(each) for each in drawn_pictures(size)[:count]])
+        *answers, features = session.run([*ANSWERS, FEATURES], {PIXELS: pixels})
+        expected = embed(encoder.network.backbone, pixels, CPU)
+        yield float(np.linalg.norm(features - expected) / np.linalg.norm(expected))
+        yield from _gaps(answers, model, features)
 
 
 def _session(exported: onnx.ModelProto) -> onnxruntime.InferenceSession:
@@ -49,13 +56,15 @@ def _near_examples(classifier: FewShotClassifier) -> np.ndarray:
     """[EXAMPLES, dim]: each lies between two examples, from close to one to nearly halfway."""
     pairs = np.random.default_rng(0).choice(classifier.support_, (2, EXAMPLES))
     shares = np.linspace(0.05, 0.45, EXAMPLES, dtype=np.float32)[:, None]
-    return (1 - shares) * pairs[0] + shares * pairs[1]
+    return ((1 - shares) * pairs[0] + shares * pairs[1]).astype(np.float32)
 
 
-def _gaps(answers: list[np.ndarray], model: PhotoModel, features: np.ndarray) -> list:
+def _gaps(answers: list[np.ndarray], model: PhotoModel, features: np.ndarray) -> list[float]:
+    """How far the confidence and the familiarity are off. `sure` follows from those."""
     guesses = model.classifier.predict_proba(features), model.classifier.familiarity(features)
     expected = model.checked_photos.overrule(*map(torch.tensor, (features, *guesses)))
-    return [np.abs(own - right.numpy()).max() for own, right in zip(answers, expected, strict=True)]
+    pairs = zip(answers[:2], expected, strict=True)
+    return [np.abs(own - right.numpy()).max() for own, right in pairs]
 
 
 def _refusal(model: PhotoModel, fault: str) -> InputError:

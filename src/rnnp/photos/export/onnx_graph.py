@@ -1,5 +1,6 @@
-"""The ONNX graph of a fitted model: pixels, the backbone, then the classifier on each photo."""
+"""The ONNX graph of a fitted model: any backbone, and then the classifier on each row."""
 
+import copy
 import io
 import json
 import logging
@@ -10,6 +11,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from onnx import helper
@@ -18,22 +20,28 @@ from torch import Tensor, nn
 
 from rnnp.defaults import DEFAULT_TESTER
 from rnnp.errors import InputError, describe
+from rnnp.estimator import FewShotClassifier
+from rnnp.estimator.promise import sureness
 from rnnp.nets.backbone import Backbone
 from rnnp.photos.embedding.encoder import Encoder
 from rnnp.photos.embedding.framing import WholeFrame, least_side
 from rnnp.photos.model import PhotoModel
 
-FORMAT = 2  # Format 1 has no outputs of text, and no `scales`.
+FORMAT = 3  # Format 2 has no `sure` or `promise`, and format 1 no outputs of text or `scales`.
 OPSET = 20  # ONNX Runtime 1.22 runs it. A later PyTorch may default to a later one.
-PIXELS, FEATURES, ANSWERS = "pixels", "features", ["confidence", "familiarity"]
+PIXELS, FEATURES, ANSWERS = "pixels", "features", ["confidence", "familiarity", "sure"]
 LARGEST_FILE = 2**31 - 1  # Protocol Buffers' limit, in bytes.
 
-DESCRIPTION = (
+OF_PHOTOS = (
     "A classifier of photos. `pixels` is uint8 RGB, [photos, height, width, 3], prepared as the "
-    "metadata's `preprocessing` says. `confidence`, [photos, classes], is each class's chance, in "
-    "the order of the metadata's `classes`. A row sums to `familiarity`, the chance of being of "
-    "any of them. `features` are the backbone's. The outputs `classes` and `preprocessing` repeat "
-    "that metadata, which JavaScript can't read."
+    "metadata's `preprocessing` says. The output `features` is the backbone's. "
+)
+OF_FEATURES = "A classifier of `features`, [rows, dim]. A row of zeros gets zeros for an answer. "
+DESCRIPTION = (
+    "`confidence` has a column with each class's chance, in the order of the metadata's `classes`. "
+    "A row sums to `familiarity`, the chance of being of any of them. `sure` says whether to rely "
+    "on the likeliest class, within the metadata's `promise` if there is one. The outputs "
+    "`classes` and `preprocessing` repeat that metadata, which JavaScript can't read."
 )
 READING = (
     "Decode a JPEG file at 1/2, 1/4 or 1/8 of its size if its shorter side stays at least "
@@ -55,31 +63,37 @@ CENTRE_CROP = (
 
 def as_onnx(model: PhotoModel) -> onnx.ModelProto:
     classifier = _classifier_graph(model)  # First, since it is the quicker to fail.
-    exported = backbone_graph(model.encoder)
-    # Some testers choose their arithmetic by the number of queries, so photos go to them singly.
+    encoder, rows = model.encoder, f"{model.encoder.noun}s"
+    describe_value, kinds = helper.make_tensor_value_info, onnx.TensorProto
+    features = describe_value(FEATURES, kinds.FLOAT, [rows, sum(encoder.views)])
+    if encoder.has_backbone:
+        exported = backbone_graph(encoder)
+    else:
+        empty = helper.make_graph([], "classifier", [features], [])
+        versions = {"ir_version": classifier.ir_version, "opset_imports": classifier.opset_import}
+        exported = helper.make_model(empty, **versions)
+    # Some testers choose their arithmetic by the number of queries, so rows go to them singly.
     scan = helper.make_node(
         "Scan", [FEATURES], ANSWERS, "classifier", body=classifier.graph, num_scan_inputs=1
     )
     graph = exported.graph
     graph.node.append(scan)
-    shapes = {"confidence": [len(model.classes)], "familiarity": []}
     del graph.output[:], graph.value_info[:]
-    graph.output.extend(
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["photos", *shape])
-        for name, shape in (shapes | {FEATURES: [len(model.encoder.probe)]}).items()
-    )
-    preprocessing = json.dumps(_preprocessing(model.encoder))
+    graph.output.append(describe_value("confidence", kinds.FLOAT, [rows, len(model.classes)]))
+    graph.output.append(describe_value("familiarity", kinds.FLOAT, [rows]))
+    metadata = {"format": str(FORMAT), "classes": json.dumps(model.classes), "tester": model.tester}
+    if encoder.has_backbone:
+        graph.output.append(features)
     _add_text_output(graph, "classes", model.classes)
-    _add_text_output(graph, "preprocessing", [preprocessing])
+    if encoder.has_backbone:
+        metadata |= {"backbone": encoder.name, "preprocessing": json.dumps(_preprocessing(encoder))}
+        _add_text_output(graph, "preprocessing", [metadata["preprocessing"]])
+    # This comes last, so that a program that takes the outputs by their order still works.
+    graph.output.append(describe_value("sure", kinds.BOOL, [rows]))
+    if promise := model.classifier.promise_:
+        metadata["promise"] = json.dumps(promise._asdict())
     exported.producer_name, exported.producer_version = "rnnp", version("rnnp")
-    exported.doc_string = DESCRIPTION
-    metadata = {
-        "format": str(FORMAT),
-        "classes": json.dumps(model.classes),
-        "preprocessing": preprocessing,
-        "backbone": model.encoder.name,
-        "tester": model.tester,
-    }
+    exported.doc_string = (OF_PHOTOS if encoder.has_backbone else OF_FEATURES) + DESCRIPTION
     helper.set_model_props(exported, metadata)
     return exported
 
@@ -112,18 +126,33 @@ class _Embed(nn.Module):
 class _Classify(nn.Module):
     def __init__(self, model: PhotoModel) -> None:
         super().__init__()
-        fitted, self.checked = model.classifier, model.checked_photos
+        fitted, self.checked = _in_32_bits(model.classifier), model.checked_photos
         self.fitted, self.tester, self.adapter = fitted, fitted.tester_, fitted.adapter_
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """[dim] to each class's confidence, [classes], and the familiarity, []."""
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[dim] to each class's confidence, [classes], the familiarity, and whether it is sure."""
         query = features[None]
         confidences, familiarity = self.checked.overrule(query, *self.fitted.answer(query))
-        return confidences[0], familiarity[0]
+        sure = sureness(confidences, familiarity) >= self.fitted.threshold
+        return confidences[0], familiarity[0], sure[0]
+
+
+def _in_32_bits(fitted: FewShotClassifier) -> FewShotClassifier:
+    """Return it, or a copy if it works in float64, for which ONNX Runtime lacks many operators."""
+    if fitted.support_.dtype == np.float32:
+        return fitted
+    twin = copy.deepcopy(fitted)
+    for name in "support_", "strangers_", "unlabelled_":
+        setattr(twin, name, getattr(twin, name).astype(np.float32))
+    for module in filter(None, (twin.tester_, twin.adapter_)):
+        module.float()
+    engine, tensors = fitted.stored_fit()
+    narrowed = {name: t.float() if t.is_floating_point() else t for name, t in tensors.items()}
+    return twin.restore(engine, narrowed)
 
 
 def _classifier_graph(model: PhotoModel) -> onnx.ModelProto:
-    example = torch.tensor(model.classifier.support_[0])
+    example = torch.tensor(model.classifier.support_[0], dtype=torch.float32)
     remedy = f"fit the model again with another --tester, such as {DEFAULT_TESTER}"
     with _refusing(f"The tester {model.tester}", remedy):
         traced = _traced(_Classify(model), example, FEATURES, ANSWERS, {})
