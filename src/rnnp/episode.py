@@ -89,11 +89,11 @@ class Tester(nn.Module):
 
     __test__: ClassVar[bool] = False  # Keeps pytest from collecting it by its name.
     reads_checked: ClassVar[bool] = False  # Whether it reads `task.checked` itself.
-    reads_evidence: ClassVar[bool] = False  # Likewise its views, descriptions and pile.
+    reads_evidence: ClassVar[bool] = False  # Whether it reads views, descriptions and a pile.
     uses_truth: ClassVar[bool] = False  # Whether an evaluation hides the wrong supports from it.
     transductive: ClassVar[bool] = False  # Whether it means to use all the queries together.
-    most_examples: ClassVar[int | None] = None  # The most that a classifier may give it.
-    # Set by loading weights that fit one backbone. A feature file has a width and no fingerprint.
+    most_examples: ClassVar[int | None] = None  # The most examples that it can be fitted to.
+    # Set if its weights fit only one backbone. After a feature file, only the width is known.
     backbone_fingerprint: str | None = None
     feature_dim: int | None = None
 

@@ -36,6 +36,7 @@ class Corruption:
     reads_features: ClassVar[bool] = False  # Whether `relabel` is called.
     reads_given_labels: ClassVar[bool] = False  # Whether the data's own noisy labels are used.
     allows_one_shot: ClassVar[bool] = False  # Whether a class's only support can be made wrong.
+    spare_classes: ClassVar[int] = 0  # How many classes it needs beyond the episode's own.
 
     ways: int
     shots: int
@@ -71,11 +72,6 @@ class Corruption:
     @property
     def spare_images(self) -> int:
         """The most images that a class may have to give beyond its shots and queries."""
-        return 0
-
-    @property
-    def spare_classes(self) -> int:
-        """How many classes it needs beyond the episode's own."""
         return 0
 
     def apply(self, draws: Draws, classes: int) -> Slots:
@@ -216,14 +212,11 @@ class Outlier(Corruption):
     """Wrong images come from the split's classes outside the episode."""
 
     allows_one_shot = True
+    spare_classes = 1
 
     @property
     def spare_images(self) -> int:
         return self.ways * self.most_wrong
-
-    @property
-    def spare_classes(self) -> int:
-        return 1
 
     def apply(self, draws: Draws, classes: int) -> Slots:
         outsider = draws.integers("outsiders", classes - self.ways, self.ways, self.shots)

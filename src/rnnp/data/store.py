@@ -136,7 +136,7 @@ def require_space(folder: Path, size: int, remedy: str) -> None:
 
 
 def _spans(source: Source) -> list[Span]:
-    """The spans of the split's deep images. They are cached, so each file is looked at once."""
+    """The range of values in each image of over 8 bits. They are slow to find, so cached."""
     if (entries := source.entries) is None:
         return []
     path = cache_folder() / "spans" / f"{fingerprint(VERSION, source.stamp())}.json"

@@ -115,8 +115,8 @@ def _with_renamed_classes(
     A class counts as renamed if each name is unknown to the other source, and most photos under
     either name, and two at least, are the same ones. Photos that were added since don't count.
 
-    Some of the photos must be unchecked: a class of checked photos alone may be one that a person
-    made, out of photos that lie in another class's folder.
+    Some of the photos must be unchecked. If all are checked, a person may have split a new class
+    off from the one whose folder still holds them.
     """
     before = Counter(record.label for record in older.values() if record.has_class)
     after = Counter(record.label for record in newer.values() if record.has_class)

@@ -112,7 +112,7 @@ def require_labels(source: Path, records: Collection[Record]) -> None:
     """Refuse a source in which nobody labelled or dropped any photo."""
     if not all(record.is_unlabelled for record in records):
         return
-    # A model that learned from its guesses, or was scored on them, would only agree with itself.
+    # Guesses can't serve as labels: a model fitted or scored on its own would agree with itself.
     if any(record.guess for record in records):
         raise InputError(
             f"{source} holds a model's guesses, not labels: add a column named checked, with True "

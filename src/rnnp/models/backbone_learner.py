@@ -26,7 +26,7 @@ AugmentationLike = Augmentation | Mapping[str, Any]
 
 
 class BackboneLearner(Learner):
-    """A model that trains a backbone. A subclass adds `training_step`. A test uses `network`."""
+    """A model that trains a backbone. A subclass adds `training_step`. Tests use its `network`."""
 
     role = Role.MODEL
     adapts: ClassVar[bool] = False  # Whether the network has FEAT's adapter.

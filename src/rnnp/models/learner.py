@@ -80,7 +80,7 @@ class Learner(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = self.optimizer.build(self.parameter_groups())
-        # Given a lambda, the scheduler saves no copy of this module in its state.
+        # The scheduler would save a bound method, and so this module, but it skips a lambda.
         schedule = LambdaLR(optimizer, lambda step: self._rate_factor(step))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
@@ -129,7 +129,7 @@ class Learner(LightningModule):
         return loss
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        # Anything but plain values would make a file that only running its code could load.
+        # Store only plain values, so that the file loads without running code.
         checkpoint[METADATA] = self.stored_metadata()
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = without_paths(storable(self.hparams))
 

@@ -34,7 +34,7 @@ class MetaLearner(TesterLearner):
 
     Args:
         tester: What is trained.
-        network: Embeds the images, and lends its adapter. It stays frozen. None for a feature file.
+        network: The frozen backbone and adapter that give the features. None for a feature file.
         noises: The rates that the batches take in turn, unless the DataModule has its own.
         batch_size: The number of episodes in a batch.
         corruptions: Rates by built-in noise model, in place of `noises` and the DataModule's model.
@@ -107,7 +107,7 @@ class MetaLearner(TesterLearner):
             for split in ("train", "val")
         }
         validation = data.validation.spec(data.spec, len(features["val"].classes))
-        validation.check_tester(self.tester)  # Only the data tells what `ways=all` is.
+        validation.check_tester(self.tester)  # Only now is `ways=all` a number.
         self.metadata |= {
             "network": {"dim": features["train"].values.shape[1], "ways": data.spec.most_ways},
             "backbone_fingerprint": backbone and backbone_fingerprint(backbone),

@@ -60,8 +60,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     a, b, c = NEWTON_SCHULZ_TERMS
-    # Each step multiplies the matrix from the left by a polynomial of its Gram matrix. A
-    # convolution is nine times as wide as that, so the steps are gathered there and applied once.
+    # Each step multiplies the matrix by a polynomial of its Gram matrix, which for a convolution is
+    # nine times smaller. So the polynomials are multiplied together first, and applied once.
     matrix = matrix / matrix.norm().clamp_min(torch.finfo(matrix.dtype).tiny)
     gram = matrix @ matrix.T
     factors: list[Tensor] = []

@@ -1,4 +1,4 @@
-"""Stage 1: plain classification of the base classes."""
+"""Pre-training a backbone by plain classification of the base classes."""
 
 import operator
 from collections.abc import Callable, Sequence

@@ -29,7 +29,7 @@ class TesterLearner(Learner):
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         _, logits = self.loss_and_logits(batch)
-        if not logits.amax(-1).isfinite().all():  # Huge weights overflow, though finite.
+        if not logits.amax(-1).isfinite().all():  # Even finite weights can overflow.
             raise InputError("The logits became NaN or infinite: lower model.optimizer.rate.")
         number = self.data.validation_number(batch_idx)
         self._accuracy.update(number, logits.flatten(0, 1), batch.target.flatten())

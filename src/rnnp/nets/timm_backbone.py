@@ -89,7 +89,7 @@ def timm_backbone(
 
 
 def possible_files(name: str) -> Iterator[Path]:
-    """Every file that a model of this name may be loaded from. Asking timm which is slow."""
+    """List every file that this model may be loaded from, without the slow import of timm."""
     from huggingface_hub import constants
 
     if name.startswith(LOCAL_DIR):

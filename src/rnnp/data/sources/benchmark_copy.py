@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,30 +20,7 @@ from rnnp.util.arguments import StrPath
 from rnnp.util.files import cache_folder
 from rnnp.util.fingerprint import fingerprint
 
-Layout = Callable[[Path, Benchmark, str], Source | None]
-"""Looks in a folder for one split of a benchmark, and returns None if it is not there."""
-
 SEARCH_DEPTH = 2  # Enough for `CUB/CUB_200_2011` or `cifarfs/cifar100` within data.path.
-
-
-def _in_tables(root: Path, _: Benchmark, split: str) -> Source | None:
-    return find_listed_images(root, split)
-
-
-def _in_split_folders(root: Path, _: Benchmark, split: str) -> Source | None:
-    return find_split_folders(root, split)
-
-
-# The layouts that each benchmark comes in, in the order that they are tried.
-LAYOUTS: dict[str, Sequence[Layout]] = {
-    "mini_imagenet": (_in_tables, find_packed, find_in_imagenet, _in_split_folders),
-    "tiered_imagenet": (_in_tables, find_packed, find_in_imagenet, _in_split_folders),
-    "cifar_fs": (find_packed, find_in_original, _in_tables, _in_split_folders),
-    "fc100": (find_packed, find_in_original, _in_tables, _in_split_folders),
-    # FEAT's tables are read for `cub` too, so that the refusal can point to `cub_feat`.
-    "cub": (find_in_original, find_in_closer_look_list, find_in_feat_table, _in_split_folders),
-    "cub_feat": (find_in_feat_table, _in_split_folders),
-}
 
 
 @dataclass(frozen=True)
@@ -134,10 +111,27 @@ class BenchmarkCopy(DataSource):
         if not self.root.is_dir():
             return None
         for folder in self._folders(self.root, SEARCH_DEPTH):
-            for find in LAYOUTS[self.name]:
-                if found := find(folder, self.benchmark, split):
-                    return self._checked(found, split)
+            for found in filter(None, self._in_each_layout(folder, split)):
+                return self._checked(found, split)
         return None
+
+    def _in_each_layout(self, root: Path, split: str) -> Iterator[Source | None]:
+        """Look for the split in each layout that the benchmark comes in."""
+        benchmark = self.benchmark
+        if self.name in ("mini_imagenet", "tiered_imagenet"):
+            yield find_listed_images(root, split)
+            yield find_packed(root, benchmark, split)
+            yield find_in_imagenet(root, benchmark, split)
+        elif self.name in ("cifar_fs", "fc100"):
+            yield find_packed(root, benchmark, split)
+            yield find_in_original(root, benchmark, split)
+            yield find_listed_images(root, split)
+        else:
+            if self.name == "cub":
+                yield find_in_original(root, benchmark, split)
+                yield find_in_closer_look_list(root, split)
+            yield find_in_feat_table(root, split)  # For `cub`, the refusal points to `cub_feat`.
+        yield find_split_folders(root, split)
 
     def _folders(self, folder: Path, depth: int) -> Iterator[Path]:
         """Yield `folder`, then those within it that are named after the benchmark.

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from rnnp.data.listing import Source, of_files, require_disjoint
-from rnnp.data.sources.benchmark import Benchmark
 from rnnp.errors import InputError, some
 from rnnp.labels.names import SPELLINGS, SPLITS
 from rnnp.labels.table import TableLayout, read_rows
@@ -49,7 +48,7 @@ def find_listed_images(
     return listed_files(tables[split], images, table)
 
 
-def find_in_closer_look_list(root: Path, _: Benchmark, split: str) -> Source | None:
+def find_in_closer_look_list(root: Path, split: str) -> Source | None:
     """Find CUB's photos in a list from the code of Chen et al., which gives their full paths."""
     file = root / CLOSER_LOOK_LISTS[split]
     # If the lists were moved with their archive, their paths are stale, so read the archive.
@@ -67,7 +66,7 @@ def find_in_closer_look_list(root: Path, _: Benchmark, split: str) -> Source | N
     return listed_files(labels, root, file)
 
 
-def find_in_feat_table(root: Path, _: Benchmark, split: str) -> Source | None:
+def find_in_feat_table(root: Path, split: str) -> Source | None:
     """Find CUB's photos in one of FEAT's tables. They lie in `images/`, or else in `root` itself.
 
     After the file's name and its species, a row has 28 attributes that the header doesn't list.

@@ -91,7 +91,7 @@ def _pooled(parts: Sequence[ClassFolders], names: Sequence[str], where: Path) ->
     def entries() -> Iterator[tuple[str, Path]]:
         for name, own in folders.items():
             photos = (path for folder in own for path in photos_in(folder))
-            # In order of name, so that every layout gives the same episodes.
+            # Sort by name, so that every layout gives the same episodes.
             yield from ((name, path) for path in sorted(photos, key=attrgetter("name")))
 
     return of_files(where, entries, list(names)) if any(folders.values()) else None

@@ -31,7 +31,7 @@ class WholeFrame:
 
     def crop(self, photo: Image.Image) -> np.ndarray:
         """[height, width, 3] uint8."""
-        # By a power of two, as a JPEG file's decoder does, so that every format gives like pixels.
+        # First shrink by a power of two, as JPEG's decoder does, so that all formats agree.
         halvings = max(min(photo.size) // least_side(self), 1).bit_length() - 1
         photo = photo.reduce(2**halvings)
         method = Image.Resampling[self.interpolation.upper()]

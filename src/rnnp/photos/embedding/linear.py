@@ -1,6 +1,6 @@
 """Quicker stand-ins for a linear layer's `forward`, on an x86 CPU.
 
-They call the oneDNN kernels that PyTorch's compiler would, without its long wait.
+They call the same oneDNN kernels as `torch.compile`, without its long compilation.
 """
 
 from collections.abc import Callable
@@ -64,7 +64,7 @@ class ByteLinear:
     def __call__(self, inputs: Tensor) -> Tensor:
         tokens = self._rotated(inputs)
         steps, zero = _step(tokens), LARGEST_CODE + 1
-        # The half makes the cast round. PyTorch casts to uint8 several times as fast from int16.
+        # Adding 0.5 makes the cast round. PyTorch reaches uint8 much faster through int16.
         codes = tokens.div_(steps).add_(zero + 0.5).to(torch.int16).to(torch.uint8)
         # Each operand comes with its scale and its zero point. No bias or activation is fused.
         products = torch.ops.onednn.qlinear_pointwise(
