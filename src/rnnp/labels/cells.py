@@ -126,10 +126,6 @@ def _from_label_studio(cell: str, where: str) -> str:
             f"{where} has JSON that is neither a choice nor a taxonomy: give each photo one "
             "label, as plain text."
         ) from error
-    return _only(names, where)
-
-
-def _only(names: list[str], where: str) -> str:
     if len(names) > 1:
         raise InputError(
             f"{where} has several labels ({names[0]} and {names[1]}), and a photo can have only "

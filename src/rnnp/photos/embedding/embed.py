@@ -165,9 +165,8 @@ class _Job(NamedTuple):
     preview: bool
 
 
-class _Done(NamedTuple):
-    entries: dict[str, bytes]  # For the cache.
-    problems: dict[str, str]  # By digest.
+_Done = tuple[dict[str, bytes], dict[str, str]]
+"""New entries for the cache, and what is wrong with each unreadable photo, by its digest."""
 
 
 class _Batch(NamedTuple):
@@ -258,7 +257,7 @@ class _Embedder:
         return Embedded(features, preview, pixels, json.loads(taken or "null"), thumbnail)
 
     def _work(self, jobs: dict[str, _Job]) -> _Done:
-        done = _Done({}, {})
+        entries, problems = {}, {}
         # By part and shape. Padding to one shape would make a photo's features depend on others.
         batches: dict[tuple[int, ...], dict[str, np.ndarray]] = defaultdict(dict)
         for digest, job in jobs.items():
@@ -271,16 +270,16 @@ class _Embedder:
                     f"There is too little memory to read {name}: save it at a smaller size."
                 ) from error
             except UnreadablePhotoError as error:
-                done.problems[digest] = str(error)
+                problems[digest] = str(error)
                 continue
-            done.entries.update({f"{kind}/{digest}": value for kind, value in notes.items()})
+            entries.update({f"{kind}/{digest}": value for kind, value in notes.items()})
             for part in job.parts:
                 batches[part, *crop.shape][digest] = crop
         for (part, *_), crops in batches.items():
             rows = self._inferences[part](np.stack([*crops.values()]))
             for digest, features in zip(crops, rows, strict=True):
-                done.entries[f"{self._kinds[part]}/{digest}"] = features.tobytes()
-        return done
+                entries[f"{self._kinds[part]}/{digest}"] = features.tobytes()
+        return entries, problems
 
     def _read(self, job: _Job) -> tuple[np.ndarray, dict[str, bytes]]:
         """The network's input, and what else the cache should keep."""
