@@ -26,6 +26,7 @@ COLUMNS = {"path_column": "photo", "label_column": "BIRD"}
         'path, label\na/1.jpg, été \n2.jpg , "owl"\n',
         "path\tlabel\ra\\1.jpg\te\u0301te\u0301\r./a/../2.jpg\towl\r",
         "Here it is:\n```csv\npath,label\na/1.jpg,été\n2.jpg,owl\n```\n",
+        'path,text,label\na/1.jpg,"```\ncode\n```",été\n2.jpg,,owl',
         "sep=;\npath;label\na/1.jpg;été\n2.jpg;owl\n2.jpg;owl\n",
     ],
 )

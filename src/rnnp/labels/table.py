@@ -167,7 +167,7 @@ def _rows(table: Path, file: IO[str], layout: TableLayout) -> Iterator[Row]:
     rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=padded, strict=not padded)
     path = label = where = ""
     for row in rows:
-        if not "".join(row).strip() or latest.lstrip().startswith("```"):  # Markdown's fence.
+        if "".join(row).strip() in ("", "```"):  # The latter closes a table pasted from Markdown.
             continue
         where = f"Line {header.line + rows.line_num} of {table}"
         if "".join(row[len(names) :]).strip() and not layout.has_unnamed_columns:
