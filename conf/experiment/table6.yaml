@@ -6,7 +6,11 @@ defaults:
 normalize: false # as in the paper
 
 grids:
-  - model: feat
+  - &conditions
+    model: feat
     shots: 5,10
     noise: 0.4
-    tester: coteaching_plus,jocor,rnnp
+    tester: rnnp
+  - <<: *conditions
+    tester: coteaching_plus,jocor
+    tester.rate: 1e-5 # Their default suits Conv-4, and costs ResNet-12 up to 13 points.
