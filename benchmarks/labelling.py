@@ -87,7 +87,7 @@ def live_page(pile: Pile, answered: np.ndarray, order: str = "own") -> Turn:
     )
     guesses, left = advice.guesses, np.flatnonzero(~answered)
     if order == "own":
-        return Turn(guesses, advice.queue, advice.wrong.mean() if advice.is_learned else None)
+        return Turn(guesses, advice.queue, advice.wrong.mean() if advice.fitted else None)
     if order == "random" or is_starting(pile, answered):
         return Turn(guesses, left)
     return Turn(guesses, left[np.argsort(-advice.wrong[left])])

@@ -1,6 +1,8 @@
-"""Time the live page in a browser: from a key to the next photo, and to the model's catching up.
+"""Time the live page in a browser, from a key to the next photo, its examples and the next fit.
 
     python benchmarks/labelling_speed.py [--photos 2000 100000] [--labels 200]
+
+The second half of the keys answer a spot check's sample, each while the model is being fitted.
 
 It needs Selenium, and chromedriver on the PATH. No backbone runs: the features are generated, as
 wide as those of `best`, and every file is a link to one JPEG of 12 megapixels.
@@ -25,17 +27,25 @@ from measuring import print_table
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.encoder import Encoder
 from rnnp.photos.labelling.server import listen, serving
-from rnnp.photos.labelling.session import Session, open_session
+from rnnp.photos.labelling.session import open_session
 
 VIEWS, CLASSES = [384, 384, 384, 768], [f"class {number}" for number in range(10)]
 CENTRES = 0.12 * np.random.default_rng(0).standard_normal((len(CLASSES), sum(VIEWS)), np.float32)
-# Notes how long after each key the next photo was painted.
+HEADER = [
+    *("photos", "first question, s", "next photo, ms", "its examples, ms", "during a fit, ms"),
+    *("caught up, s", "drawing a sample, s"),
+]
+# Notes how long after each key the next photo was painted, and the examples most like it came.
 STOPWATCH = """
-    window.delays = [];
+    [window.delays, window.reasons] = [[], []];
     addEventListener("keydown", ({ timeStamp }) => (window.pressed = timeStamp), true);
     new MutationObserver(() =>
         requestAnimationFrame(() => setTimeout(() => delays.push(performance.now() - pressed)))
     ).observe(document.querySelector("#picture"), { childList: true });
+    new PerformanceObserver((list) => {
+        for (const { name, responseEnd } of list.getEntries())
+            if (name.includes("/alike/")) reasons.push(responseEnd - pressed);
+    }).observe({ type: "resource" });
 """
 
 
@@ -77,11 +87,6 @@ def without_a_backbone() -> Iterator[None]:
         yield
 
 
-def wait_for_the_model(session: Session) -> None:
-    while session.is_learning or not session.outlook:
-        time.sleep(0.005)
-
-
 def measure(photos: int, labels: int, keys: int, side: int) -> list[str]:
     from browser import Tab, launch
 
@@ -112,22 +117,32 @@ def measure(photos: int, labels: int, keys: int, side: int) -> list[str]:
 
             catching_up = []
             for _ in range(keys):
-                wait_for_the_model(session)
+                session.wait_for_the_model()
                 answer()
-                wait_for_the_model(session)
+                session.wait_for_the_model()
                 catching_up.append(
                     time.time() - tab.run("return performance.timeOrigin + pressed") / 1000
                 )
-            for _ in range(keys):  # Now each key comes while the model is still being fitted.
+            delays, reasons = tab.run("return [delays, reasons]")
+
+            tab.do("s")
+            tab.run("document.querySelector('#draw input').value = arguments[0]", keys + 1)
+            started = time.perf_counter()
+            tab.click("#draw [name=guesses]")
+            while tab.one("#finish", "e.open"):
+                time.sleep(0.1)
+            drawing = time.perf_counter() - started
+            tab.idle()
+            for _ in range(keys):
                 answer()
-            delays = tab.run("return delays")
+            hurried = tab.run("return delays")[-keys:]
             driver.get("about:blank")
 
     def spread(values: Sequence[float], digits: int) -> str:
         return f"{statistics.median(values):.{digits}f} ({max(values):.{digits}f})"
 
-    times = spread(delays[:keys], 0), spread(delays[keys:], 0), spread(catching_up, 2)
-    return [f"{photos:,}", f"{first:.1f}", *times]
+    times = *(spread(each, 0) for each in (delays, reasons, hurried)), spread(catching_up, 2)
+    return [f"{photos:,}", f"{first:.1f}", *times, f"{drawing:.0f}"]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -143,7 +158,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     print("Medians, with the slowest in brackets.\n")
     print_table(
-        ["photos", "first question, s", "next photo, ms", "during a fit, ms", "caught up, s"],
+        HEADER,
         [measure(count, options.labels, options.keys, options.side) for count in options.photos],
     )
 

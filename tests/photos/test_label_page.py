@@ -9,7 +9,7 @@ from selenium.webdriver import Keys
 
 from browser import DRIVER, FIREFOX, Tab, launch
 from live_support import TABLE, colour_of, labelling, make_pile, save_as_a_spreadsheet, saved
-from photo_support import COLOURS, contents, make_photos, read_rows, save_photo
+from photo_support import COLOURS, MISFILED, contents, make_photos, read_rows, save_photo
 from rnnp import embed_photos, fit_photos, predict_photos
 from rnnp.photos.embedding.encoder import Encoder
 from rnnp.photos.labelling import table_file
@@ -119,6 +119,19 @@ def test_a_spot_check_asks_its_sample_and_states_a_bound_in_every_tab(page):
     assert page.one("#status").endswith("by the model's own count")
     page.do(Keys.ESCAPE, "u")
     assert page.one("#status b") == "At most 3 of 6 guesses wrong"
+
+
+def test_each_class_shows_its_photos_that_are_most_like_the_question(page):
+    page.open("photos")
+    store, fitted = page.server.session.store, page.server.session.outlook.advice.fitted
+    names = [f"{path.parent.name}/{path.name}" for path in store.paths]
+    row = names.index(page.one("#name"))
+    page.until(lambda: len(page.each("#options .alike")) == 3)
+    for rank, name in enumerate(page.each("#options bdi"), 1):
+        [near] = fitted.neighbours(store.features[[row]], of_class=name, leave_out=[row])
+        shown = page.each(f"#options > :nth-child({rank}) img", "e.alt")
+        assert shown == [names[n] for n in near]
+    assert {*page.each("#options .flagged", "e.alt")} <= {*MISFILED} - {names[row]}
 
 
 def test_each_kind_of_answer_and_taking_it_back(page):
@@ -393,6 +406,8 @@ def test_a_feature_file_is_labelled_by_its_texts(page, ids):
         answers[text] = text[3]
         page.do(str(page.each("#options bdi").index(text[3]) + 1))
         page.server.settled()
+    page.reload()
+    page.until(lambda: {*page.each("#options .alike q")} == {*answers})
     assert "Saved as" in page.finish("fit")
     assert "guesses.csv" in page.finish("sort")
     assert {row["text"] for row in read_rows(Path("guesses.csv"))} == {*texts} - {*answers}

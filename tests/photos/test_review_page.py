@@ -126,6 +126,25 @@ def test_the_saved_table_says_what_was_checked_and_each_save_has_its_own_name(pa
     assert first != second
 
 
+def test_a_question_shows_the_rows_most_like_it_though_the_page_is_full(page, monkeypatch):
+    monkeypatch.setattr(static_page, "MOST_ON_A_PAGE", 1)
+    features, truth = blobs(classes=3, per_class=10, noise=0.3)
+    labels = np.array([str(label) for label in truth])
+    labels[0], labels[-1] = str((truth[0] + 1) % 3), ""
+    texts = [f"<b>{row}" for row in range(30)]
+    np.savez(file := page.root / "rows.npz", features=features, labels=labels, texts=texts)
+    fitted = audit_photos(file, page.root).classifier
+    page.visit((page.root / "review.html").as_uri())
+    for row, own in (0, 0), (29, -1):  # The wrong label, and then a guess.
+        for _ in range(30):
+            if page.one("#picture") != texts[row]:
+                page.do(Keys.RIGHT)
+        assert page.each("#options div", "e.className") == ["alike", "alike", "typical"]
+        for rank, name in enumerate(page.offers()[:2], 1):
+            [near] = fitted.neighbours(features[[row]], of_class=name, leave_out=[own])
+            assert page.each(f"#options > :nth-child({rank}) q") == [texts[n] for n in near]
+
+
 def test_choices_are_kept_for_that_exact_page_alone(page):
     def asked_by(model, chance):
         entries = [page.photo(name, "", chance, "yes") for name in "01"]
@@ -423,6 +442,7 @@ def test_a_photo_stands_beside_typical_photos_and_zooms_to_its_original(page):
 
 def test_a_page_of_texts_with_too_little_room_still_leads_to_a_whole_model(page, monkeypatch):
     monkeypatch.setattr(static_page, "MOST_ON_A_PAGE", 12)
+    monkeypatch.setattr(static_page, "MOST_EXPLAINED", 0)
     features, labels = blobs(classes=3, per_class=10, noise=0.3)
     labels[0], file = 1, page.root / "posts.npz"
     texts = [f"<b>post</b> {row}" for row in range(30)]

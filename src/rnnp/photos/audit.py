@@ -76,6 +76,7 @@ def audit_photos(
                 audit.classes,
                 [*_entries(audit, embedded.photos | collection.features.rows), *guesses],
                 summary=summarise(audit),
+                classifier=audit.classifier,
                 calibrated=audit.classifier.beliefs_.are_chances,
                 is_least=not audit.classifier.has_trials_,
                 options={
@@ -100,7 +101,8 @@ def _guesses(audit: Audit, device: str) -> list[Entry]:
         )
     if not pile:
         return []
-    answered = answer_each(PhotoModel.of(audit), pile, features, 1, device, previews=True)
+    # Three choices hold the guess and its rival, even where `_none` comes first.
+    answered = answer_each(PhotoModel.of(audit), pile, features, 3, device, previews=True)
     return [answer.entry(embedded) for answer, embedded in answered]
 
 
@@ -117,6 +119,8 @@ def _entries(audit: Audit, photos: Mapping[Path, Embedded]) -> Iterator[Entry]:
             checked=each.checked,
             unfamiliar=each.fits_no_class,
             group=each.group,
+            rival=each.rival,
+            row=each.row,
         )
     for path in audit.strangers:
         yield Entry(path, photos[path], NONE, checked=audit.others[path].checked)

@@ -76,6 +76,7 @@ class Answer:
             chance=self.familiarity if self.fits_no_class else self.confidences[0],
             flagged=not self.sure,
             unfamiliar=self.fits_no_class,
+            rival=next((name for name in self.labels if name not in (NONE, self.nearest)), ""),
         )
 
 

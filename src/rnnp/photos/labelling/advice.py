@@ -28,10 +28,19 @@ class Advice:
     chances: np.ndarray  # [rows, choices]: all zero where there is no guess.
     is_flagged: np.ndarray  # [rows]: whether it has a label that `audit` would flag.
     sought: list[int]  # Rows that may show a class that has no example yet.
-    is_learned: bool = False  # Whether a classifier made the guesses, and not the names alone.
-    are_chances: bool = True  # If not, they are only scores.
-    is_least: bool = False  # Whether `wrong` misses labels that look right, as none was checked.
+    fitted: FewShotClassifier | None  # None if the guesses, if any, come from the names alone.
     frozen: dict[int, str] = field(default_factory=dict)  # By row, guesses that must not change.
+
+    @property
+    def are_chances(self) -> bool:
+        """Whether `chances` are that, and not only scores."""
+        return self.fitted is None or self.fitted.beliefs_.are_chances
+
+    @property
+    def is_least(self) -> bool:
+        """Whether `wrong` misses the wrong labels that look right, since none has been checked."""
+        has_unchecked = (self.examples.has_class & ~self.examples.checked).any()
+        return bool(self.fitted and has_unchecked and not self.fitted.has_trials_)
 
     @cached_property
     def fits_no_class(self) -> np.ndarray:
@@ -76,7 +85,7 @@ def advise(examples: ExampleSet, classifier: FewShotClassifier, classes: Sequenc
     """
     pile, known = np.flatnonzero(examples.is_unlabelled), {*examples.labels} & {*classes}
     chances, familiarity = np.zeros((len(examples), len(classes) + 1)), np.ones(len(pile))
-    is_flagged, sought, learned = np.zeros(len(examples), bool), [], {}
+    is_flagged, sought, fitted = np.zeros(len(examples), bool), [], None
     if len(known) >= 2:
         _, fitted, beliefs, verdicts = judge(examples, classifier)
         columns = np.array([classes.index(name) for name in fitted.classes_])
@@ -87,17 +96,15 @@ def advise(examples: ExampleSet, classifier: FewShotClassifier, classes: Sequenc
         familiarity = fitted.familiarity(examples.features[pile]) if len(pile) else familiarity
         for row, verdict in verdicts.items():  # Its votes may now favour another class.
             is_flagged[row] = verdict.flagged or verdict.label != examples.records[row].label
-        is_least = not (fitted.has_trials_ or examples.checked[examples.has_class].all())
-        learned = {"is_learned": True, "are_chances": beliefs.are_chances, "is_least": is_least}
     if len(known) < len(classes) >= 2 and classifier.descriptions and len(pile):
         new = NewClasses.of(examples, classes, classifier.descriptions)
-        guesses = new.joined_with(chances[:, :-1]) if learned else new.chances
+        guesses = new.joined_with(chances[:, :-1]) if fitted else new.chances
         chances[pile, :-1], sought = guesses[pile], new.likeliest_examples(pile)
         # The examples can't tell whether a photo is of a class that has none of them.
         familiarity = familiarity + (1 - familiarity) * (guesses[pile] @ new.is_new)
     chances[pile] *= familiarity[:, None]
     chances[pile, -1] = 1 - familiarity
-    return Advice(examples, [*classes, NONE], chances, is_flagged, sought, **learned)
+    return Advice(examples, [*classes, NONE], chances, is_flagged, sought, fitted)
 
 
 def _questions(advice: Advice) -> Iterator[int]:
@@ -114,7 +121,7 @@ def _questions(advice: Advice) -> Iterator[int]:
 
     coverage = Coverage.of(examples.features, pile, examples.features[labelled])
     classes = len(advice.choices) - 1
-    varied = varied_count(len(labelled), classes if advice.is_learned else 0)
+    varied = varied_count(len(labelled), classes if advice.fitted else 0)
     if advice.missing:  # Two answers for each class may be spent on finding the rest.
         varied = max(varied, min(2 * classes - len(labelled), MOST_VARIED))
     apart = of_another_kind(coverage, -1 if advice.missing else CLUSTER_LEAD)

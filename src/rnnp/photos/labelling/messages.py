@@ -7,6 +7,8 @@ from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rnnp.labels.names import NONE
 from rnnp.photos.labelling.finishing import Finisher
 from rnnp.photos.labelling.session import Session
@@ -85,6 +87,22 @@ class Messages:
         classes = self._session.classes
         return [self._card(photo, classes) for photo in photos]
 
+    def alike(self, photo: int) -> Message:
+        """By class, the labelled photos most like this one. This alone needs no lock."""
+        session, outlook = self._session, self._session.outlook
+        if not outlook:
+            return {}
+        found = outlook.alike(photo, np.array(session.store.features[photo]))
+        flagged = {*outlook.numbers[outlook.advice.is_flagged[: len(outlook.numbers)]]}
+        return {
+            name: [each | {"flagged": each["id"] in flagged} for each in self._still_of(name, near)]
+            for name, near in found.items()
+        }
+
+    def _still_of(self, name: str, photos: Iterable[int]) -> list[Message]:
+        """Those of the photos whose label has not changed since the model last looked."""
+        return [self._photo(n) for n in photos if self._session.line(n).record.label == name]
+
     def _spot_check(self, check: SpotCheck, left: int, skipped: int) -> Message:
         """How far it has come. The bound waits until the whole sample is answered or skipped."""
         store, bound = self._session.store, None
@@ -122,14 +140,14 @@ class Messages:
         return "/".join(path.parts[self._root :])
 
     def _class(self, name: str, labelled: int) -> Message:
-        session, outlook = self._session, self._session.outlook
+        outlook = self._session.outlook
         typical = outlook.typical.get(name, []) if outlook else []
         return {
             "name": name,
             "labelled": labelled,
             "undecided": len(self._proposed(name)),
             "guessed": outlook.guessed.get(name, 0) if outlook else 0,
-            "typical": [self._photo(n) for n in typical if session.line(n).record.label == name],
+            "typical": self._still_of(name, typical),
         }
 
     def _proposed(self, name: str) -> list[int]:

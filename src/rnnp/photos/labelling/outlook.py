@@ -1,5 +1,6 @@
 """What the model makes of all the photos at one moment."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -13,7 +14,7 @@ from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.labelling.advice import Advice, advise
 from rnnp.photos.labelling.store import PhotoStore
 from rnnp.photos.labelling.table import AnswerTable
-from rnnp.photos.review.typical import central_first
+from rnnp.photos.review.typical import ALIKE, central_first
 
 # To catch up quickly, the model looks at only so many unlabelled photos at once. Of a larger pile
 # it keeps the most useful ones that it has met, and draws the rest anew for each fit.
@@ -81,7 +82,7 @@ class Outlook:
         unseen = [name for name in classes if name not in examples.labels]
         # The model can't count its mistakes on photos, or on classes, that it has not met.
         has_met_all = not unseen if len(pile) else store.is_whole
-        can_count = advice.is_learned and advice.are_chances and has_met_all
+        can_count = advice.fitted and advice.are_chances and has_met_all
         return cls(
             advice,
             numbers,
@@ -107,6 +108,18 @@ class Outlook:
     def guess(self, photo: int) -> str:
         """The class that the page proposes and that Sort takes, or "" if there is none."""
         return self.advice.guesses[self.rows[photo]] if photo in self.rows else ""
+
+    def alike(self, photo: int, features: np.ndarray) -> dict[str, list[int]]:
+        """By class, the labelled photos most like this one, but none of its own burst."""
+        found: dict[str, list[int]] = defaultdict(list)
+        if fitted := self.advice.fitted:
+            rows = np.flatnonzero(self.advice.examples.has_class)
+            own = np.r_[np.flatnonzero(rows == self.rows.get(photo)), -1][:1]
+            [ranked] = fitted.neighbours(features[None], len(rows), leave_out=own)
+            for row in rows[ranked[ranked >= 0]]:
+                if row < len(self.numbers):  # A stored model's example has no photo to show.
+                    found[self.advice.examples.labels[row]].append(int(self.numbers[row]))
+        return {name: photos[:ALIKE] for name, photos in found.items()}
 
 
 def _without(advice: Advice, rejected: Sequence[set[str]]) -> Advice:

@@ -79,6 +79,7 @@ class Site:
             Route("/", self.page),
             Route("/preview/{photo:int}", self.preview),
             Route("/photo/{photo:int}", self.photo),
+            Route("/alike/{photo:int}", self.alike),
             Route("/state", self.state),
             *(
                 Route(f"/{action.__name__}", self._posted(action), methods=["POST"])
@@ -104,6 +105,9 @@ class Site:
         except (UnreadablePhotoError, OSError):
             return self.preview(request)
         return Response(photo, headers=KEPT_BY_THE_BROWSER, media_type="image/jpeg")
+
+    def alike(self, request: Request) -> Response:
+        return _as_json(self._messages.alike(self._known(request.path_params["photo"])))
 
     def state(self, request: Request) -> Response:
         with self._session.lock:

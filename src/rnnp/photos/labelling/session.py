@@ -134,7 +134,7 @@ class Session:
 
     def wait_for_the_model(self) -> None:
         while self.is_learning:
-            time.sleep(0.05)
+            time.sleep(0.005)
 
     def touch(self) -> None:
         """Tell the page that there is something new to show."""

@@ -4,20 +4,20 @@ from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rnnp import spreadsheet
+from rnnp.estimator import FewShotClassifier
 from rnnp.labels.feature_file import is_feature_file
 from rnnp.nets.views import NETWORKS
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.feature_rows import FeatureRow
 from rnnp.photos.model_file import is_model
 from rnnp.photos.review.rendering import render
-from rnnp.photos.review.typical import central_first
+from rnnp.photos.review.typical import ALIKE, central_first
 from rnnp.testers import TESTERS
 from rnnp.util.console import quoted, say
 from rnnp.util.files import atomic_write
@@ -26,6 +26,7 @@ from rnnp.util.paths import common_start
 
 TYPICAL = 7  # Up to six are shown, and the photo under review may be one of them.
 MOST_ON_A_PAGE = 10_000  # Of those with a label, and again of those without, beside typical ones.
+MOST_EXPLAINED = 1000  # A full page still finds room for the examples most like so many questions.
 LONGEST_TEXT = 1000
 
 
@@ -43,6 +44,8 @@ class Entry:
     unfamiliar: bool = False
     group: int | None = None  # Shared by a burst or by near-copies, whatever their labels.
     note: str = ""
+    rival: str = ""  # The likeliest class other than its label, or with no label, than the guess.
+    row: int = -1  # Its place among the classifier's examples, if it is one.
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,22 @@ class Review:
     is_least: bool = True  # Whether the chances miss the wrong labels that look right.
     # The command's options that `rnnp fit` must be given too. A list repeats its option.
     options: Mapping[str, object] = field(default_factory=dict)
+    classifier: FewShotClassifier | None = None  # One whose examples are among the entries.
 
 
 def write_review(page: Path, review: Review) -> None:
     ranked = sorted(review.entries, key=_doubtful_first)
-    entries, unseen, typical = _with_room(ranked, _typical_photos(review.classes, ranked))
-    data = _data(review, entries, unseen, typical)
+    typical, kept = _typical_photos(review.classes, ranked), _most_doubtful(ranked)
+    alike = _alike(review.classifier, ranked, kept) if review.classifier else {}
+    shown = sorted({*kept}.union(*typical.values(), *[*alike.values()][:MOST_EXPLAINED]))
+    places = {position: place for place, position in enumerate(shown)}
+    entries = [ranked[position] for position in shown]
+    unseen = [entry for position, entry in enumerate(ranked) if position not in places]
+    data = _data(review, entries, unseen)
+    data["classes"] = [(name, [places[n] for n in each]) for name, each in typical.items()]
+    for position, examples in alike.items():
+        if all(n in places for n in examples):
+            data["photos"][places[position]]["alike"] = [places[n] for n in examples]
     if unseen:
         say(f"The page has room for the {MOST_ON_A_PAGE:,} most doubtful. The table has them all.")
     pieces = render(
@@ -93,18 +106,28 @@ def typical_per_class(classes: int) -> int:
     return min(TYPICAL, MOST_ON_A_PAGE // (2 * classes) or 1)
 
 
-def _with_room(
-    ranked: list[Entry], typical: dict[str, list[int]]
-) -> tuple[list[Entry], list[Entry], dict[str, list[int]]]:
-    """The entries that a browser has room for, the rest, and the typical photos' new positions."""
-    kept = {row for rows in typical.values() for row in rows}
-    for has_label in True, False:
-        rows = (row for row, entry in enumerate(ranked) if bool(entry.label) == has_label)
-        kept.update(islice(rows, MOST_ON_A_PAGE))
-    places = {row: place for place, row in enumerate(sorted(kept))}
-    moved = {name: [places[row] for row in rows] for name, rows in typical.items()}
-    rest = [entry for row, entry in enumerate(ranked) if row not in kept]
-    return [ranked[row] for row in places], rest, moved
+def _most_doubtful(ranked: list[Entry]) -> list[int]:
+    """The positions of the entries that a browser has room for."""
+    has_label = np.array([bool(entry.label) for entry in ranked], bool)
+    kinds = (np.flatnonzero(kind)[:MOST_ON_A_PAGE] for kind in (has_label, ~has_label))
+    return sorted(np.concatenate([*kinds]).tolist())
+
+
+def _alike(
+    classifier: FewShotClassifier, entries: list[Entry], asked: list[int]
+) -> dict[int, list[int]]:
+    """By position, the examples most like an entry: those of its class, then of its rival."""
+    features = {n: e.embedded.features for n in asked if (e := entries[n]).embedded and e.rival}
+    if not features:
+        return {}
+    positions = {entry.row: n for n, entry in enumerate(entries) if entry.row >= 0}
+    queries, own = np.stack([*features.values()]), [entries[n] for n in features]
+    found = [
+        classifier.neighbours(queries, ALIKE, of_class=classes, leave_out=[e.row for e in own])
+        for classes in ([e.label or e.suggested for e in own], [e.rival for e in own])
+    ]
+    rows = zip(features, np.hstack(found).tolist(), strict=True)
+    return {n: [positions[row] for row in each if row in positions] for n, each in rows}
 
 
 def _doubtful_first(entry: Entry) -> tuple[bool, bool, bool, bool, float]:
@@ -126,9 +149,7 @@ def _as_typed(options: Mapping[str, object]) -> Iterator[str]:
             yield from (option, quoted(word))
 
 
-def _data(
-    review: Review, entries: list[Entry], unseen: list[Entry], typical: dict[str, list[int]]
-) -> dict[str, Any]:
+def _data(review: Review, entries: list[Entry], unseen: list[Entry]) -> dict[str, Any]:
     """What the page's script works on. Of the `unseen`, it needs only their rows in its table."""
     root = common_start(entry.path.parts[:-1] for entry in review.entries)
     names = [Path(*entry.path.parts[len(root) :]).as_posix() for entry in entries]
@@ -158,7 +179,6 @@ def _data(
             pattern.pattern
             for pattern in (spreadsheet.FORMULA, spreadsheet.VALUE, spreadsheet.KEPT_AS_TYPED)
         ],
-        "classes": [*typical.items()],
         "keyColumns": [*_keys(entries[0])] if entries else [],
         "unseen": [
             [[*_keys(entry).values()], entry.label, bool(entry.checked), bool(entry.flagged)]
@@ -174,6 +194,7 @@ def _data(
                 "url": entry.path.as_uri(),
                 "label": entry.label,
                 "suggested": entry.suggested,
+                "rival": entry.rival,
                 "chance": None if entry.chance is None else round(float(entry.chance), 4),
                 "flagged": bool(entry.flagged),
                 "checked": bool(entry.checked),

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+ALIKE = 3  # A question shows so many of a class's examples, the most like its photo first.
+
 
 def central_first(points: np.ndarray) -> np.ndarray:
     """The rows of one class's centred features, [photos, dim], the most central first."""

@@ -51,12 +51,21 @@ export class Outcome {
 
   // A card with the classes to offer, the likeliest first. Only the cards on show need them.
   offering(card) {
-    const { guess, label, rivals, chance, isReadable } = card;
-    const names = distinct([guess, label, ...rivals, ...this.classes]);
+    const { guess, label, rivals, rival, chance, isReadable } = card;
+    const names = distinct([guess, label, ...rivals, this.now(rival), ...this.classes]);
     const offered = names.filter((name) => isReadable && this.classes.includes(name));
     const judged = label || rivals[0]; // The class that `chance` is about.
     const option = (name) => ({ name, chance: name === judged && guess !== NONE ? chance : null });
     return { ...card, options: offered.slice(0, OPTIONS).map(option) };
+  }
+
+  // By class, the labelled photos most like a card's, without those that have changed class since.
+  alike({ alike = [] }) {
+    const asNow = (id) => ({
+      ...photos[id],
+      flagged: photos[id].flagged && this.cardOf.get(id).isOpen,
+    });
+    return Object.groupBy(alike.map(asNow), (photo) => this.labelOf(photo)[0]);
   }
 
   #apply({ kind, photos: ids = [], label, names = [], old, step, isWrong }) {

@@ -43,6 +43,8 @@ start({
   standing,
   previewOf: ({ id }) => `preview/${id}`,
   originalOf: ({ id }) => `photo/${id}`,
+  // This waits in no line, so it holds up no key.
+  alikeOf: ({ id }) => fetch(`alike/${id}`).then((reply) => reply.json()),
   finish: openFinish,
   draw: drawFinish,
 });

@@ -2,7 +2,7 @@
 
 import { answer, app, ask, classCalled, classNames, exclusively, thumbnail } from "./app.js";
 import { sharpened, zoom } from "./dialogs.js";
-import { $, make, notify, percent, redraw } from "./dom.js";
+import { $, $$, make, notify, percent, redraw } from "./dom.js";
 import { inWords, NONE, named } from "./names.js";
 
 export const question = {
@@ -25,6 +25,7 @@ export const question = {
     $("#none").classList.toggle("guess", card.guess === NONE);
     $("#none small").textContent = card.none >= 0.05 ? percent(card.none) : "";
     drawRemark(card);
+    drawExamples(card);
   },
 
   // After an undo. The model has no guess for a photo that it last saw answered, so the page
@@ -108,18 +109,33 @@ function remarkOn({ label, guess, isDecided }) {
 
 const frame = (photo) => make("span", {}, thumbnail(photo), photo.label && named(photo.label));
 
+// Beside each class, its labelled photos that are most like the card's, or else typical ones.
+async function drawExamples(card) {
+  const places = $$("#options div");
+  const alike = new Map(Object.entries(await app.store.alikeOf(card).catch(() => ({}))));
+  const isAnother = ({ id, group }) => id !== card.id && (!group || group !== card.group);
+  card.options.forEach(({ name }, rank) => {
+    const nearest = alike.get(name)?.filter(isAnother) ?? [];
+    const shown = nearest.length ? nearest : (classCalled(name)?.typical ?? []).filter(isAnother);
+    places[rank].replaceChildren(...shown.slice(0, 3).map(example));
+    places[rank].className = nearest.length ? "alike" : "typical";
+  });
+}
+
+function example(photo) {
+  const className = photo.flagged ? "flagged" : "";
+  return Object.assign(thumbnail(photo), { className, title: photo.text ?? photo.name });
+}
+
 function optionRow(card, { name, chance }, rank) {
   const tag = name === card.label ? (card.isDecided ? "your answer" : "its label") : "";
   const share = !card.isDecided && chance && app.state.isCalibrated ? percent(chance) : "";
-  const others = (classCalled(name)?.typical ?? []).filter(
-    ({ id, group }) => id !== card.id && (!group || group !== card.group),
-  );
   const row = make(
     "button",
     { onclick: () => question.answer(name), className: name === card.guess ? "guess" : "" },
     make("kbd", {}, rank + 1),
     make("span", {}, named(name), make("small", {}, [share, tag].filter(Boolean).join(" · "))),
-    make("div", {}, ...others.slice(0, 3).map(thumbnail)),
+    make("div"),
   );
   row.style.setProperty("--chance", share ? chance : 0);
   return row;

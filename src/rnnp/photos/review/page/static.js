@@ -208,5 +208,6 @@ start({
   standing,
   previewOf: ({ preview }) => preview && `data:image/webp;base64,${preview}`,
   originalOf: ({ url }) => url,
+  alikeOf: async (card) => outcome.alike(card),
   finish: () => save(tableRows()),
 });
