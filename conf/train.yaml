@@ -16,6 +16,9 @@ defaults:
 init: null # a run whose backbone this one starts from
 save_every: 1 # epochs between two saves of last.ckpt
 
+wandb:
+  log_model: false # keep best.ckpt as an artifact
+
 backbone:
   weights: null # a plain state dict
 

@@ -74,6 +74,10 @@ class Result:
     device: str | None = None
     version: str | None = None  # The version of rnnp.
     metrics: dict[str, Any] = field(default_factory=dict)  # Those that `metrics=NAME` added.
+    # For each of those with a value for every episode: its `ci95`, and if `higher_is_better`.
+    metric_details: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The `commit` of rnnp and whether it `has_changes`, and the same for a user's own `tester`.
+    code: dict[str, Any] = field(default_factory=dict)
     # What `normalize=best` chose: whether to `normalize`, and what that was `chosen_on`.
     normalization: dict[str, Any] | None = None
 

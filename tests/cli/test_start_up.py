@@ -54,6 +54,8 @@ for module, commands in json.loads(sys.argv[1]).items():
             if stop.code == 1 and module not in sys.modules:
                 continue
         sys.exit(f"{command} was not refused before importing {module}")
+main(["test", "episodes=2", "wandb.mode=disabled"])
+assert "torchmetrics" in sys.modules and "transformers" not in sys.modules
 """
 
 

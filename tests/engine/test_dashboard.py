@@ -10,7 +10,7 @@ from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
 from rnnp.cli import reporting
 from rnnp.engine.dashboard import build_workspace
-from rnnp.engine.report_run import log_report
+from rnnp.engine.tracking import log_report
 from rnnp.errors import InputError
 from support import read_wandb_run, rnnp
 

@@ -9,6 +9,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 from torchmetrics import F1Score, Metric
 from torchmetrics.classification import (
     BinaryAccuracy,
+    BinaryAUROC,
     MulticlassAccuracy,
     MulticlassConfusionMatrix,
     MulticlassRecallAtFixedPrecision,
@@ -75,3 +76,11 @@ def test_a_value_can_be_a_table_or_have_parts_and_a_built_metric_is_left_alone()
 def test_a_metric_that_cannot_work_is_refused_before_any_episode(metric, message):
     with pytest.raises(InputError, match=message):
         evaluate("nnp", *blobs(), episodes=10**9, metrics={"mine": metric})
+
+
+def test_a_metric_can_judge_the_labels_of_a_tester_that_does():
+    metrics = {"found": AddedMetric(BinaryAUROC, judges="labels")}
+    settings = {"noise": 0.4, "shots": "5-8", "episodes": 9, "metrics": metrics}
+    result = evaluate("rnnp", *blobs(noise=2), **settings)
+    assert result.metrics["found"] == pytest.approx(result.auroc, abs=1e-4)
+    assert evaluate("oracle", *blobs(), **settings).metrics == {"found": None}

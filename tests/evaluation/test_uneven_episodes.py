@@ -12,7 +12,7 @@ from rnnp.data.corruption import CORRUPTIONS
 from rnnp.data.features import features_of
 from rnnp.data.sampler import EpisodeSampler, EpisodeSpec
 from rnnp.errors import InputError
-from rnnp.testers import NNP
+from rnnp.testers import NNP, RNNP
 from support import blobs
 
 VALUES, LABELS = blobs(noise=2)
@@ -98,3 +98,18 @@ def test_with_one_shot_a_share_of_the_classes_get_a_wrong_support(corruption, no
 def test_a_range_is_refused_if_the_data_lacks_its_most_ways():
     with pytest.raises(InputError, match="ways=5-10 needs 10 classes"):
         evaluate("nnp", VALUES, LABELS, ways="5-10")
+
+
+@pytest.mark.parametrize("kind", [NNP, RNNP])
+def test_padding_a_built_in_testers_queries_changes_no_figure(kind):
+    own = type("Own", (kind,), {"__module__": __name__})
+    settings = {"ways": "2-5", "queries": "1-6", "episodes": 30, "noise": 0.2}
+    padded, plain = (evaluate(each, VALUES, LABELS, **settings).logged() for each in (kind, own))
+    assert padded | {"test/seconds": 0} == pytest.approx(plain | {"test/seconds": 0}, abs=1e-3)
+
+
+def test_rows_of_zeros_are_refused():
+    values, labels = blobs(dim=64)
+    values[7] = 0
+    with pytest.raises(InputError, match="only zeros in 1 of its rows, the first being row 7"):
+        evaluate("nnp", values, labels)

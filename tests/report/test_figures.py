@@ -55,8 +55,8 @@ def test_ranks_take_the_papers_setting_and_leave_out_the_oracle_and_other_episod
         for panel in drawn(comparisons.critical_difference_diagrams, tmp_path)
     ]
     assert [each[:2] for each in names] == [
-        [["rnnp", "(alpha=0.8)", "1.00"], ["2.00", "nnp"]],
-        [["median", "1.00"], ["2.00", "nnp"]],
+        [["rnnp", "(alpha=0.8)", "1.00"], ["2.00", "NNP"]],
+        [["median", "1.00"], ["2.00", "NNP"]],
     ]
 
 

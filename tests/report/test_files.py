@@ -116,7 +116,8 @@ def test_a_new_report_leaves_nothing_of_the_old_one_and_all_else(tmp_path):
     assert {"gains.pdf", "failed.csv"} <= {path.name for path in out.glob("*/*")}
     (out / "figures/mine.png").touch()
     write_report([tmp_path / "b"], out)
-    assert {path.name for path in out.glob("*/*")} == {"accuracy.csv", "published.csv", "mine.png"}
+    tables = (f"{name}.{kind}" for name in ("accuracy", "published") for kind in ("csv", "tex"))
+    assert {path.name for path in out.glob("*/*")} == {"mine.png", *tables}
 
 
 def test_a_report_does_not_replace_the_users_own_files(tmp_path):

@@ -13,10 +13,10 @@ from rnnp.cli.composer import Composer, one_line, plain
 from rnnp.errors import InputError, require_count
 from rnnp.jobs import keys
 from rnnp.jobs.grid import bare, list_jobs, require_multirun, spelled
+from rnnp.jobs.imports import import_torch
 from rnnp.jobs.plan import CHANGEABLE, Plan, claim, require_free, resumed_plan
 from rnnp.jobs.settings import check_settings, require_checkpoints
 from rnnp.jobs.targets import require_declared
-from rnnp.util.process import import_unscanned
 
 
 def run(command: str, words: Sequence[str]) -> None:
@@ -54,7 +54,7 @@ def _start(arguments: Arguments, composer: Composer) -> None:
         for draft in drafts:
             check_settings(composer.command, draft.config)
             require_checkpoints(draft.config)
-        import_unscanned("torch")  # Only now, so that plain mistakes fail at once.
+        import_torch()  # Only now, so that plain mistakes fail at once.
         if composer.command == "train":
             from rnnp.jobs.resolve_training import TrainingResolver
 
@@ -88,6 +88,7 @@ def _resume(arguments: Arguments, composer: Composer) -> None:
     require_declared(plan.jobs.values(), folders, spelled(arguments.task))
     for job in plan.jobs.values():
         check_settings(composer.command, job)
+    import_torch()
     from rnnp.cli import launch
     from rnnp.jobs.resolve import check_trainer
 

@@ -1,5 +1,6 @@
 """The commands `rnnp report` and `rnnp dashboard`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,12 @@ def report(
 
 
 def dashboard(
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[DIR...]", help="Sweeps whose settings to plot. By default, RNNP's."
+        ),
+    ] = None,
     entity: Annotated[
         str | None, typer.Option(help="The W&B user or team. By default, your own.")
     ] = None,
@@ -43,11 +50,17 @@ def dashboard(
         bool, typer.Option("--dry-run", help="List the panels, and send nothing to W&B.")
     ] = False,
 ) -> None:
-    """Save a W&B workspace with training curves, results under noise and RNNP's sweeps."""
-    from rnnp.engine.dashboard import build_workspace, outline, save_workspace
+    """Save a W&B workspace with training curves, results under noise and swept settings."""
+    from rnnp.engine.dashboard import RNNP_SETTINGS, build_workspace, outline, save_workspace
+    from rnnp.report.jobs import read_jobs
+    from rnnp.report.study import split_into_studies
 
+    settings = list(RNNP_SETTINGS)
+    if folders:
+        swept = (key for own in split_into_studies(*read_jobs(folders)) for key in own.tuned_keys)
+        settings = sorted({re.sub(r"\.class$", "._target_", key) for key in swept})
     if dry_run:
-        print(outline(build_workspace(entity or "", project)))
+        print(outline(build_workspace(entity or "", project, settings)))
         say("This was a dry run: nothing was saved.")
     else:
-        print(save_workspace(entity, project))
+        print(save_workspace(entity, project, settings))

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from rnnp.engine.report_run import log_report
+from rnnp.engine.tracking import log_report
 from rnnp.errors import InputError
 from rnnp.jobs import parts
 from rnnp.jobs.outcome import failure, metric

@@ -47,13 +47,15 @@ class DrawnBatch(NamedTuple):
 
 
 class DrawnBatches(Batches):
-    """The first `episodes` episodes, in batches of one shape and at most `size` episodes."""
+    """The first `episodes` episodes, in batches of up to `size`. Their queries may be `padded`."""
 
-    def __init__(self, features: Features, spec: EpisodeSpec, episodes: int, size: int) -> None:
+    def __init__(
+        self, features: Features, spec: EpisodeSpec, episodes: int, size: int, padded: bool = False
+    ) -> None:
         self.sampler, self.episodes = _sampler(features, spec), episodes
         self.numbers = [
             group[start : start + size]
-            for group in self.sampler.by_shape(episodes)
+            for group in self.sampler.by_shape(episodes, padded=padded)
             for start in range(0, len(group), size)
         ]
 

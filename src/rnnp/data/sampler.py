@@ -1,6 +1,5 @@
 """Drawing episodes, as row numbers, from a split's labels."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -66,11 +65,6 @@ class EpisodeSpec:
     def most_queries(self) -> int:
         return size_range("queries", self.queries)[1]
 
-    @property
-    def has_one_shape(self) -> bool:
-        """Whether all episodes have the same number of ways and of queries."""
-        return not (isinstance(self.ways, str) or isinstance(self.queries, str))
-
     def check_tester(self, tester: Tester) -> None:
         """Let a tester refuse these episodes, at the fewest ways and at the most."""
         for ways in sorted({self.fewest_ways, self.most_ways}):
@@ -104,8 +98,8 @@ class EpisodeSampler:
     the shots, and no image is used twice. With a range of shots or queries, an episode is drawn
     with the most, and each class then keeps some.
 
-    Only supports are ever padded. Episodes that are drawn together must have the same number of
-    ways and of queries, so that a tester never meets a class or a query that isn't real.
+    Episodes that are drawn together must have the same number of ways. Their supports and their
+    queries are padded to the longest.
     """
 
     def __init__(
@@ -145,16 +139,20 @@ class EpisodeSampler:
                 [features[labels == own].mean(0, np.float64) for own in range(len(classes))]
             )
 
-    def by_shape(self, episodes: int) -> Sequence[Sequence[int]]:
-        """Group the numbers below `episodes` so that each group can be drawn together."""
-        if self.spec.has_one_shape:
+    def by_shape(self, episodes: int, *, padded: bool = False) -> Sequence[Sequence[int]]:
+        """Group the numbers below `episodes` by their ways and their number of queries.
+
+        If queries may be `padded`, group by the ways alone, and put like numbers side by side.
+        """
+        if not (isinstance(self.spec.ways, str) or isinstance(self.spec.queries, str)):
             return [range(episodes)]
-        groups = defaultdict(list)
-        for start in range(0, episodes, EPISODES_SIZED_AT_ONCE):
-            numbers = np.arange(start, min(start + EPISODES_SIZED_AT_ONCE, episodes))
-            for number, counts in zip(numbers.tolist(), self._query_counts(numbers), strict=True):
-                groups[np.count_nonzero(counts), counts.sum()].append(number)
-        return list(groups.values())
+        pieces = np.array_split(np.arange(episodes), episodes // EPISODES_SIZED_AT_ONCE + 1)
+        ways, queries = np.hstack(
+            [(np.count_nonzero(own, -1), own.sum(-1)) for own in map(self._query_counts, pieces)]
+        )
+        order = np.lexsort([queries, ways])
+        is_new = np.diff(ways[order]) | (not padded) * np.diff(queries[order])
+        return [group.tolist() for group in np.split(order, np.flatnonzero(is_new) + 1)]
 
     def sample(self, indices: Sequence[int], *, sized_as_first: bool = False) -> Episodes:
         """Draw the episodes with these numbers, which must be in one group of `by_shape`.
@@ -163,7 +161,7 @@ class EpisodeSampler:
         """
         index = np.asarray(indices)
         counts = self._query_counts(np.full_like(index, index[0]) if sized_as_first else index)
-        if np.ptp(np.count_nonzero(counts, -1)) or np.ptp(counts.sum(-1)):
+        if np.ptp(np.count_nonzero(counts, -1)):
             raise ValueError("These episodes differ in shape: group them with `by_shape`.")
         ways, queries = int(np.count_nonzero(counts[0])), self.spec.most_queries
         noise, draws = self._noises[ways], Draws(self.spec.seed, index)
@@ -199,8 +197,11 @@ class EpisodeSampler:
         order = draws.permutation("query order", query.shape[1])
         if counts[:, :ways].min() < queries:
             is_kept = order % queries < np.take_along_axis(counts, order // queries, -1)
-            order = order[is_kept].reshape(len(index), -1)
-        query, target = np.take_along_axis(query, order, -1), order // queries
+            kept, totals = order[is_kept], counts.sum(-1, keepdims=True)
+            order = np.full((len(index), totals.max()), -1)
+            order[np.arange(totals.max()) < totals] = kept
+        target = order // queries  # This is -1 for padding.
+        query = np.take_along_axis(query, np.where(order < 0, order[:, :1], order), -1)
         truth = np.take_along_axis(classes.argsort(-1), self._labels[support], -1)
         truth[truth >= ways] = -1
         is_padding = np.arange(given.shape[1]) >= supports

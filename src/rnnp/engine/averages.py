@@ -4,8 +4,8 @@ from torch import Tensor, inf
 
 
 def percent_right(answer: Tensor, target: Tensor) -> Tensor:
-    """Return the percent of answers that equal their target, from [..., queries] to [...]."""
-    return 100 * ((answer == target).sum(-1) / target.shape[-1])
+    """Return the percent of right answers, from [..., queries] to [...]. Padding doesn't count."""
+    return 100 * ((answer == target).sum(-1) / (target >= 0).sum(-1))
 
 
 def defined_mean(scores: Tensor) -> Tensor:

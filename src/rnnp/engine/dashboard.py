@@ -1,5 +1,6 @@
 """The dashboard: a W&B workspace whose panels show what training, testing and reports log."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import wandb
@@ -12,8 +13,10 @@ from rnnp.errors import InputError
 RNNP_SETTINGS = ("tester.alpha", "tester.beta", "tester.iterations")
 
 
-def build_workspace(entity: str, project: str) -> ws.Workspace:
-    """Build the workspace in memory, which needs no account."""
+def build_workspace(
+    entity: str, project: str, settings: Sequence[str] = RNNP_SETTINGS
+) -> ws.Workspace:
+    """Build the workspace in memory, which needs no account. Each of `settings` gets a panel."""
     sections: dict[str, list[Any]] = {
         "Training": [
             _curve("Loss", "train/loss"),
@@ -26,10 +29,10 @@ def build_workspace(entity: str, project: str) -> ws.Workspace:
             _by_tester("Gain over NNP against noise, by tester", "test/gain"),
             _scatter("Accuracy (%) against noise, by run", "noise", "test/accuracy"),
         ],
-        "RNNP's settings": [
-            _scatter(f"Gain over NNP against {key}", key, "test/gain") for key in RNNP_SETTINGS
+        "Swept settings": [
+            _scatter(f"Gain over NNP against {key}", key, "test/gain") for key in settings
         ],
-        "All settings": [_parallel_coordinates()],
+        "All settings": [_parallel_coordinates(settings)],
         "Reports": [
             wr.MediaBrowser(title="Accuracy", media_keys=["figures/accuracy_by_noise"]),
             wr.MediaBrowser(title="Paired gains", media_keys=["figures/gains"]),
@@ -52,7 +55,7 @@ def outline(workspace: ws.Workspace) -> str:
     return "\n".join(lines)
 
 
-def save_workspace(entity: str | None, project: str) -> str:
+def save_workspace(entity: str | None, project: str, settings: Sequence[str]) -> str:
     """Save the workspace as a new view of the project, and return its address."""
     try:
         if not wandb.login(prompt=False):
@@ -63,7 +66,7 @@ def save_workspace(entity: str | None, project: str) -> str:
         entity = entity or wandb.Api().default_entity
         if not entity:
             raise InputError("This W&B account has no default entity: name one with --entity.")
-        return build_workspace(entity, project).save().url
+        return build_workspace(entity, project, settings).save().url
     except (wandb.Error, WandbApiFailedError) as error:
         raise InputError(
             f"W&B did not save the dashboard ({error}): check the key, --entity and --project. "
@@ -92,9 +95,9 @@ def _scatter(title: str, setting: str, key: str) -> wr.ScatterPlot:
     return wr.ScatterPlot(title=title, x=wr.Config(setting), y=wr.SummaryMetric(key))
 
 
-def _parallel_coordinates() -> wr.ParallelCoordinatesPlot:
-    settings = ("tester.name", "transductive", *RNNP_SETTINGS, "shots", "noise")
-    metrics: list[Any] = [wr.Config(key) for key in settings]
+def _parallel_coordinates(settings: Sequence[str]) -> wr.ParallelCoordinatesPlot:
+    keys = ("tester.name", "transductive", *settings, "shots", "noise")
+    metrics: list[Any] = [wr.Config(key) for key in keys]
     metrics += [wr.SummaryMetric(key) for key in ("test/accuracy", "test/gain")]
     return wr.ParallelCoordinatesPlot(
         title="Settings and results, as parallel coordinates",

@@ -1,10 +1,11 @@
-"""Opening a W&B run for a job. It is offline unless the user opts in, and it never prompts."""
+"""Opening a W&B run for a job or a report. It is offline by default, and never prompts."""
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import wandb
 
@@ -43,11 +44,31 @@ def tracked(
             x_disable_stats=job_type != "train",
             x_save_requirements=False,
         ),
-        **options,
+        **{key: value for key, value in options.items() if key != "log_model"},
     )
     exit_code = 1
     try:
-        yield run
+        # Tables and artifacts wait here until a sync. W&B would put them in the home folder.
+        with patch.dict(os.environ, WANDB_DATA_DIR=str(folder.absolute() / "wandb")):
+            yield run
         exit_code = 0
     finally:
         run.finish(exit_code)
+
+
+def log_report(
+    tables: Mapping[str, list[list[Any]]],
+    figures: Mapping[str, Path],
+    options: Mapping[str, Any],
+    folder: Path,
+) -> None:
+    """Log a sweep's `tables`, each a header and rows, and PNG `figures`, as one more run."""
+    # This stops W&B from importing pandas, which is slow, just to ask if a table is a DataFrame.
+    wandb.util.pd_available = False
+    with tracked(options, folder, "report", "report", {"wandb": options}) as run:
+        media: dict[str, Any] = {
+            f"tables/{name}": wandb.Table(columns=header, data=rows, allow_mixed_types=True)
+            for name, (header, *rows) in tables.items()
+        }
+        media |= {f"figures/{name}": wandb.Image(str(path)) for name, path in figures.items()}
+        run.log(media)

@@ -1,11 +1,12 @@
-"""`metrics=NAME`: scoring the queries' answers with any further `torchmetrics.Metric`."""
+"""`metrics=NAME`: scoring a tester's answers with any further `torchmetrics.Metric`."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -13,35 +14,53 @@ from torchmetrics import Metric
 
 from rnnp.data.sampler import EpisodeSpec
 from rnnp.engine.rows import Rows
-from rnnp.errors import InputError, describe, require_flag
-from rnnp.evaluation.scores import Answered, rounded
+from rnnp.errors import InputError, describe, require_choice, require_flag
+from rnnp.evaluation.scores import Answered, half_width, rounded
 from rnnp.util.arguments import takes
 
 EpisodeAnswers = tuple[Tensor, Tensor]
-"""One episode's probabilities, [queries, ways], and its true classes, [queries]."""
+"""What a metric's `update` gets for one episode: probabilities, and the truth."""
+
+TAKES = {
+    "queries": "probabilities, [queries, ways], and classes, [queries], as the multiclass ones do",
+    "labels": "each label's chance of being wrong, and 1 where it is, as the binary ones do",
+}
+
+
+class Measured(NamedTuple):
+    """What added metrics give a `Result`, by its keys, and each episode's values to save."""
+
+    figures: dict[str, Any]
+    each: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class AddedMetric:
-    """A metric whose `update` takes `EpisodeAnswers`, as torchmetrics' multiclass ones do.
+    """A `torchmetrics.Metric`, and how to apply it.
 
     Args:
         make: The metric, or a class or function that builds it. If that has a parameter called
             `num_classes`, it is given the number of ways.
-        pooled: Whether to compute it once, over all queries. By default it is computed for each
-            episode and averaged, because class 0 of one episode is not class 0 of the next.
+        pooled: Whether to compute it once, over all episodes. By default it is computed for each
+            and averaged, because class 0 of one episode is not class 0 of the next.
+        judges: The answers to the `queries`, or the verdicts on the supports' `labels`.
     """
 
     make: Metric | Callable[..., Metric]
     pooled: bool = False
+    judges: str = "queries"
 
     def check(self, name: str, spec: EpisodeSpec) -> None:
         """Try the metric on made-up answers, so that one that cannot work is refused early."""
         require_flag(f"metrics.{name}.pooled", self.pooled)
-        self.figures(name, [_made_up(spec.fewest_ways, 2), _made_up(spec.most_ways, 3)])
+        require_choice(f"metrics.{name}.judges", self.judges, TAKES)
+        episodes = [_made_up(spec.fewest_ways, 2), _made_up(spec.most_ways, 3)]
+        if self.judges == "labels":
+            episodes = [(chances[:, 0], (target == 0).long()) for chances, target in episodes]
+        self.values(name, episodes)
 
-    def figures(self, name: str, episodes: Sequence[EpisodeAnswers]) -> dict[str, Any]:
-        """Compute the metric as a number or a list. Each part of a tuple or dict gets a key."""
+    def values(self, name: str, episodes: Sequence[EpisodeAnswers]) -> dict[str, Tensor]:
+        """Compute [episodes, ...], or [1, ...] if pooled, for each part of the metric's value."""
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # A warning would come again for every episode.
@@ -50,34 +69,32 @@ class AddedMetric:
         except Exception as error:  # It may be the user's own code.
             raise InputError(
                 f"The metric {name} failed ({describe(error)}): check its settings. It must be a "
-                "torchmetrics.Metric whose update takes probabilities, [queries, ways], and "
-                "classes, [queries], as the multiclass ones do."
+                f"torchmetrics.Metric whose update takes {TAKES[self.judges]}."
             ) from error
         if len({tuple((key, part.shape) for key, part in each.items()) for each in parts}) > 1:
             raise InputError(
                 f"The metric {name} changes its shape between episodes, so it has no average: "
                 "give it `pooled: true`, or settings that make it a single number."
             )
-        means = {key: torch.stack([each[key] for each in parts]).nanmean(0) for key in parts[0]}
-        return {key: _plain(mean) for key, mean in means.items()}
+        return {key: torch.stack([each[key] for each in parts]) for key in parts[0]}
 
     def _of_each(self, episodes: Sequence[EpisodeAnswers]) -> Iterator[Any]:
-        build = cache(self._build)
+        build = cache(self.build)
         for chances, target in episodes:
-            metric = build(chances.shape[1])
+            metric = build(chances[0].numel())
             metric.reset()
             metric.update(chances.clone(), target.clone())
             yield metric.compute()
 
     def _over_all(self, episodes: Sequence[EpisodeAnswers]) -> Iterator[Any]:
-        ways = max(chances.shape[1] for chances, _ in episodes)
-        metric = self._build(ways)
+        ways = max(chances[0].numel() for chances, _ in episodes)
+        metric = self.build(ways)
         metric.reset()
         for chances, target in episodes:
-            metric.update(pad(chances, (0, ways - chances.shape[1])), target.clone())
+            metric.update(pad(chances, (0, ways - chances[0].numel())), target.clone())
         yield metric.compute()
 
-    def _build(self, ways: int) -> Metric:
+    def build(self, ways: int) -> Metric:
         if isinstance(self.make, Metric):
             metric = self.make.clone().cpu()
         elif takes(getattr(self.make, "func", self.make), "num_classes"):
@@ -96,42 +113,67 @@ class AddedMetric:
 MetricLike = Metric | Callable[..., Metric] | AddedMetric
 
 
-class AddedMetrics(Rows):
-    """Keeps every query's probabilities during a test, and runs the `added` metrics at its end.
+class AddedMetrics:
+    """Keeps all the probabilities during a test, and runs the `added` metrics at its end.
 
     Updating them in each step would make it wait for a GPU, since torchmetrics checks its inputs.
     """
 
     def __init__(
-        self, added: Mapping[str, AddedMetric], spec: EpisodeSpec, episodes: int, ranks: int
+        self, added: Mapping[str, AddedMetric], spec: EpisodeSpec, episodes: int, ranks: int = 1
     ) -> None:
-        # For each query, a row holds its true class and then its probabilities. Padding is -1.
-        layout = spec.most_ways * spec.most_queries, 1 + spec.most_ways
-        super().__init__(episodes, layout[0] * layout[1], ranks)
-        self.added, self.layout = added, layout
+        self.added, self.ways = added, spec.most_ways
+        queries = episodes, self.ways * spec.most_queries, self.ways, ranks
+        self.queries, self.baseline = _Answers(*queries), _Answers(*queries)
+        self.labels = _Answers(episodes, self.ways * spec.most_shots, 1, ranks)
 
-    @classmethod
-    def checked(cls, metrics: Mapping[str, MetricLike], spec: EpisodeSpec, episodes: int) -> Self:
-        """Prepare the metrics for a single process, and refuse any that fails on such episodes."""
-        added = {k: m if isinstance(m, AddedMetric) else AddedMetric(m) for k, m in metrics.items()}
-        for name, metric in added.items():
-            metric.check(name, spec)
-        return cls(added, spec, episodes, ranks=1)
+    def update(self, batch: Answered) -> None:
+        number, target = batch.episodes.number, batch.episodes.target
+        self.queries.update(number, batch.chances, target)
+        self.baseline.update(number, batch.baseline.softmax(-1), target)
+        if batch.label_quality is not None:
+            doubt = (1 - batch.label_quality).clamp(0, 1).unsqueeze(-1)
+            self.labels.update(number, doubt, batch.wrong.long().masked_fill(~batch.present, -1))
 
-    def update(self, batch: Answered) -> None:  # type: ignore[override]
-        values = torch.cat([batch.episodes.target.unsqueeze(-1), batch.chances], -1)
-        missing = 0, self.layout[1] - values.shape[2], 0, self.layout[0] - values.shape[1]
-        super().update(batch.episodes.number, pad(values, missing, value=-1).flatten(1))
-
-    def compute(self) -> dict[str, Any]:  # type: ignore[override]
-        episodes = []
-        for values in self.table.cpu().unflatten(1, self.layout):
-            queries, columns = int((values[:, 0] != -1).sum()), int((values[0] != -1).sum())
-            episodes.append((values[:queries, 1:columns], values[:queries, 0].long()))
-        figures: dict[str, Any] = {}
+    def compute(self) -> Measured:
+        """Compute each metric. One that is a single number for each episode gets an interval."""
+        answers = {"queries": self.queries.episodes(), "labels": self.labels.episodes()}
+        means, spreads, each = {}, {}, {}
         for name, metric in self.added.items():
-            figures |= metric.figures(name, episodes)
-        return figures
+            if not answers[metric.judges]:  # This tester doesn't judge labels.
+                means[name] = None
+                continue
+            own = metric.values(name, answers[metric.judges])
+            means |= {key: _plain(values.nanmean(0)) for key, values in own.items()}
+            paired = [k for k in own if own[k].ndim == 1 and means[k] is not None]
+            if metric.pooled or not paired:
+                continue
+            higher_is_better = metric.build(self.ways).higher_is_better is not False
+            for key in paired:
+                each[f"metrics/{key}"] = values = own[key].numpy()
+                spreads[key] = {"ci95": half_width(values), "higher_is_better": higher_is_better}
+            if metric.judges == "queries":
+                of_nnp = metric.values(name, self.baseline.episodes())
+                each |= {f"baseline_metrics/{key}": of_nnp[key].numpy() for key in paired}
+        return Measured({"metrics": means, "metric_details": spreads}, each)
+
+
+class _Answers(Rows):
+    """Keeps each episode's answers, each as its truth and then its probabilities. -1 pads both."""
+
+    def __init__(self, episodes: int, answers: int, chances: int, ranks: int) -> None:
+        super().__init__(episodes, answers * (1 + chances), ranks)
+        self.layout = answers, 1 + chances
+
+    def update(self, numbers: Tensor, chances: Tensor, truth: Tensor) -> None:  # type: ignore[override]
+        values = torch.cat([truth.unsqueeze(-1), chances], -1)
+        missing = 0, self.layout[1] - values.shape[2], 0, self.layout[0] - values.shape[1]
+        super().update(numbers, pad(values, missing, value=-1).flatten(1))
+
+    def episodes(self) -> list[EpisodeAnswers]:
+        tables = self.gathered().cpu().unflatten(1, self.layout) if len(self.table) else []
+        real = (table[table[:, 0] != -1][:, table[0] != -1] for table in tables)
+        return [(own[:, 1:].squeeze(1), own[:, 0].long()) for own in real]
 
 
 def _made_up(ways: int, queries: int) -> EpisodeAnswers:

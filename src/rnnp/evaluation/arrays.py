@@ -85,9 +85,12 @@ def evaluate(
     }
     added = None
     if metrics:
-        from rnnp.evaluation.added_metrics import AddedMetrics  # It is slow to import.
+        from rnnp.evaluation.added_metrics import AddedMetric, AddedMetrics  # A slow import.
 
-        added = AddedMetrics.checked(metrics, spec, episodes)
+        named = {k: m if isinstance(m, AddedMetric) else AddedMetric(m) for k, m in metrics.items()}
+        for key, metric in named.items():
+            metric.check(key, spec)
+        added = AddedMetrics(named, spec, episodes)
     return score_here(Scorer(built, setup, spec, episodes, normalize, record), added)
 
 
@@ -110,7 +113,8 @@ def score_here(scorer: Scorer, added: "AddedMetrics | None" = None) -> Result:
             added.update(answered)
     overall = {name: score.overall(tables[name]) for name, score in SCORES.items()}
     figures, seconds = summarise(overall, per_episode(tables)), time.perf_counter() - started
-    return scorer.result(figures, added.compute() if added else {}, seconds, torch.device("cpu"))
+    figures |= added.compute().figures if added else {}
+    return scorer.result(figures, seconds, torch.device("cpu"))
 
 
 def _own_copy(

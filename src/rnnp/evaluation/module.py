@@ -55,8 +55,10 @@ class Evaluation(LightningModule):
         each = per_episode({k: cast(Rows, metric).gathered() for k, metric in self.metrics.items()})
         figures = summarise(self.metrics.compute(), each)
         seconds = time.perf_counter() - self._started
-        added = self.further.compute() if self.further else {}
-        result = self.scorer.result(figures, added, seconds, self.device)
+        if self.further:
+            measured = self.further.compute()
+            figures, each = figures | measured.figures, each | measured.each
+        result = self.scorer.result(figures, seconds, self.device)
         answers = self.sheet.gathered().cpu().numpy() if self.sheet else None
         self.log_dict(result.logged())
         if not self.trainer.is_global_zero:

@@ -52,6 +52,9 @@ class AnswerSheet(Rows):
 
     def update(self, batch: Answered) -> None:  # type: ignore[override]
         confidence, answer = batch.top_class
+        is_padding = batch.episodes.target < 0
+        answer = answer.masked_fill(is_padding, -1)
+        confidence = confidence.masked_fill(is_padding, torch.nan)
         quality = batch.undefined(self.supports)
         if (own := batch.label_quality) is not None:
             quality[:, : own.shape[1]] = own.masked_fill(~batch.present, torch.nan)
@@ -74,7 +77,7 @@ class AnswerSheet(Rows):
             given=given,
             truth=truth,
             support_class=np.where(given < 0, -1, labels[support]),
-            query=query,
+            query=np.where(is_real, query, -1),
             target=target,
             answer=answer.astype(np.int32),
             confidence=confidence,

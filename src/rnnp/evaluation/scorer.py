@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from rnnp.data.batches import DrawnBatch, DrawnBatches
 from rnnp.data.sampler import EpisodeSpec
-from rnnp.episode import Episodes, Prediction, Task, Tester
+from rnnp.episode import Episodes, HeadTester, Prediction, Task, Tester
 from rnnp.errors import InputError, require_count, require_flag
+from rnnp.evaluation.provenance import code_record
 from rnnp.evaluation.scores import Answered, require_numbers
 from rnnp.evaluation.setup import LoadedSetup
 from rnnp.evaluation.shortcuts import ProjectedOnce, with_counted_classmates
@@ -71,8 +72,11 @@ class Scorer(nn.Module):
         self.tester, self.loaded = tester, setup
         self.spec, self.record = spec, record
         self.tasks = TaskMaker(setup, tester, ProjectedOnce(tester, spec, episodes), normalize)
-        size = 1 if tester.needs_pixels else episodes_at_once(spec, setup.features.dim, on_gpu)
-        self.batches = DrawnBatches(setup.features, spec, episodes, size)
+        size = episodes_at_once(tester, spec, setup.features.dim, on_gpu)
+        # A user's tester may look across its queries without saying so, and must meet no padding.
+        is_built_in = type(tester).__module__.startswith("rnnp.")
+        padded = is_built_in and not (tester.transductive or self._mixes_evidence)
+        self.batches = DrawnBatches(setup.features, spec, episodes, size, padded)
 
     @with_gradients_if_needed
     def forward(self, batch: DrawnBatch) -> Answered:
@@ -90,17 +94,10 @@ class Scorer(nn.Module):
             require_numbers(prediction.logits.cpu())
         return Answered(batch.episodes, raw.labels, prediction, baseline)
 
-    def result(
-        self,
-        figures: Mapping[str, Any],
-        added: dict[str, Any],
-        seconds: float,
-        device: torch.device,
-    ) -> Result:
-        """Make the result, from the `figures` of `summarise` and the `added` metrics' values."""
+    def result(self, figures: Mapping[str, Any], seconds: float, device: torch.device) -> Result:
+        """Make the result, from the `figures` of `summarise` and of any added metrics."""
         return Result(
             **figures,
-            metrics=added,
             seconds=round(seconds, 4),
             subject=self.loaded.description,
             fingerprints={
@@ -117,6 +114,7 @@ class Scorer(nn.Module):
             transductive=self.tester.transductive or self._is_transductive(device),
             device=device_name(device),
             version=package_version(),
+            code=code_record(self.tester),
         )
 
     def example(self, number: int, device: torch.device) -> dict[str, np.ndarray] | None:
@@ -165,12 +163,16 @@ class Scorer(nn.Module):
         return Prediction(*(part if part is None else part.detach() for part in parts))  # type: ignore[arg-type]
 
 
-def episodes_at_once(spec: EpisodeSpec, dim: int, on_gpu: bool) -> int:
+def episodes_at_once(tester: Tester, spec: EpisodeSpec, dim: int, on_gpu: bool) -> int:
     """Choose a batch size that outweighs Lightning's cost per step and keeps the arrays small."""
+    if tester.needs_pixels:
+        return 1
     supports, queries = spec.most_ways * spec.most_shots, spec.most_ways * spec.most_queries
     gathered = (supports + queries) * dim
-    clustered = supports * spec.most_shots * spec.most_ways * queries
-    fitting = min(MOST_EPISODES_AT_ONCE, BATCH_ELEMENTS / max(gathered, clustered))
+    compared = supports * spec.most_shots * spec.most_ways * queries  # As RNNP's clusterings do.
+    if isinstance(tester, HeadTester) and not isinstance(tester, Sieve):
+        compared = supports * (supports + queries)
+    fitting = min(MOST_EPISODES_AT_ONCE, BATCH_ELEMENTS / max(gathered, compared))
     return max(1, int(fitting * (GPU_FACTOR if on_gpu else 1)))
 
 

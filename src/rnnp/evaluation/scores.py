@@ -95,7 +95,7 @@ def query_gaps(batch: Answered) -> Tensor:
     """Return the `calibration_gaps` of the queries' top class."""
     confidence, answer = batch.top_class
     correct = answer == batch.episodes.target
-    return calibration_gaps(confidence, correct, torch.ones_like(correct))
+    return calibration_gaps(confidence, correct, batch.episodes.target >= 0)
 
 
 def label_gaps(batch: Answered) -> Tensor:
@@ -163,9 +163,9 @@ def summarise(overall: Mapping[str, Tensor], each: Mapping[str, np.ndarray]) -> 
     gain = each["accuracy"] - each["baseline_accuracy"]
     figures["noise_realised"] = figures.pop("noise")
     return figures | {
-        "ci95": _half_width(each["accuracy"]),
+        "ci95": half_width(each["accuracy"]),
         "gain": rounded(gain.mean(dtype=np.float64)),
-        "gain_ci95": _half_width(gain),
+        "gain_ci95": half_width(gain),
         "episodes": len(gain),
     }
 
@@ -186,9 +186,9 @@ def _best(logits: Tensor) -> Tensor:
     return logits.max(-1).indices
 
 
-def _half_width(values: np.ndarray) -> float | None:
-    """Return half the width of Student's 95% interval for the mean."""
-    if len(values) < 2:
+def half_width(values: np.ndarray) -> float | None:
+    """Return half the width of Student's 95% interval for the mean, leaving out any NaN."""
+    if len(values := values[~np.isnan(values)]) < 2:
         return None
     error = values.std(ddof=1, dtype=np.float64) / np.sqrt(len(values))
     return rounded(stdtrit(len(values) - 1, 0.975) * error)

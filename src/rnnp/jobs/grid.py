@@ -67,17 +67,30 @@ def list_jobs(typed: Axes, grids: Sequence[Axes], groups: Groups) -> list[Overri
     """List each job's settings. A network that the user brings replaces the grids' models."""
     if any("model" in grid for grid in grids) and _brings_own_network(typed, groups):
         grids = [{key: values for key, values in grid.items() if key != "model"} for grid in grids]
-    jobs: dict[frozenset[tuple[str, str]], Overrides] = {}
+    jobs: list[Overrides] = []
     for grid in grids:
         axes = _with_typed(grid, typed, grids)
         for values in itertools.product(*axes.values()):
-            job = dict(zip(axes, values, strict=True))
-            jobs[frozenset(job.items())] = job
+            jobs.append(dict(zip(axes, values, strict=True)))
             if len(jobs) > MOST_JOBS:
                 raise InputError(f"The sweep has over {MOST_JOBS:,} jobs: split it.")
     if not jobs:
         raise InputError("These settings leave no job to run: check the values of the sweep.")
-    return list(jobs.values())
+    return _for_their_testers(jobs, groups)
+
+
+def _for_their_testers(jobs: list[Overrides], groups: Groups) -> list[Overrides]:
+    """Give a `tester.*` setting only to the testers that have it. If none has, all keep it."""
+
+    def has(job: Overrides, key: str) -> bool:
+        return key.split(".")[1] in groups.file("tester", job["tester"].strip("'\""))
+
+    given = [(job, k) for job in jobs if "tester" in job for k in job if k.startswith("tester.")]
+    known = {key for job, key in given if has(job, key)}
+    for job, key in given:
+        if key in known and not has(job, key):
+            del job[key]
+    return list({frozenset(job.items()): job for job in jobs}.values())
 
 
 def _brings_own_network(typed: Axes, groups: Groups) -> bool:

@@ -11,7 +11,7 @@ from rnnp.results import SIZES, size_range
 
 ABSENT = object()
 # These are checked where they are used.
-MAY_BE_NEW = ("trainer.", "tester.weights", "tester.evidence")
+MAY_BE_NEW = ("trainer.", "tester.weights", "tester.evidence", "tester.display_name")
 CHOSEN_BY_FILE = ("model.name", "data.name", "corruption.name", "backbone.family")
 
 
@@ -42,10 +42,8 @@ def _unknown_key_message(key: str, defaults: Config) -> str:
     if key.startswith("tester.") and "tester.name" in keys:
         settings = [k for k in keys if k.startswith("tester.") and k != "tester.name"]
         offer = f"its settings are {', '.join(settings)}" if settings else "it has none"
-        return (
-            f"tester={defaults['tester']['name']} has no setting {key} ({offer}): "
-            "choose a tester that has it, or sweep the testers in separate commands."
-        )
+        name = defaults["tester"]["name"]
+        return f"tester={name} has no setting {key} ({offer}): choose a tester that has it."
     group = key.partition(".")[0]
     if lookup(defaults, f"{group}.{name_key(group)}") is None:
         return f"Unknown key '{key}': add {group}=NAME, for the {group} that has this setting."

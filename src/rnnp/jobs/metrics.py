@@ -12,8 +12,9 @@ def added_metrics(config: Config) -> dict[str, AddedMetric]:
     named = {node["name"]: node} if parts.TARGET in node else node
     metrics = {}
     for name in filter(named.get, named):
-        make = parts.bind(f"metrics.{name}", named[name], ours=("name", "pooled"))
-        metrics[name] = AddedMetric(make, named[name].get("pooled", False))
+        make = parts.bind(f"metrics.{name}", named[name], ours=("name", "pooled", "judges"))
+        options = {key: named[name][key] for key in ("pooled", "judges") if key in named[name]}
+        metrics[name] = AddedMetric(make, **options)
     return metrics
 
 

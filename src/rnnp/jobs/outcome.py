@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rnnp.answers import ANSWERS, read_answers
 from rnnp.errors import InputError, describe
+from rnnp.jobs.imports import import_torch
 from rnnp.jobs.plan import Plan, read_plan
 from rnnp.nets.checkpoint import BEST, FINISHED, read_checkpoint, read_run
 from rnnp.results import (
@@ -40,6 +41,7 @@ def run_job(plan: Plan, key: str, command_id: str, sweep: Path | None = None) ->
     """
     config, folder, name = plan.jobs[key], plan.folder / key, plan.name(key)
     collect_garbage_rarely()  # Again, since a launcher may run this in a new process.
+    import_torch()
     with recording_failure(folder):
         if plan.command == "train":
             from rnnp.jobs.training import train

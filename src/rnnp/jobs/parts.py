@@ -116,7 +116,7 @@ def build_tester(node: Config, **shape: int) -> Tester:
     if node.get("weights") and not takes(kind, "weights"):
         trained = read_meta_trained(node["weights"])
         shape = trained.metadata["network"]
-    tester = build("tester", node, Tester, ("name", "weights", "evidence"), **shape)
+    tester = build("tester", node, Tester, ("name", "display_name", "weights", "evidence"), **shape)
     if trained:
         load_meta_trained(tester, trained)
     return tester

@@ -13,6 +13,7 @@ from rnnp.jobs.plan import Draft, Plan, weights_path
 from rnnp.jobs.resolve import Resolver, make_paths_absolute, merged
 from rnnp.nets.checkpoint import Role, read_checkpoint
 from rnnp.nets.network import backbone_fingerprint
+from rnnp.testers import DISPLAY_NAMES
 from rnnp.util.arguments import takes
 from rnnp.util.console import say_once
 
@@ -42,6 +43,8 @@ class TestingResolver(Resolver):
             config["episodes"] = int(trial)
         metadata = self._resolve_network(job)
         self._inherit_tester_settings(job)
+        if shown := DISPLAY_NAMES.get(config["tester"]["name"]):
+            config["tester"].setdefault("display_name", shown)
         _check_data(config, metadata)
         if config.get("metrics"):
             from rnnp.jobs.metrics import check_metrics  # Only now: torchmetrics imports slowly.
@@ -87,7 +90,7 @@ class TestingResolver(Resolver):
         # A constructor that takes `weights` reads the file for itself.
         if weights not in (None, pretrained.BUNDLED) and not takes(kind, "weights"):
             trained = self.checkpoints.metadata(Path(weights)).get("tester", {})
-            for key in tester.keys() & trained.keys() - {"name", "weights"}:
+            for key in tester.keys() & trained.keys() - {"name", "display_name", "weights"}:
                 if not any(f"{given}.".startswith(f"tester.{key}.") for given in job.given):
                     tester |= merged(tester, {key: trained[key]})
 

@@ -56,7 +56,7 @@ def run_test(plan: Plan, key: str, shared: Path, command_id: str) -> None:
         evaluation = Evaluation(scorer, folder, features_file, added_metrics(config))
         trainer.test(evaluation, data, verbose=False)
         result = read_result(folder)
-        about = "subject", "fingerprints", "transductive", "normalization"
+        about = "subject", "fingerprints", "transductive", "normalization", "code"
         run.config.update({name: asdict(result)[name] for name in about})
         run.log(result.logged())
 

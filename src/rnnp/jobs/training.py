@@ -51,6 +51,8 @@ def train(config: Config, folder: Path, name: str) -> None:
         keeper = KeepBestAndLast(folder, config["save_every"])
         trainer = job_trainer(config, folder, "Epoch", [keeper, *loggers])
         trainer.fit(learner, data, ckpt_path=last if last.exists() else None, weights_only=True)
+        if config["wandb"].get("log_model") and (folder / BEST).exists():
+            run.log_artifact(folder / BEST, f"model-{run.id}", "model", aliases=["best"])
     if trainer.is_global_zero:
         if is_dev_run:  # It keeps no checkpoint.
             best = without_paths(storable(learner.metadata))

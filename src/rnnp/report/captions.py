@@ -54,6 +54,17 @@ def setup_notes(study: Study) -> list[str]:
     return notes
 
 
+def code_note(study: Study) -> str:
+    """Say which versions and commits of rnnp made the results."""
+    versions = unique(
+        f"version {result.version or 'unknown'}"
+        + (f" at commit {commit[:10]}" if (commit := result.code.get("commit")) else "")
+        + (", with uncommitted changes" if result.code.get("has_changes") else "")
+        for result in (job.result for job in study.jobs)
+    )
+    return f"The package that ran the tests: {'; '.join(versions)}."
+
+
 def reading_notes(standings: Standings) -> list[str]:
     study = standings.study
     notes = ["± is the 95% interval over episodes drawn from these fixed classes."]

@@ -96,6 +96,19 @@ class Table:
             for span in spans
         ]
 
+    def side_by_side(self) -> "Table":
+        """Turn each block, such as a backbone's, into a column, and each column into a block."""
+        blocks = [block for block, _ in self.blocks()]
+        found = {(row.block, row.name): row.cells for row in self.rows}
+        rows = []
+        for index, column in enumerate(self.columns):
+            heading = column if len(self.columns) > 1 else ""
+            for name in dict.fromkeys(row.name for row in self.rows):
+                cells = [found[own, name][index] if (own, name) in found else "" for own in blocks]
+                rows += [Row(heading, name, [heading, name], cells)] if any(cells) else []
+        name, title = f"{self.name}_side_by_side", f"{self.title}, side by side"
+        return Table(name, title, ["condition", "method"], blocks, rows, [*self.notes])
+
     def records(self) -> list[list[Any]]:
         """Give the header and the rows as plain values, with a column for each `ci95` and `sd`."""
         header, rows = [*self.keys], [list[Any](row.labels) for row in self.rows]

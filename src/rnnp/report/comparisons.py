@@ -96,7 +96,7 @@ def critical_difference_diagrams(standings: Standings) -> Iterator[Drawing]:
         scores = {study.method(entry): values for entry, values in means.items()}
         if means and not any(entry.tester == NNP for entry in means):
             nnp = [each[0].scores("baseline_accuracy").mean(0) for each in study.conditions(own)]
-            scores[NNP] = np.mean(nnp, 0)
+            scores["NNP"] = np.mean(nnp, 0)
         if len(scores) > 1:
             panels.append((study.label(own[0], keys), Ranks.of(scores)))
             shown += means

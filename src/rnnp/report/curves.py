@@ -200,7 +200,7 @@ def _draw_panel(
     if not any(entry.is_plain_nnp for entry in entries) and not is_crowded:
         nnp = {places[e]: estimate(e.scores("baseline_accuracy")).value for e in entries}
         y = np.array([nnp[tick] for tick in ticks])
-        [lines["plain nnp"]] = panel.plot(ticks, y, "-.", color=plotting.GREY, linewidth=1)
+        [lines["plain NNP"]] = panel.plot(ticks, y, "-.", color=plotting.GREY, linewidth=1)
     if not numeric:
         panel.set_xlim(-0.5, len(ticks) - 0.5)
     elif ticks[0] > 0 and ticks[-1] > 20 * ticks[0]:

@@ -44,6 +44,9 @@ class Entry:
     def accuracy(self) -> Number:
         return estimate(self.scores())
 
+    def has(self, metric: str) -> bool:
+        return all(np.isfinite(job.episodes.get(metric, np.nan)).any() for job in self.jobs)
+
     def scores(self, metric: str = "accuracy") -> np.ndarray:
         """Stack one metric of its jobs, as [seeds, episodes]."""
         return np.stack([job.episodes[metric] for job in self.jobs])

@@ -120,11 +120,12 @@ class Job:
 
     @property
     def provenance(self) -> Settings:
-        """How the model and the tester were trained, and where they were tested."""
+        """How the model and the tester were trained, and the device and code of the test."""
         setup = self.result.subject
         training = dict(_flatten(setup.training or {}, "training"))
         training |= _flatten(setup.tester_training or {}, "tester_training")
-        return training | {"device": self.result.device, "version": self.result.version}
+        training |= {"device": self.result.device, "version": self.result.version}
+        return training | dict(_flatten(self.result.code, "code"))
 
 
 def read_jobs(places: StrPath | Sequence[StrPath]) -> tuple[list[Job], list[Failure]]:
@@ -181,6 +182,7 @@ def _read(folder: Path) -> tuple[results.Result, dict[str, np.ndarray]]:
 def _configured(config: dict[str, Any]) -> Settings:
     tester, noise_model = dict(config["tester"]), dict(config["corruption"])
     noise_model.pop("_target_", None)
+    tester.pop("display_name", None)
     settings = {key: config[key] for key in (*EPISODE_KEYS, "normalize")}
     for key, part in ("corruption", noise_model), ("tester", tester):
         settings[key] = part.pop("name")

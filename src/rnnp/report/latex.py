@@ -47,6 +47,14 @@ def to_latex(sections: list[Section]) -> bytes:
     return "\n\n".join([*parts, "\\end{document}\n"]).encode()
 
 
+def to_fragment(table: Table) -> bytes:
+    """Make a table's `tabular` alone, for a paper to `\\input` under a caption of its own."""
+    columns, head, body = _layout(table)
+    comments = [table.title, *table.notes, "It needs the packages booktabs and array."]
+    lines = [*(f"% {_text(line)}" for line in comments), *_tabular(columns, head, body)]
+    return "\n".join([*lines, ""]).encode()
+
+
 def _figure(picture: Picture) -> str:
     width = r"\linewidth" if picture.inches > 7 else f"{picture.inches:.1f}in"
     size = rf"width={width},height=0.85\textheight,keepaspectratio"
@@ -55,7 +63,8 @@ def _figure(picture: Picture) -> str:
     return "\n".join([r"\begin{figure}[H]\centering", graphic, caption, r"\end{figure}"])
 
 
-def _table(table: Table) -> list[str]:
+def _layout(table: Table) -> tuple[str, list[str], list[str]]:
+    """Give a table's kinds of column, and the lines of its head and of its body."""
     columns = "l" if table.name_width <= NAME_WIDTH else _wrapping(NAME_WIDTH)
     if table.is_prose:
         room = PAGE_WIDTH - min(table.name_width, NAME_WIDTH) - 10
@@ -72,7 +81,15 @@ def _table(table: Table) -> list[str]:
             span = rf"\multicolumn{{{len(table.columns) + 1}}}{{{kind}}}"
             body.append(rf"{span}{{\itshape {_text(block)}}} \\*")
         body += [" & ".join(map(_cell, [row.name, *row.cells])) + r" \\" for row in rows]
+    return columns, head, body
 
+
+def _tabular(columns: str, head: list[str], body: list[str]) -> list[str]:
+    return [rf"\begin{{tabular}}{{{columns}}}", *head, *body, r"\bottomrule", r"\end{tabular}"]
+
+
+def _table(table: Table) -> list[str]:
+    columns, head, body = _layout(table)
     caption = rf"\caption{{{_text(table.title)}.}}"
     notes = _text(" ".join(table.notes))
     wraps = table.is_prose or table.name_width > NAME_WIDTH
@@ -81,8 +98,7 @@ def _table(table: Table) -> list[str]:
         heads = [*head, r"\endfirsthead", *head, r"\endhead"]
         return [*start, *heads, *body, r"\bottomrule", rf"\end{{longtable}}{notes}\par}}"]
     start = [r"\begin{table}[H]\centering\footnotesize", caption + r"\smallskip"]
-    tabular = [rf"\begin{{tabular}}{{{columns}}}", *head, *body, r"\bottomrule", r"\end{tabular}"]
-    return [*start, *tabular, rf"\par\smallskip {notes}", r"\end{table}"]
+    return [*start, *_tabular(columns, head, body), rf"\par\smallskip {notes}", r"\end{table}"]
 
 
 def _wrapping(characters: int) -> str:

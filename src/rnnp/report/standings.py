@@ -17,12 +17,20 @@ from rnnp.report.entries import Entry, grouped, unique
 from rnnp.report.jobs import NNP, Failure, Job
 from rnnp.report.study import Study, split_into_studies, without
 
+STYLES = {"accuracy": ".2f", "auroc": ".3f"}
+
 
 class Standings:
-    """A study's ranks, and its gains over the tester `baseline`, or else over plain NNP."""
+    """A study's ranks, and its gains over the tester `baseline`, or else over plain NNP.
 
-    def __init__(self, study: Study, baseline: str | None = None) -> None:
-        self.study = study
+    They go by `metric`, an array in each job's episodes, and cover the `entries` that have it.
+    """
+
+    def __init__(self, study: Study, baseline: str | None = None, metric: str = "accuracy") -> None:
+        self.study, self.metric, self.style = study, metric, STYLES.get(metric, ".4f")
+        self.entries = [entry for entry in study.entries if entry.has(metric)]
+        details = (e.result.metric_details.get(metric.partition("/")[2]) for e in self.entries)
+        self.sign = 1 if all(own["higher_is_better"] for own in details if own) else -1
         own = [entry for entry in study.entries if entry.tester == baseline != NNP]
         # A baseline that ran with several settings stands at its best, which is hardest to beat.
         self.rival = [
@@ -31,13 +39,18 @@ class Standings:
             for entry in min(study.rows(setup), key=_best_first)
         ]
         self.rival_was_chosen = len(self.rival) < len(own)
-        self._rival_jobs = grouped((job for e in self.rival for job in e.jobs), lambda j: j.pairing)
+        jobs = (job for entry in self.entries if self.is_baseline(entry) for job in entry.jobs)
+        self._baseline_jobs = grouped(jobs, lambda job: job.pairing)
+
+    def by(self, metric: str) -> "Standings":
+        """Return the standings by another metric, against the same baseline."""
+        return Standings(self.study, self.rival[0].tester if self.rival else None, metric)
 
     @cached_property
     def baseline(self) -> str:
         """The baseline's name, as a sentence would give it."""
         if names := unique(map(self.study.method, self.rival)):
-            return names[0] if len(names) == 1 else self.rival[0].tester
+            return names[0] if len(names) == 1 else self.study.method(self.rival[0], ["tester"])
         is_alone = all(entry.is_plain_nnp for entry in self.study.entries if entry.tester == NNP)
         return "NNP" if is_alone else "plain NNP"
 
@@ -45,21 +58,21 @@ class Standings:
         return entry in self.rival if self.rival else entry.is_plain_nnp
 
     def reference(self, job: Job) -> np.ndarray | None:
-        """The baseline's accuracy on each of the job's episodes, or None if it did not run them."""
-        if not self.rival:
-            return job.episodes["baseline_accuracy"]
-        rivals = self._rival_jobs.get(job.pairing)
-        return np.mean([rival.episodes["accuracy"] for rival in rivals], 0) if rivals else None
+        """The baseline's score on each of the job's episodes, or None if it did not run them."""
+        if not self.rival and f"baseline_{self.metric}" in job.episodes:
+            return job.episodes[f"baseline_{self.metric}"]
+        jobs = self._baseline_jobs.get(job.pairing)
+        return np.mean([own.episodes[self.metric] for own in jobs], 0) if jobs else None
 
     @cached_property
     def gains(self) -> dict[Entry, np.ndarray]:
         """The gains, [seeds, episodes], of each entry that can be paired with the baseline."""
         gains = {}
-        for entry in self.study.entries:
+        for entry in self.entries:
             references = [each for job in entry.jobs if (each := self.reference(job)) is not None]
             if len(references) == len(entry.jobs) and not self.is_baseline(entry):
-                gains[entry] = entry.scores() - np.stack(references)
-        return gains
+                gains[entry] = entry.scores(self.metric) - np.stack(references)
+        return {entry: gain for entry, gain in gains.items() if np.isfinite(gain).any()}
 
     @cached_property
     def p_values(self) -> dict[Entry, float]:
@@ -68,11 +81,17 @@ class Standings:
         p_values = [statistics.paired_p_value(self.gains[entry].mean(0)) for entry in tested]
         return dict(zip(tested, statistics.holm(p_values), strict=True))
 
+    def score(self, *row: Entry) -> Number:
+        """The mean score of one method's entries."""
+        scores = statistics.average([entry.scores(self.metric) for entry in row])
+        return statistics.estimate(scores, self.style)
+
     def gain(self, *row: Entry) -> Number:
         """The mean gain of one method's entries. Only that of a single entry is tested."""
-        gain = statistics.estimate(statistics.average([self.gains[e] for e in row]), "+z.2f")
+        gain = statistics.average([self.gains[entry] for entry in row])
+        number = statistics.estimate(gain, f"+z{self.style}")
         significant = len(row) == 1 and self.p_values.get(row[0], 1) < statistics.LEVEL
-        return replace(gain, significant=significant)
+        return replace(number, significant=significant)
 
     @cached_property
     def contenders(self) -> set[Entry]:
@@ -101,7 +120,7 @@ class Standings:
             common = max(ran, key=len, default=common)
         return [entry for n in sorted(common) for entry in conditions[n]]
 
-    def ranked(self, entries: Sequence[Entry], metric: str = "accuracy") -> list[list[Entry]]:
+    def ranked(self, entries: Sequence[Entry]) -> list[list[Entry]]:
         """Group the entries by method, with the best mean over the `shared` conditions first.
 
         Except on validation classes, a tester's settings stay together and in their own order.
@@ -111,7 +130,7 @@ class Standings:
         def place(family: list[Entry]) -> tuple:
             own = [entry for entry in family if entry in self.contenders] or family
             counted = [entry for entry in own if entry in shared]
-            return own[0].result.uses_truth, not counted, _best_first(counted or own, metric)
+            return own[0].result.uses_truth, not counted, self._order(counted or own)
 
         keys = study.method_keys if study.on_validation else study.family_keys
         return [r for own in sorted(study.group(entries, keys), key=place) for r in study.rows(own)]
@@ -122,7 +141,7 @@ class Standings:
         conditions = self.study.conditions(self.study.entries)
         return [entry for own in conditions for [entry] in self.ranked(own)]
 
-    def means(self, entries: Sequence[Entry], metric: str = "accuracy") -> dict[Entry, np.ndarray]:
+    def means(self, entries: Sequence[Entry]) -> dict[Entry, np.ndarray]:
         """Average each contender's scores, [episodes], over the conditions of `entries`.
 
         The best comes first, under its first entry. One that lacks a condition is left out.
@@ -130,14 +149,14 @@ class Standings:
         conditions = len(self.study.conditions(entries))
         rows = self.study.rows(self.contenders.intersection(entries))
         return {
-            row[0]: statistics.average([entry.scores(metric) for entry in row]).mean(0)
-            for row in sorted(rows, key=lambda row: _best_first(row, metric))
+            row[0]: statistics.average([entry.scores(self.metric) for entry in row]).mean(0)
+            for row in sorted(rows, key=self._order)
             if len(row) == conditions
         }
 
-    def leaders(self, entries: Sequence[Entry], metric: str = "accuracy") -> dict[Entry, str]:
+    def leaders(self, entries: Sequence[Entry]) -> dict[Entry, str]:
         """Mark the "best" of two `means` or more, and as "tied" any that no test puts behind it."""
-        means = self.means(entries, metric)
+        means = self.means(entries)
         if len(means) < 2:
             return {}
         top, *others = means.values()
@@ -171,6 +190,9 @@ class Standings:
             kept += min(curves or choices, key=lambda choice: min(self.places[e] for e in choice))
         return kept
 
+    def _order(self, row: list[Entry]) -> tuple[int, float]:
+        return _best_first(row, self.metric, self.sign)
+
 
 def compare(jobs: list[Job], failures: list[Failure], baseline: str | None) -> list[Standings]:
     """Make the standings of each study. The default `baseline` is the one that its jobs name."""
@@ -192,6 +214,7 @@ def require_baseline(baseline: str, testers: Iterable[str]) -> None:
         )
 
 
-def _best_first(row: list[Entry], metric: str = "accuracy") -> tuple[int, float]:
+def _best_first(row: list[Entry], metric: str = "accuracy", sign: int = 1) -> tuple[int, float]:
     """A sort key. Fuller rows come first, since a mean over fewer conditions may be easier."""
-    return -len(row), -round(fmean(np.nanmean(e.scores(metric), dtype=float) for e in row), 4)
+    mean = fmean(np.nanmean(entry.scores(metric), dtype=float) for entry in row)
+    return -len(row), -sign * round(mean, 4)

@@ -104,10 +104,14 @@ class Study:
         """Put the entry's values of `keys` in words, such as `feat, 5-shot, permute 40%`."""
         return ", ".join(filter(None, (self._phrase(entry, key, keys) for key in keys)))
 
-    def method(self, entry: Entry, keys: Sequence[str] | None = None) -> str:
-        """Name the entry's method by `keys`, or by all its keys, as in `rnnp (alpha=0.5)`."""
+    def method(self, entry: Entry, keys: Sequence[str] | None = None, typed: bool = False) -> str:
+        """Name the entry's method by `keys`, or by all its keys, as in `RNNP (alpha=0.5)`.
+
+        The tester goes by its display name, unless the name is wanted as it is `typed`.
+        """
+        name = entry.tester if typed else self.names.get(entry.tester, entry.tester)
         details = self.label(entry, without(keys or self.method_keys, "tester"))
-        return f"{entry.tester} ({details})" if details else entry.tester
+        return f"{name} ({details})" if details else name
 
     def group(self, entries: Iterable[Entry], keys: Sequence[str]) -> list[list[Entry]]:
         """Split `entries` into those that agree on `keys`, in display order."""
@@ -179,6 +183,13 @@ class Study:
             return f"{rate} noise"
         is_the_clean_one = not entry.settings["noise"] and self._clean_models == {corruption}
         return "clean" if is_the_clean_one else f"{corruption} {rate}"
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The testers' display names, except any that two of them share."""
+        given = ((job.tester, job.config["tester"].get("display_name")) for job in self.jobs)
+        names = {tester: str(name) for tester, name in given if name}
+        return {tester: name for tester, name in names.items() if [*names.values()].count(name) < 2}
 
     @cached_property
     def _given(self) -> list[Entry]:

@@ -1,5 +1,6 @@
 """A study's tables. Rows and columns follow from what varied."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -11,7 +12,7 @@ from rnnp.report.entries import Entry, unique
 from rnnp.report.jobs import NNP, Failure, Job
 from rnnp.report.published import NOTE, published_accuracy
 from rnnp.report.standings import Standings
-from rnnp.report.statistics import average, estimate
+from rnnp.report.statistics import estimate
 from rnnp.report.study import Study, short, show, without
 
 MOST_COLUMNS = 7
@@ -23,28 +24,23 @@ METRICS = (
 
 
 def main_tables(standings: Standings) -> list[Table]:
-    def accuracy(row: list[Entry]) -> Number:
-        return estimate(average([entry.scores() for entry in row]))
-
-    def gain(row: list[Entry]) -> Number | None:
-        return standings.gain(*row) if all(entry in standings.gains for entry in row) else None
-
-    def auroc(row: list[Entry]) -> Number:
-        return replace(estimate(average([e.scores("auroc") for e in row]), ".3f"), ci95=None)
-
-    entries = standings.study.entries
-    judging = [entry for entry in entries if entry.result.auroc is not None]
-    gain_title = f"Paired gain over {standings.baseline} (points)"
-    accuracies = _grid(standings, "accuracy", "Accuracy (%)", entries, accuracy)
+    study = standings.study
+    accuracies = _grid(standings, "accuracy", "Accuracy (%)")
     accuracies.notes += verdicts.best_settings(standings)
-    paired = [e for e in entries if e in standings.gains or standings.is_baseline(e)]
-    gains = _grid(standings, "gain", gain_title, paired, gain)
-    if len(gains.columns) > 1:
-        gains.notes.append("A mean over several conditions never has a star: read its interval.")
-    detection = _grid(standings, "auroc", "Finding the wrong labels (AUROC)", judging, auroc)
+    gains = _grid(standings, "gain", f"Paired gain over {standings.baseline} (points)", True)
+    tables = [_failures(study), accuracies, gains]
+    if study.setup_keys:
+        tables += [accuracies.side_by_side(), gains.side_by_side()]
+    detection = _grid(standings.by("auroc"), "auroc", "Finding the wrong labels (AUROC)")
     detection.notes.append("Guessing scores 0.5. Testers that do not judge labels are left out.")
-    others = _further_metrics(standings), _beside_published(standings)
-    return [_failures(standings.study), accuracies, gains, detection, *others]
+    tables += [detection, _further_metrics(standings)]
+    for name in unique(name for entry in study.entries for name in entry.result.metric_details):
+        own, slug = standings.by(f"metrics/{name}"), re.sub(r"[^\w-]", "_", name)
+        title = name + ", where lower is better" * (own.sign < 0)
+        tables.append(_grid(own, f"metric_{slug}", title))
+        title = f"Paired difference from {own.baseline} in {title}"
+        tables.append(_grid(own, f"metric_{slug}_gain", title, of_gains=True))
+    return [*tables, _beside_published(standings)]
 
 
 def detailed_tables(standings: Standings) -> list[Table]:
@@ -65,7 +61,7 @@ def closing_table(standings: Standings) -> Table:
     rows, further = [], _metric_names(job for e in study.entries for job in e.jobs)
     for entry in standings.by_condition:
         labels = [study.text(entry, key) for key in keys]
-        labels[keys.index("tester")] = study.method(entry, ["transductive"])
+        labels[keys.index("tester")] = study.method(entry, ["transductive"], typed=True)
         gain = standings.gain(entry) if entry in standings.gains else ""
         cells: list[Cell] = [entry.accuracy, gain, *([str(ranks.get(entry, ""))] if ranks else [])]
         cells += _metric_cells(entry, further)
@@ -105,7 +101,8 @@ def _comparisons(standings: Standings) -> Iterator[tuple[Job, dict[str, Any]]]:
         row: dict[str, Any] = {"p_holm": p_values.get(job.outcome)}
         if standings.rival:
             row |= dict.fromkeys(["gain", "gain_ci95", "baseline_accuracy"])
-            row["baseline"] = standings.baseline
+            names = {standings.study.method(entry, typed=True) for entry in standings.rival}
+            row["baseline"] = names.pop() if len(names) == 1 else standings.rival[0].tester
             if (reference := standings.reference(job)) is not None:
                 gain = estimate((job.episodes["accuracy"] - reference)[None])
                 row |= {"gain": gain.value, "gain_ci95": gain.ci95}
@@ -137,18 +134,17 @@ def _listing(
     return Table(name, title, [*map(short, study.condition_keys + study.row_keys)], columns, rows)
 
 
-def _grid(
-    standings: Standings,
-    name: str,
-    title: str,
-    entries: list[Entry],
-    number: Callable[[list[Entry]], Number | None],
-) -> Table:
-    """Make a table with methods down and conditions across, and a block of rows for each setup.
+def _grid(standings: Standings, name: str, title: str, of_gains: bool = False) -> Table:
+    """Make a table with methods down and conditions across, and a block of rows for each setup."""
 
-    `number` averages some entries: one for a cell, and those under shared conditions for the mean.
-    """
-    study, metric = standings.study, "auroc" if name == "auroc" else "accuracy"
+    def number(row: list[Entry]) -> Number | None:
+        if not of_gains:
+            return standings.score(*row)
+        return standings.gain(*row) if all(entry in standings.gains for entry in row) else None
+
+    study, entries = standings.study, standings.entries
+    if of_gains:
+        entries = [e for e in entries if e in standings.gains or standings.is_baseline(e)]
     across = [key for key in study.episode_keys if key.startswith(("corruption", "noise"))]
     for more in "shots", "ways", "queries", "seed":
         wider = [key for key in study.episode_keys if key in (*across, more)]
@@ -160,12 +156,12 @@ def _grid(
     rows, left_out = [], []
     for block in study.group(entries, blocks):
         conditions = study.group(block, across)
-        marks = dict(item for own in conditions for item in standings.leaders(own, metric).items())
+        marks = dict(item for own in conditions for item in standings.leaders(own).items())
         shared = standings.shared(block)
-        on_average, averaged = standings.leaders(shared, metric), len(study.conditions(shared))
+        on_average, averaged = standings.leaders(shared), len(study.conditions(shared))
         unshared = [own[0] for own in conditions if own[0] not in shared]
         left_out += [study.label(entry, study.condition_keys) for entry in unshared]
-        for row in standings.ranked(block, metric):
+        for row in standings.ranked(block):
             own = {study.label(e, across): _marked(number([e]), marks.get(e)) for e in row}
             cells = [own.get(column, "") for column in columns]
             if len(columns) > 1:
@@ -175,9 +171,12 @@ def _grid(
             if any(cells):
                 rows.append(_row(study, row[0], blocks, cells))
     header = [*columns, "mean"] if len(columns) > 1 else [column or name for column in columns]
-    notes = [f"The mean leaves out what not every method ran: {'; '.join(left_out)}."]
-    keys = [*map(short, blocks + study.row_keys)]
-    return Table(name, title, keys, header, rows, notes if left_out else [])
+    table = Table(name, title, [*map(short, blocks + study.row_keys)], header, rows)
+    if left_out:
+        table.notes.append(f"The mean leaves out what not every method ran: {'; '.join(left_out)}.")
+    if of_gains and len(columns) > 1:
+        table.notes.append("A mean over several conditions never has a star: read its interval.")
+    return table
 
 
 def _marked(number: Number | None, mark: str | None) -> Cell:
@@ -191,12 +190,14 @@ def _metric_names(jobs: Iterable[Job]) -> list[str]:
 def _metric_cells(entry: Entry, names: Sequence[str]) -> list[Cell]:
     """Average these further metrics over the entry's seeds. One that a seed lacks stays empty."""
     seeds = [job.result.single_metrics for job in entry.jobs]
-    return [
-        Number(fmean(own[name] for own in seeds), style=".4f")
-        if all(name in own for own in seeds)
-        else ""
-        for name in names
-    ]
+
+    def cell(name: str) -> Cell:
+        if entry.has(f"metrics/{name}"):
+            return estimate(entry.scores(f"metrics/{name}"), ".4f")
+        is_known = all(name in own for own in seeds)
+        return Number(fmean(own[name] for own in seeds), style=".4f") if is_known else ""
+
+    return [*map(cell, names)]
 
 
 def _further_metrics(standings: Standings) -> Table:

@@ -14,7 +14,7 @@ from rnnp.report.cells import Picture, Prose, Section, Table
 from rnnp.report.classes import breakdowns, class_tables
 from rnnp.report.documents import to_csv, to_html, to_markdown
 from rnnp.report.jobs import read_jobs
-from rnnp.report.latex import to_latex
+from rnnp.report.latex import to_fragment, to_latex
 from rnnp.report.standings import Standings, compare
 from rnnp.report.tables import detailed_tables, job_records, main_tables
 from rnnp.report.terminal import print_studies
@@ -63,6 +63,7 @@ def write_report(
                 tables[prefix + item.name] = records = item.records()
                 content = to_csv(records, has_settings=item.subject == "tester")
                 files[f"tables/{prefix}{item.name}.csv"] = content
+                files[f"tables/{prefix}{item.name}.tex"] = to_fragment(item)
             elif isinstance(item, Picture):
                 figures[item.name] = output / "figures" / f"{item.name}.png"
                 files[f"figures/{item.name}.png"] = item.png
@@ -94,6 +95,7 @@ def _section(standings: Standings, prefix: str) -> Section:
                 f"Bold marks each column's best, and an underline marks {captions.TIED}."
             )
         lines = [*captions.heading(study), *captions.setup_notes(study), " ".join(reading)]
+        lines.append(captions.code_note(study))
         body.append(Prose("Data and settings", lines))
     body += [table for table in main_tables(standings) if table.rows]
     body += [Prose("More figures", []), *pictures[1:]] if pictures[1:] else []

@@ -58,3 +58,14 @@ TESTERS: dict[str, Callable[..., Tester]] = {
     "sieve_transductive": TransductiveSieve,
 }
 """The built-in testers by name. Each has a file of the same name in `conf/tester`."""
+
+DISPLAY_NAMES = {
+    **{name: name.upper() for name in ("nnp", "rnnp", "deta", "lda", "paddle")},
+    **{name: name.title() for name in ("oracle", "median", "matching", "linear", "ridge", "sieve")},
+    **{name: name.replace("rnnp_", "RNNP-") for name in TESTERS if name.startswith("rnnp_")},
+    **{"weighted_l2": "Weighted L2", "weighted_l1": "Weighted L1", "nearest_k": "Nearest k"},
+    **{"weighted_cosine": "Weighted cosine", "sieve_transductive": "Sieve-T"},
+    **{"ronfa": "RoNFA", "tranfs": "TraNFS", "alpha_tim": "Alpha-TIM"},
+    **{"coteaching_plus": "Co-teaching+", "jocor": "JoCoR"},
+}
+"""Their names in a report. In the YAML files, a user's variant would inherit its parent's name."""

@@ -5,7 +5,7 @@ from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_count, require_flag, require_positive
 from rnnp.nets.prototypes import squared_distances
 from rnnp.testers.nnp import nearest_prototype
-from rnnp.testers.scale import spread
+from rnnp.testers.scale import clustering_scale
 
 
 class RoNFA(HeadTester):
@@ -16,7 +16,7 @@ class RoNFA(HeadTester):
 
     Args:
         iterations: How many rounds of k-means to run.
-        temperature: Divides the squared distances, in units of the supports' `spread`.
+        temperature: Divides the squared distances, in units of `clustering_scale`.
         own_label: Whether a representative averages only the supports that carry its label, by
             their share in its cluster. Otherwise it is the cluster's centre.
     """
@@ -31,7 +31,7 @@ class RoNFA(HeadTester):
         self.iterations, self.temperature, self.own_label = iterations, temperature, own_label
 
     def fit_head(self, task: Task) -> Head:
-        temperature, log_shares = self.temperature * spread(task), task.labels.log()
+        temperature, log_shares = self.temperature * clustering_scale(task), task.labels.log()
         for _ in range(self.iterations):
             centres = log_shares.softmax(1).mT @ task.support
             closeness = -squared_distances(task.support, centres) / temperature

@@ -1,5 +1,7 @@
 """The scale of an episode's features, which makes a method's settings fit any backbone."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,7 @@ from rnnp.episode import Task
 from rnnp.nets.prototypes import or_one, squared_norms, weighted_means
 
 NEGLIGIBLE = 1e-6
+TUNED_WAYS = 5  # The temperatures of k-means were chosen on episodes with so many classes.
 
 
 def spread(task: Task) -> Tensor:
@@ -23,6 +26,15 @@ def spread(task: Task) -> Tensor:
     )
     stand_in = or_one(between)
     return torch.where(within > NEGLIGIBLE * between, within, stand_in)
+
+
+def clustering_scale(task: Task) -> Tensor:
+    """[episodes, 1, 1]: the unit of soft k-means' temperature: the `spread`, less for many classes.
+
+    A softmax leaks a little of every point to each far centre, and many classes' leaks would drown
+    a centre's own points. To outweigh them, the gaps between logits must grow with log(ways).
+    """
+    return spread(task) / max(1, math.log(task.labels.shape[-1], TUNED_WAYS))
 
 
 def in_typical_gaps(support_logits: Tensor, present: Tensor) -> Tensor:

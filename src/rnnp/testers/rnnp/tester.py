@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -11,19 +11,34 @@ from torch.nn.functional import pad
 from rnnp.defaults import MAX_COMPARED, MAX_ITERATIONS
 from rnnp.episode import Adapter, Head, Prediction, Task, Tester, identity
 from rnnp.errors import InputError, is_number, require_count, require_flag, require_share
-from rnnp.nets.prototypes import weighted_means
+from rnnp.nets.prototypes import squared_distances, weighted_means
 from rnnp.testers.assignment import Assignment, Soft
 from rnnp.testers.hybrids import Hybrids
 from rnnp.testers.mixture import Mixture
 from rnnp.testers.rnnp.feat import AdaptedProducts, Projector, suits_products
 from rnnp.testers.rnnp.spaces import ExplicitCentres, Frame, InnerProducts, Means, Space
-from rnnp.testers.scale import spread
+from rnnp.testers.scale import clustering_scale
 
-AUTO_TEMPERATURE = 0.15  # A multiple of the supports' spread, chosen on validation classes.
+AUTO_TEMPERATURE = 0.15  # A multiple of `clustering_scale`, chosen on validation classes.
 EMPTY = 1e-20  # A cluster with less weight than this keeps its last mean.
 LARGEST_ARRAY = 2**24  # In numbers per episode. Queries are clustered in turns to stay below it.
+MOST_MOVED = 20  # How many centres a query can move.
 
 SpaceOf = Callable[[Tensor], Space]  # Builds the space for some queries.
+
+
+class Prepared(NamedTuple):
+    """All the work that needs no query."""
+
+    task: Task
+    unit: Tensor  # The root of the temperature.
+    mixture: Mixture
+    space_of: SpaceOf
+
+    @classmethod
+    def of(cls, task: Task, unit: Tensor, mixture: Mixture) -> Self:
+        frame = Frame(weighted_means(task.support, task.present), unit)
+        return cls(task, unit, mixture, _quickest_space(mixture.basis, frame, task.adapt))
 
 
 class RNNP(Tester):
@@ -77,53 +92,82 @@ class RNNP(Tester):
             )
 
     def forward(self, task: Task) -> Prediction:
-        return self._answer(*self._prepare(task), task.query)
+        return self._answer(self._prepare(task), task.query)
 
     def fit_head(self, task: Task) -> Head:
         """Make the hybrids once. Each query still needs a clustering of its own."""
         prepared = self._prepare(task)
-        support_logits = self._answer(*prepared, task.query[:, :0]).support_logits
-        return Head(partial(self._logits, *prepared), support_logits)
+        support_logits = self._answer(prepared, task.query[:, :0]).support_logits
+        return Head(partial(self._logits, prepared), support_logits)
 
     def trajectory(self, task: Task) -> Tensor:
         """Trace the means of the clustering that has no query, for the paper's Figure 1.
 
         They are [episodes, iterations + 1, ways, dim], and have not passed through the adapter.
         """
-        labels, mixture, space_of = self._prepare(task)
-        steps = self._cluster(labels, mixture, space_of(task.query[:, :0]))
-        return torch.stack([means.on_basis[..., -1].mT @ mixture.basis for means in steps], 1)
+        prepared = self._prepare(task)
+        steps = self._cluster(prepared, prepared.space_of(task.query[:, :0]), joins=False)
+        return torch.stack([own.on_basis[..., -1].mT @ prepared.mixture.basis for own in steps], 1)
 
-    def _prepare(self, task: Task) -> tuple[Tensor, Mixture, SpaceOf]:
-        """Do the work that needs no query: make the hybrids, and choose the temperature."""
-        mixture = self.hybrids(task, self.alpha, self.beta)
-        origin = weighted_means(task.support, task.present)
+    def _prepare(self, task: Task) -> Prepared:
+        """Make the hybrids, and choose the temperature."""
         if self.temperature == "auto":
-            unit = (AUTO_TEMPERATURE * spread(task)).sqrt()
+            unit = (AUTO_TEMPERATURE * clustering_scale(task)).sqrt()
         else:
-            unit = origin.new_full((1, 1, 1), self.temperature**0.5)
-        return task.labels, mixture, _quickest_space(mixture.basis, Frame(origin, unit), task.adapt)
+            unit = task.support.new_full((len(task.support), 1, 1), self.temperature**0.5)
+        return Prepared.of(task, unit, self.hybrids(task, self.alpha, self.beta))
 
-    def _logits(self, labels: Tensor, mixture: Mixture, space_of: SpaceOf, query: Tensor) -> Tensor:
-        return self._answer(labels, mixture, space_of, query).logits
+    def _logits(self, prepared: Prepared, query: Tensor) -> Tensor:
+        return self._answer(prepared, query).logits
 
-    def _answer(
-        self, labels: Tensor, mixture: Mixture, space_of: SpaceOf, query: Tensor
-    ) -> Prediction:
-        """Cluster, and return minus the squared distances to the last centres as logits."""
-        _, supports, ways = labels.shape
-        at_once = max(1, LARGEST_ARRAY // (ways * max(mixture.points, query.shape[-1])))
-        logits = []
+    def _answer(self, prepared: Prepared, query: Tensor) -> Prediction:
+        if prepared.task.labels.shape[-1] <= MOST_MOVED or not self.include_query:
+            return self._clustered(prepared, query, self.include_query)
+        answer = self._clustered(prepared, query, joins=False)
+        pulls = [self._pulls(prepared, n, query[n], own) for n, own in enumerate(answer.logits)]
+        return Prediction(answer.logits + torch.stack(pulls), answer.support_logits)
+
+    def _pulls(self, prepared: Prepared, episode: int, query: Tensor, logits: Tensor) -> Tensor:
+        """Return how much each query would raise its `logits`, [queries, ways], by joining in.
+
+        Clustering every class again for each query costs the cube of their number. So this
+        clusters only the classes around the query's nearest centre, with it and without it.
+        """
+        task, pulls, nearest = prepared.task, torch.zeros_like(logits), logits.argmax(-1)
+        support, labels, unit = (
+            task.support[episode],
+            task.labels[episode],
+            prepared.unit[[episode]],
+        )
+        hybrids = Hybrids() if self.needs_pixels else self.hybrids  # Embed no image twice.
+        means = weighted_means(support, labels)
+        distances = squared_distances(means, means).masked_fill(~labels.any(0), torch.inf)
+        around = distances.topk(MOST_MOVED, largest=False).indices
+        for way in nearest.unique():
+            asked, near = (nearest == way).nonzero(), labels[:, around[way]]
+            rows = near.any(-1)
+            part = Task(support[None, rows], near[None, rows], query[asked.T], task.adapt)
+            local = Prepared.of(part, unit, hybrids(part, self.alpha, self.beta))
+            joined, apart = (self._clustered(local, part.query, joins) for joins in (True, False))
+            pulls[asked, around[way]] = (joined.logits - apart.logits)[0]
+        return pulls
+
+    def _clustered(self, prepared: Prepared, query: Tensor, joins: bool) -> Prediction:
+        """Cluster, with each query if it `joins`. The logits are minus the squared distances."""
+        _, supports, ways = prepared.task.labels.shape
+        per_query = ways * max(prepared.mixture.points, query.shape[-1]) if joins else supports
+        at_once, logits = max(1, LARGEST_ARRAY // per_query), []
         for turn in query.split(at_once, 1) if query.shape[1] > at_once else [query]:
-            space = space_of(turn)
-            *_, means = self._cluster(labels, mixture, space)
+            space = prepared.space_of(turn)
+            *_, means = self._cluster(prepared, space, joins)
             of_basis, of_query = space.closeness(means)
             logits.append(of_query[:, 0, :, : turn.shape[1]].mT - space.query_norms.unsqueeze(-1))
         support_logits = of_basis[..., -1] - space.basis_norms.unsqueeze(-1)
         return Prediction(torch.cat(logits, 1), support_logits[:, :supports])
 
-    def _cluster(self, labels: Tensor, mixture: Mixture, space: Space) -> Iterator[Means]:
+    def _cluster(self, prepared: Prepared, space: Space, joins: bool) -> Iterator[Means]:
         """Yield the class means (Eq. 2), then the clusters' means after each iteration."""
+        labels, mixture = prepared.task.labels, prepared.mixture
         extra_vectors = mixture.basis.shape[1] - labels.shape[1]
         labels = pad(labels, (0, 0, 0, extra_vectors)).unsqueeze(-1)
         everyone = labels.sum(2, keepdim=True)
@@ -133,7 +177,7 @@ class RNNP(Tester):
             closeness = space.closeness(means)
             on_basis = mixture.assign(self.assignment, closeness.of_basis, labels)
             on_query = None
-            if self.include_query:
+            if joins:
                 on_query = self.assignment(closeness.of_query, torch.zeros_like(closeness.of_query))
                 on_query = pad(on_query[..., :-1], (0, 1))  # The last column has no query.
             means = _normalise(Means(on_basis, on_query), last=means)

@@ -1,0 +1,26 @@
+"""Soft k-means when the classes are many."""
+
+import pytest
+import torch
+
+from rnnp import evaluate
+from rnnp.testers import RNNP
+from support import blobs, random_task
+
+
+@pytest.mark.parametrize("tester", ["ronfa", "rnnp"])
+def test_far_classes_do_not_drown_a_centre(tester):
+    features, labels = blobs(classes=120, per_class=7, dim=64, noise=1.6)
+    result = evaluate(tester, features, labels, ways=120, queries=2, episodes=1, noise=0.4)
+    assert result.gain > 0
+
+
+@pytest.mark.usefixtures("no_gradients")
+def test_a_query_that_moves_only_the_near_centres_gets_nearly_the_exact_answer(monkeypatch):
+    task = random_task(sizes=[5] * 30, queries=40)
+    near, apart = RNNP()(task).logits, RNNP(include_query=False)(task).logits
+    alone = RNNP().fit_head(task).logits(task.query[:, 3:4])
+    torch.testing.assert_close(alone, near[:, 3:4])
+    monkeypatch.setattr("rnnp.testers.rnnp.tester.MOST_MOVED", 30)
+    exact = RNNP()(task).logits
+    assert torch.dist(near, exact) < torch.dist(apart, exact) / 2
