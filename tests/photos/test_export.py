@@ -80,12 +80,12 @@ def test_the_pages_program_gives_predicts_answers_without_torch(folder, model, h
     lines = subprocess.check_output(command, encoding="utf-8").splitlines()
     answers = list(predict_photos(model, photos, top_k=2))
     for line, answer in zip(lines, answers, strict=True):
-        _, label, *chances = line.split("\t")
-        assert label == answer.labels[0]
+        _, label, *chances, sure = line.split("\t")
+        assert (label, sure) == (answer.labels[0], str(answer.sure))
         expected = answer.confidences[0], answer.familiarity
         assert [*map(float, chances)] == pytest.approx(expected, abs=2e-4)
     assert sum(answer.confidences[answer.fits_no_class] > 0.05 for answer in answers) > 3
-    assert lines[-1].endswith("green\t1.0000\t1.0000")  # As a person checked it.
+    assert lines[-1].endswith("green\t1.0\t1.0\tTrue")  # As a person checked it.
 
 
 def test_the_pages_centre_crop_is_that_of_a_released_model():

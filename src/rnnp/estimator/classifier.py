@@ -95,6 +95,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         promise_: The bound on the error that `calibrate` has shown, or None.
     """
 
+    promise_: Promise | None
+
     # A splitter's groups, such as patients, need not be shots of one thing.
     __metadata_request__fit: ClassVar = {"groups": False}
 
@@ -356,7 +358,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.flagged_ = by_row(flags(fit.beliefs, labels), False)
         self.example_familiarity_ = by_row(1 - fit.beliefs.none, np.nan)
         self.suggested_labels_ = by_row(self.classes_[suggestions(fit.beliefs, labels)], GAP)
-        self.promise_: Promise | None = None
+        self.promise_ = None
         self.has_trials_ = bool((self.originals_ >= 0).any())
         self.misnamed_ = {names[c]: None if to < 0 else names[to] for c, to in fit.misnamed}
         return self

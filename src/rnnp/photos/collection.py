@@ -101,8 +101,8 @@ class EmbeddedCollection:
         if review is not None:
             own = {row: verdict for row, verdict in verdicts.items() if row < len(self.photos)}
             verdicts = verdicts | with_most_doubtful_flagged(own, review)
-        paths, judged, skipped = [*self.photos], [], [*self.skipped]
-        others = {}
+        paths, skipped, others = [*self.photos], [*self.skipped], {}
+        judged: list[Example] = []
         for row, (path, embedded) in enumerate(self.photos.items()):
             record = examples.records[row]
             if record.dropped:

@@ -44,7 +44,8 @@ PLAIN = ("tester_params", "backbone_fingerprint", "views", "views_", "n_features
 def save(model: FewShotClassifier | PhotoModel, path: StrPath, *, overwrite: bool = False) -> None:
     """Write a fitted model, with any promise, as a file that is safe to pass on and to open."""
     if isinstance(model, PhotoModel):
-        return model.save(path, overwrite=overwrite)
+        model.save(path, overwrite=overwrite)
+        return
     if not (isinstance(model, FewShotClassifier) and isinstance(model.tester, str | type)):
         raise InputError(
             "Only a PhotoModel can be saved, or a FewShotClassifier whose tester is a name or a "
@@ -66,7 +67,7 @@ def save(model: FewShotClassifier | PhotoModel, path: StrPath, *, overwrite: boo
     for part in {"tester_", "adapter_"} & state.keys():
         tensors |= state[part].state_dict(prefix=f"{part}.")
     with reserved([Path(path)], {}, overwrite), atomic_write(Path(path)) as file:
-        return write_tensors(file, CLASSIFIER, metadata, tensors)
+        write_tensors(file, CLASSIFIER, metadata, tensors)
 
 
 def load(path: StrPath, *, adapter: nn.Module | None = None) -> Any:
