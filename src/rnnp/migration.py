@@ -81,11 +81,6 @@ def upgraded_result(content: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def upgraded_example(example: dict[str, Any]) -> dict[str, Any]:
-    """Upgrade the arrays of `example.npz`. Format 1 always kept the first episode."""
-    return {"episode": 0} | example
-
-
 def upgraded_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
     """Upgrade the metadata of a checkpoint, or the content of `run.json`."""
     if metadata["format"] > 1:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rnnp.errors import InputError, require_count, require_share
-from rnnp.migration import upgraded_config, upgraded_example, upgraded_result
+from rnnp.migration import upgraded_config, upgraded_result
 from rnnp.util.arguments import StrPath
 from rnnp.util.files import atomic_write, read_versioned_json, write_json
 from rnnp.util.fingerprint import fingerprint, stamp_files
@@ -152,7 +152,7 @@ def read_result(folder: StrPath) -> Result:
 
 def read_example(folder: Path) -> dict[str, np.ndarray]:
     """Read the one episode of which a job kept the supports and the moving prototypes."""
-    return upgraded_example(read_arrays(folder / EXAMPLE))
+    return {"episode": np.array(0)} | read_arrays(folder / EXAMPLE)  # Format 1 kept the first.
 
 
 def read_plan_content(folder: Path) -> dict[str, Any]:

@@ -201,7 +201,7 @@ def bad_files(here):
         ("trainer.limit_test_batches=1", "lower episodes"),
         ("experiment=bundled_feat", "train.py"),
         ("backbone=timm backbone.pretrained=no", "true or false"),
-        ("tester=nnp,rnnp tester.alpha=0.5,0.7 -m", "tester=nnp has no setting tester.alpha"),
+        ("tester=nnp,lda tester.alpha=0.5,0.7 -m", "tester=nnp has no setting tester.alpha"),
         ("tester=rnpp", "choose from"),
         ("tester=nnp,rnnp baseline=sieve -m", "use one of nnp, rnnp"),
         ("baseline=nnp,rnnp -m", "can't be swept"),

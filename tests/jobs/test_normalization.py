@@ -39,7 +39,7 @@ def test_a_comparison_tests_the_better_normalization(lengths, capsys):
     assert best.accuracy == max(false.accuracy, true.accuracy) > min(false.accuracy, true.accuracy)
     said = " ".join(capsys.readouterr().out.split())
     assert (
-        f"other episodes. The features are normalised for {'none' if lengths else 'median'}."
+        f"other episodes. The features are normalised for {'none' if lengths else 'Median'}."
         in said
     )
 
@@ -50,7 +50,7 @@ def test_validation_classes_choose_even_against_the_tested_ones(capsys):
     assert [r.normalization for r in results] == 4 * [
         {"normalize": True, "chosen_on": "validation classes"}
     ]
-    assert "nnp (normalised)" in Path("out/report.md").read_text()
+    assert "NNP (normalised)" in Path("out/report.md").read_text()
 
 
 def test_a_tester_that_fails_on_normalized_features_gets_raw_ones():

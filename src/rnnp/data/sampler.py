@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,14 @@ from rnnp.results import SIZES, require_episode_settings, size_range
 from rnnp.util.fingerprint import fingerprint
 
 EPISODES_SIZED_AT_ONCE = 4096
+
+
+def _ends(key: str) -> tuple[Any, Any]:
+    """Make the properties that give the fewest and the most of a size such as `shots`."""
+    return (
+        property(lambda spec: size_range(key, getattr(spec, key))[0]),
+        property(lambda spec: size_range(key, getattr(spec, key))[1]),
+    )
 
 
 @dataclass(frozen=True)
@@ -41,29 +50,9 @@ class EpisodeSpec:
         for ways in {self.fewest_ways, self.most_ways}:
             self.noise_model(ways)
 
-    @property
-    def fewest_ways(self) -> int:
-        return size_range("ways", self.ways)[0]
-
-    @property
-    def most_ways(self) -> int:
-        return size_range("ways", self.ways)[1]
-
-    @property
-    def fewest_shots(self) -> int:
-        return size_range("shots", self.shots)[0]
-
-    @property
-    def most_shots(self) -> int:
-        return size_range("shots", self.shots)[1]
-
-    @property
-    def fewest_queries(self) -> int:
-        return size_range("queries", self.queries)[0]
-
-    @property
-    def most_queries(self) -> int:
-        return size_range("queries", self.queries)[1]
+    fewest_ways, most_ways = _ends("ways")
+    fewest_shots, most_shots = _ends("shots")
+    fewest_queries, most_queries = _ends("queries")
 
     def check_tester(self, tester: Tester) -> None:
         """Let a tester refuse these episodes, at the fewest ways and at the most."""

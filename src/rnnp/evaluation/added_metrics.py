@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,13 +25,6 @@ TAKES = {
     "queries": "probabilities, [queries, ways], and classes, [queries], as the multiclass ones do",
     "labels": "each label's chance of being wrong, and 1 where it is, as the binary ones do",
 }
-
-
-class Measured(NamedTuple):
-    """What added metrics give a `Result`, by its keys, and each episode's values to save."""
-
-    figures: dict[str, Any]
-    each: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -135,8 +128,8 @@ class AddedMetrics:
             doubt = (1 - batch.label_quality).clamp(0, 1).unsqueeze(-1)
             self.labels.update(number, doubt, batch.wrong.long().masked_fill(~batch.present, -1))
 
-    def compute(self) -> Measured:
-        """Compute each metric. One that is a single number for each episode gets an interval."""
+    def compute(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Return the figures for a `Result`, and each episode's values where they are numbers."""
         answers = {"queries": self.queries.episodes(), "labels": self.labels.episodes()}
         means, spreads, each = {}, {}, {}
         for name, metric in self.added.items():
@@ -155,7 +148,7 @@ class AddedMetrics:
             if metric.judges == "queries":
                 of_nnp = metric.values(name, self.baseline.episodes())
                 each |= {f"baseline_metrics/{key}": of_nnp[key].numpy() for key in paired}
-        return Measured({"metrics": means, "metric_details": spreads}, each)
+        return {"metrics": means, "metric_details": spreads}, each
 
 
 class _Answers(Rows):

@@ -100,20 +100,16 @@ def score_here(scorer: Scorer, added: "AddedMetrics | None" = None) -> Result:
 
     It keeps the scores in plain tensors, which spares the caller the slow import of torchmetrics.
     """
-    batches, started = scorer.eval().batches, time.perf_counter()
-    tables = {
-        name: torch.empty(batches.episodes, score.columns, dtype=torch.float32)
-        for name, score in SCORES.items()
-    }
-    for number in range(len(batches)):
-        answered = scorer(batches[number])
+    batches, started = scorer.batches, time.perf_counter()
+    tables = {name: torch.empty(batches.episodes, SCORES[name].columns).float() for name in SCORES}
+    for answered in scorer.answers():
         for name, score in SCORES.items():
             tables[name][answered.episodes.number] = score.rows(answered)
         if added:
             added.update(answered)
     overall = {name: score.overall(tables[name]) for name, score in SCORES.items()}
     figures, seconds = summarise(overall, per_episode(tables)), time.perf_counter() - started
-    figures |= added.compute().figures if added else {}
+    figures |= added.compute()[0] if added else {}
     return scorer.result(figures, seconds, torch.device("cpu"))
 
 

@@ -56,8 +56,8 @@ class Evaluation(LightningModule):
         figures = summarise(self.metrics.compute(), each)
         seconds = time.perf_counter() - self._started
         if self.further:
-            measured = self.further.compute()
-            figures, each = figures | measured.figures, each | measured.each
+            added, of_each = self.further.compute()
+            figures, each = figures | added, each | of_each
         result = self.scorer.result(figures, seconds, self.device)
         answers = self.sheet.gathered().cpu().numpy() if self.sheet else None
         self.log_dict(result.logged())

@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import torch
-
 from rnnp.data.sampler import EpisodeSpec
 from rnnp.evaluation.scorer import Scorer
 from rnnp.evaluation.scores import accuracy
@@ -27,9 +25,8 @@ def prefers_normalized(
     trials = [replace(spec, seed=LAST_SEED - number) for number, spec in enumerate(specs)]
 
     def total_accuracy(normalize: bool) -> float:
-        scorers = (scorer_for(spec, each, normalize).eval() for spec in trials)
-        answers = (own(own.batches[n]) for own in scorers for n in range(len(own.batches)))
-        return float(torch.cat([accuracy(batch) for batch in answers]).double().sum())
+        answers = (own for spec in trials for own in scorer_for(spec, each, normalize).answers())
+        return sum(float(accuracy(batch).double().sum()) for batch in answers)
 
     raw = total_accuracy(False)
     try:

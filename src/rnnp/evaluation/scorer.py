@@ -1,6 +1,6 @@
 """Showing a tester its episodes, and getting its answers beside NNP's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -94,6 +94,11 @@ class Scorer(nn.Module):
             require_numbers(prediction.logits.cpu())
         return Answered(batch.episodes, raw.labels, prediction, baseline)
 
+    def answers(self) -> Iterator[Answered]:
+        """Ask about every batch in this process, on the CPU."""
+        self.eval()
+        return (self(self.batches[number]) for number in range(len(self.batches)))
+
     def result(self, figures: Mapping[str, Any], seconds: float, device: torch.device) -> Result:
         """Make the result, from the `figures` of `summarise` and of any added metrics."""
         return Result(
@@ -142,7 +147,7 @@ class Scorer(nn.Module):
 
         @with_gradients_if_needed
         def logits_of(query: Tensor) -> Tensor:
-            task = self.tasks.raw(batch, query)
+            task = self.tasks.raw(batch._replace(episodes=batch.episodes._replace(query=query)))
             return self._ask(self.tasks.for_tester(task, batch.episodes), 0).logits
 
         return is_transductive(logits_of, batch.episodes.query)

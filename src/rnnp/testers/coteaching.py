@@ -41,16 +41,14 @@ class PeerTraining(Tester):
         rate: Adam's learning rate.
     """
 
+    needs_pixels = True
+
     def __init__(self, assumed_noise: float = 0.4, steps: int = 3, rate: float = 1e-4) -> None:
         super().__init__()
         require_share("tester.assumed_noise", assumed_noise, zero=True)
         require_count("tester.steps", steps, maximum=MAX_STEPS)
         require_positive("tester.rate", rate)
         self.assumed_noise, self.steps, self.rate = assumed_noise, steps, rate
-
-    @property
-    def needs_pixels(self) -> bool:
-        return True
 
     def loss(self, first: Tensor, second: Tensor, labels: Tensor, kept_share: float) -> Tensor:
         """Compute the loss from the peers' logits, [supports, ways], and the labels, [supports]."""

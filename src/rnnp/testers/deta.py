@@ -35,6 +35,8 @@ class DETA(Tester):
         crop: A region's side, as a share of the image's.
     """
 
+    needs_pixels = True
+
     def __init__(
         self, steps: int = 10, rate: float = 1e-5, regions: int = 2, crop: float = 0.7
     ) -> None:
@@ -44,10 +46,6 @@ class DETA(Tester):
         require_count("tester.regions", regions, 2, 100)
         require_share("tester.crop", crop)
         self.steps, self.rate, self.regions, self.crop = steps, rate, regions, crop
-
-    @property
-    def needs_pixels(self) -> bool:
-        return True
 
     def forward(self, task: Task) -> Prediction:
         assert task.pixels is not None

@@ -6,7 +6,7 @@ from rnnp.defaults import MAX_COMPARED, MAX_STEPS
 from rnnp.episode import Prediction, Task, Tester
 from rnnp.errors import require_count, require_non_negative, require_positive
 from rnnp.nets.prototypes import squared_distances, weighted_means
-from rnnp.testers.scale import spread
+from rnnp.testers.scale import clustering_scale
 
 SMALLEST_SHARE = 1e-6
 
@@ -21,7 +21,7 @@ class Paddle(Tester):
         w_k = the mean of class k's supports and of the queries, weighted by u_ik
 
     Args:
-        temperature: `T`, as a multiple of the supports' `spread`. The paper's `T` is 2, which
+        temperature: `T`, as a multiple of `clustering_scale`. The paper's `T` is 2, which
             suits only one scale of features.
         penalty: The paper's lambda divided by the number of queries. At 0 this is soft k-means.
         iterations: How often the three updates are made.
@@ -39,7 +39,7 @@ class Paddle(Tester):
 
     def forward(self, task: Task) -> Prediction:
         points = cat([task.support, task.query], 1)
-        temperature = self.temperature * spread(task)
+        temperature = self.temperature * clustering_scale(task)
         centres = weighted_means(task.support, task.labels)
         log_shares = task.labels.new_zeros(())
         for _ in range(self.iterations):
