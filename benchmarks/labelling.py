@@ -166,7 +166,7 @@ def estimate_errors(moments: Sequence[Moment]) -> list[float]:
     """In points: the estimate's mean distance from the truth, and its mean excess over it."""
     late = (each for each in moments if each.answers >= ESTIMATED_FROM)
     errors = [100 * (m.estimate - m.wrong) for m in late if m.estimate is not None] or [np.nan]
-    return [np.abs(errors).mean(), np.mean(errors)]
+    return [float(np.abs(errors).mean()), float(np.mean(errors))]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

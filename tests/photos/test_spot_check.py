@@ -59,6 +59,7 @@ def sorted_by(page, folder):
 
 
 def test_sort_keeps_the_frozen_guesses_whatever_the_model_learns(coloured_photos, monkeypatch):
+    monkeypatch.setattr(spot_check, "random", random.Random(0))
     monkeypatch.setattr(outlook, "SAMPLE", 15)
     monkeypatch.setattr(outlook, "KEPT", 4)
     make_pile("pile")
@@ -86,7 +87,7 @@ def test_sort_keeps_the_frozen_guesses_whatever_the_model_learns(coloured_photos
         wrong = min(naive_most_wrong(21, 12, mistakes) - mistakes, 9)
         assert [*state["spotCheck"]["bound"].values()] == [wrong, 9, mistakes, 0, 0]
         page.post("end")
-        assert all(colour_of(name) == place for name, place in sorted_by(page, "anew").items())
+        assert sorted_by(page, "anew") == {name: colour_of(name) for name in places} != places
 
 
 def test_new_photos_count_as_wrong_and_only_a_merge_ends_the_check(coloured_photos):

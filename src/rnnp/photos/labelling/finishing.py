@@ -6,23 +6,20 @@ from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 from threading import Thread
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from rnnp.defaults import SURE
 from rnnp.errors import InputError, some
 from rnnp.images.decoding import is_clutter
 from rnnp.labels.names import NONE
 from rnnp.labels.sources import Records
-from rnnp.labels.table import write_table
 from rnnp.photos.collection import Collection
-from rnnp.photos.embedding.feature_rows import naming_cells
 from rnnp.photos.labelling.outlook import SAMPLE, Outlook
 from rnnp.photos.labelling.session import Session, failure_of
 from rnnp.photos.labelling.spot_check import LABELS
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.outputs import reserved
+from rnnp.photos.predict import Answer, write_answers
 from rnnp.photos.review.static_page import Summary
 from rnnp.photos.sort import Place, sort_into
 from rnnp.photos.summary import summarise
@@ -31,15 +28,6 @@ from rnnp.util.console import printable, say
 HARD_PHOTOS = "The page asks about the hardest photos, so expect more on ordinary ones."
 MOVED = "Start the same command again, and it finds the photos that have moved."
 TOO_FEW_CLASSES = "A model needs photos of two classes or more: label a few first."
-
-
-class Judged(NamedTuple):
-    """What the page makes of a photo that has no answer."""
-
-    label: str  # Its own, or else the guess.
-    is_doubtful: bool
-    confidence: float
-    familiarity: float
 
 
 class Finisher:
@@ -51,7 +39,7 @@ class Finisher:
         self.results: dict[str, dict[str, Any]] = {}
 
     def free_names(self) -> dict[str, str]:
-        """Where the model and the folders could go: near the table, and over nothing."""
+        """Where the model and the folders or guesses could go: near the table, and over nothing."""
         table, has_rows = self._session.table.path.resolve(), bool(self._session.store.files)
         folder = next(
             (each for each in table.parents if not self._is_in_a_source(each)), table.parent
@@ -79,7 +67,7 @@ class Finisher:
                 paths = (session.store.paths[n] for n in session.store.readable(records))
                 claims = {p: r.label for p in paths if (r := records[p]).label and not r.checked}
             else:
-                claims = {path: each.label for path, each in self._guesses(records).items()}
+                claims = {path: each.labels[0] for path, each in self._guesses(records).items()}
             if not claims:
                 raise InputError(f"There are no {subject} left to check.")
             with session.changing():
@@ -128,7 +116,7 @@ class Finisher:
         def work(records: Records) -> Summary:
             places = {path: Place(record.label) for path, record in records.items()}
             for path, each in self._judged(records).items():
-                places[path] = Place(each.label, each.is_doubtful and set_apart)
+                places[path] = Place(each.labels[0], set_apart and not each.sure)
             done = sort_into(output, places, link=link)
             say(printable(f"{'Linked' if link else 'Copied'} into {output}"))
             rows = [[name, f"{size:,}"] for name, size in sorted(done.sizes.items())]
@@ -136,7 +124,7 @@ class Finisher:
             return Summary([], warnings, ["folder", "photos"], rows)
 
         if self._session.store.files:
-            return self._list_guesses(output)
+            return self._write_guesses(output)
         if self._is_in_a_source(output.resolve()):
             raise InputError(
                 f"{output} lies among the photos, where its copies would be read as more of them: "
@@ -146,44 +134,40 @@ class Finisher:
             raise InputError(f"{output} is not empty: choose a new or an empty folder.")
         return self._start("sort", output, work)
 
-    def _list_guesses(self, output: Path) -> None:
-        """A feature file's rows have no files to sort, so they get a table, as from `predict`."""
+    def _write_guesses(self, output: Path) -> None:
+        """Write the guesses as `rnnp predict` does, for rows, which have no files to sort."""
         rows = self._session.store.files.rows
 
         def work(records: Records) -> Summary:
-            header = [*naming_cells(None, next(iter(rows.values())), str), "label"]
-            lines = (
-                [*naming_cells(path, rows[path], str).values(), label, *np.round(chances, 4)]
-                for path, (label, _, *chances) in self._guesses(records).items()
-            )
+            answers = self._guesses(records).items()
             with reserved([output], {}, overwrite=False):
-                write_table(output, [*header, "confidence", "familiarity"], lines)
-            say(printable(f"Guesses: {output}"))
+                write_answers(output, (replace(each, row=rows[path]) for path, each in answers), 1)
             return Summary()
 
         _require_new(output)
         self._start("sort", output, work)
 
-    def _guesses(self, records: Records) -> dict[Path, Judged]:
+    def _guesses(self, records: Records) -> dict[Path, Answer]:
         return self._judged({path: each for path, each in records.items() if each.is_unlabelled})
 
-    def _judged(self, records: Records) -> dict[Path, Judged]:
-        """Judge each readable photo that has no answer. A spot check's frozen guesses stay."""
+    def _judged(self, records: Records) -> dict[Path, Answer]:
+        """Judge each readable photo that nobody has decided on. Frozen guesses stay."""
         session = self._session
         store, look, outlook = session.store, session.looker(), session.outlook
         if problem := session.problems.get("learning"):
             raise InputError(problem)
         photos = store.readable(path for path, each in records.items() if not each.is_decided)
+        paths, frozen = store.paths, session.table.frozen_guess
 
-        def judged_by(outlook: Outlook, part: list[int]) -> dict[int, Judged]:
-            return {n: _judge(outlook, n, session.table.frozen_guess(store.paths[n])) for n in part}
+        def judged_by(outlook: Outlook, part: list[int]) -> dict[int, Answer]:
+            return {n: _answer(outlook, n, paths[n], frozen(paths[n])) for n in part}
 
         judged = judged_by(outlook, [n for n in photos if n in outlook.rows]) if outlook else {}
         # The page has looked at only a sample of a large pile. The rest is judged in the same way.
-        rest = [n for n in photos if n not in judged and records[store.paths[n]].is_unlabelled]
+        rest = [n for n in photos if n not in judged and records[paths[n]].is_unlabelled]
         for start in range(0, len(rest), SAMPLE):
             judged |= judged_by(look(part := rest[start : start + SAMPLE]), part)
-        return {store.paths[n]: judged[n] for n in photos if n in judged}
+        return {paths[n]: judged[n] for n in photos if n in judged}
 
     def _is_in_a_source(self, path: Path) -> bool:
         return any(path.is_relative_to(source.resolve()) for source in self._session.sources)
@@ -222,15 +206,17 @@ class Finisher:
         Thread(target=run, daemon=True).start()
 
 
-def _judge(outlook: Outlook, photo: int, frozen: str) -> Judged:
+def _answer(outlook: Outlook, photo: int, path: Path, frozen: str) -> Answer:
+    """What the page makes of an undecided photo: its own label, or else a guess."""
     advice, row, chances = outlook.advice, outlook.rows[photo], outlook.chances(photo)
     if not (frozen or advice.examples.is_unlabelled[row]):
-        label, is_doubtful = advice.examples.labels[row], bool(advice.is_flagged[row])
+        label, is_sure = advice.examples.labels[row], not advice.is_flagged[row]
     elif label := frozen or outlook.guess(photo):
-        is_doubtful = chances.get(label, 0) < SURE
+        is_sure = chances.get(label, 0) >= SURE
     else:
         raise InputError(TOO_FEW_CLASSES)
-    return Judged(label, is_doubtful, chances.get(label, 0), 1 - chances.get(NONE, 0))
+    familiarity = 1 - chances.get(NONE, 0)
+    return Answer(path, (label,), (chances.get(label, 0),), familiarity=familiarity, sure=is_sure)
 
 
 def _require_new(output: Path) -> None:

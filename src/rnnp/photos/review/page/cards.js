@@ -61,11 +61,9 @@ export class Outcome {
 
   // By class, the labelled photos most like a card's, without those that have changed class since.
   alike({ alike = [] }) {
-    const asNow = (id) => ({
-      ...photos[id],
-      flagged: photos[id].flagged && this.cardOf.get(id).isOpen,
-    });
-    return Object.groupBy(alike.map(asNow), (photo) => this.labelOf(photo)[0]);
+    const isFlagged = (id) => photos[id].flagged && this.cardOf.get(id).isOpen;
+    const near = alike.map((id) => ({ ...photos[id], flagged: isFlagged(id) }));
+    return Object.groupBy(near, (photo) => this.labelOf(photo)[0]);
   }
 
   #apply({ kind, photos: ids = [], label, names = [], old, step, isWrong }) {

@@ -49,18 +49,13 @@ export function standingOfCheck({ subject, size, left, bound }) {
   return [count, `(${Math.ceil(1000 * share) / 10}%), 19 times in 20`, 1 - share];
 }
 
-function sentencesOn({ subject, size, bound }) {
-  const frozen =
-    subject === "guesses" && "The guesses stay as they were drawn while the check lasts.";
-  if (!bound) return ["The bound comes once the whole sample is answered or skipped.", frozen];
-  const { mistakes, unanswered, uncovered } = bound;
-  return [
-    `You corrected ${number(mistakes)} of a random ${number(size)}. Copies count once.`,
-    unanswered && `Counted as wrong: ${number(unanswered)} of the sample with no answer.`,
-    uncovered && `Counted as wrong: ${counted(uncovered)} added or changed since the draw.`,
-    frozen,
-  ];
-}
+const sentencesOn = ({ subject, size, bound }) => [
+  !bound && "The bound comes once the whole sample is answered or skipped.",
+  bound && `You corrected ${number(bound.mistakes)} of a random ${size}. Copies count once.`,
+  bound?.unanswered && `Counted as wrong: ${bound.unanswered} of the sample with no answer.`,
+  bound?.uncovered && `Counted as wrong: ${counted(bound.uncovered)} new since the draw.`,
+  subject === "guesses" && "The guesses stay as they were drawn while the check lasts.",
+];
 
 function drawSpotCheck({ spotCheck, running, results, undecided, unchecked }) {
   const { size, guesses, labels, end } = $("#draw").elements;
@@ -90,8 +85,7 @@ function resultOf({ problem, output, isOld, ...summary }, words) {
   return [done, ...summaryOf(summary)];
 }
 
-const refusalIn = (form) => (problem) =>
-  $("output", form).replaceChildren(...resultOf({ problem }));
+const refuse = (job) => (problem) => $(`#${job} output`).replaceChildren(...resultOf({ problem }));
 
 $("#draw").onsubmit = (event) => {
   event.preventDefault();
@@ -99,8 +93,7 @@ $("#draw").onsubmit = (event) => {
   // Enter in the field presses the first button, even if that is hidden.
   const body = { size: size.valueAsNumber, labels: event.submitter === labels || guesses.hidden };
   exclusively(async () => {
-    if (size.hidden) await ask("end", {}, refusalIn(event.target));
-    else awaitsSample = Boolean(await ask("draw", body, refusalIn(event.target)));
+    awaitsSample = Boolean(await ask(size.hidden ? "end" : "draw", body, refuse("draw")));
   });
 };
 for (const kind in JOBS) {
@@ -108,7 +101,7 @@ for (const kind in JOBS) {
     event.preventDefault();
     const { output, link, setApart } = event.target.elements;
     const body = { output: output.value, link: link?.checked, setApart: setApart?.checked };
-    exclusively(() => ask(kind, body, refusalIn(event.target)));
+    exclusively(() => ask(kind, body, refuse(kind)));
   };
 }
 $("#finish h2 button").onclick = () => $("#finish").close();
