@@ -127,7 +127,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--output", type=Path, default=PICTURE)
     parser.add_argument("--per-class", type=int, default=25)
-    parser.add_argument("--answers", type=int, default=24)
+    parser.add_argument("--answers", type=int, default=25)
     parser.add_argument("--backbone", default="bundled", help="a weak one leaves something to ask")
     options = parser.parse_args(arguments)
 
