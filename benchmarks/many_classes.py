@@ -21,8 +21,9 @@ LEFT_OUT = ("tranfs",)  # Its bundled weights know 5 ways.
 def cell(tester: str, ways: int) -> str:
     features, *_ = generate(ways * (SHOTS + QUERIES), ways)
     labels = np.arange(len(features)) % ways
-    sizes = {"ways": ways, "shots": SHOTS, "queries": QUERIES}
-    result = evaluate(tester, features, labels, episodes=1, noise=0.2, **sizes)
+    result = evaluate(
+        tester, features, labels, ways=ways, shots=SHOTS, queries=QUERIES, episodes=1, noise=0.2
+    )
     return f"{result.accuracy:.1f}% in {result.seconds:.2f} s"
 
 

@@ -37,7 +37,7 @@ def sweep(tmp_path_factory, features_file):
     (mine / "tuned_ronfa.py").write_text(CODE + "# Edited.\n")
     words = (
         "tester=nnp,ronfa,mine tester.tau=0.1,0.3 normalize=false noise=0.4 episodes=12 "
-        "queries=1-9 metrics=[top2,label_precision] wandb.mode=disabled data=features -m"
+        "queries=1-9 metrics=[top2,label_accuracy] wandb.mode=disabled data=features -m"
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("rnnp.report.figures.study_pictures", lambda *_: [])
@@ -70,7 +70,7 @@ def test_a_result_records_an_own_testers_code(sweep):
     assert own["source"] in (sweep / "results.csv").read_text()
 
 
-@pytest.mark.parametrize("name", ["top2", "label_precision"])
+@pytest.mark.parametrize("name", ["top2", "label_accuracy"])
 def test_an_added_metric_has_an_interval_and_a_paired_test(sweep, name):
     nnp, ronfa = (read_arrays(sweep / job / "episodes.npz")[f"metrics/{name}"] for job in "01")
     low, high = stats.ttest_1samp(ronfa, 0).confidence_interval()

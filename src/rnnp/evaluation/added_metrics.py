@@ -131,7 +131,8 @@ class AddedMetrics:
     def compute(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Return the figures for a `Result`, and each episode's values where they are numbers."""
         answers = {"queries": self.queries.episodes(), "labels": self.labels.episodes()}
-        means, spreads, each = {}, {}, {}
+        means: dict[str, Any] = {}
+        spreads, each = {}, {}
         for name, metric in self.added.items():
             if not answers[metric.judges]:  # This tester doesn't judge labels.
                 means[name] = None

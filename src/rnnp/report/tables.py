@@ -57,11 +57,13 @@ def closing_table(standings: Standings) -> Table:
             for entry, score in zip(means, scores, strict=True):
                 ranks[entry] = 1 if entry in standings.best else 1 + scores.index(score)
 
-    keys = without(study.keys, "transductive") + (["seeds"] if len(study.seed_counts) > 1 else [])
+    # These follow the tester's name, to save columns. A note says what `normalize=best` chose.
+    named = ["normalize"] * all(e.result.normalization for e in study.entries) + ["transductive"]
+    keys = without(study.keys, *named) + (["seeds"] if len(study.seed_counts) > 1 else [])
     rows, further = [], _metric_names(job for e in study.entries for job in e.jobs)
     for entry in standings.by_condition:
         labels = [study.text(entry, key) for key in keys]
-        labels[keys.index("tester")] = study.method(entry, ["transductive"], typed=True)
+        labels[keys.index("tester")] = study.method(entry, named, typed=True)
         gain = standings.gain(entry) if entry in standings.gains else ""
         cells: list[Cell] = [entry.accuracy, gain, *([str(ranks.get(entry, ""))] if ranks else [])]
         cells += _metric_cells(entry, further)
