@@ -56,6 +56,8 @@ def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
             config[group] = node | {"_target_": target}
     if config.get("backbone"):
         config["backbone"] = upgraded_backbone(config["backbone"])
+        if not is_training:  # Or a report would take this for another backbone than today's.
+            config["backbone"].setdefault("weights", None)
     if is_training and config["model"]["name"] == "tranfs":
         config["tester"] = {"name": "tranfs", "_target_": "rnnp.testers.TraNFS", "weights": None}
     return config

@@ -14,7 +14,7 @@ from rnnp.util.arguments import StrPath
 from rnnp.util.files import atomic_write, read_versioned_json, write_json
 from rnnp.util.fingerprint import fingerprint, stamp_files
 
-FORMAT = 2
+FORMAT = 3  # Since 3, a config's `normalize` may be `best`, which earlier releases would misread.
 RESULT = "result.json"  # Written last, so it marks a finished job.
 EPISODES = "episodes.npz"
 EXAMPLE = "example.npz"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from scipy import stats
 
 from report_support import tables_of
@@ -52,6 +53,13 @@ def test_a_setting_is_swept_only_for_the_tester_that_has_it(sweep):
     ]
     found = [(tester["name"], tester.get("tau")) for tester in testers]
     assert found == [("nnp", None), ("ronfa", None), ("mine", 0.1), ("mine", 0.3)]
+
+
+def test_a_nested_setting_goes_only_to_the_tester_that_has_it(capsys):
+    words = "checkpoint=bundled tester=rnnp,rnnp_gaussian tester.hybrids.scale=1,2 -m --cfg"
+    assert rnnp("test", *words.split()) == 0
+    jobs = yaml.safe_load_all(capsys.readouterr().out)
+    assert [job["tester"]["hybrids"].get("scale") for job in jobs] == [None, 1, 2]
 
 
 def test_a_fragment_is_a_bare_tabular_with_display_names(sweep):

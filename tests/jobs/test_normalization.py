@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
+from rnnp.data.batches import DrawnBatches
 from rnnp.results import read_result
 from support import blobs, read_json, rnnp
 
@@ -53,6 +54,46 @@ def test_validation_classes_choose_even_against_the_tested_ones(capsys):
     assert "NNP (normalised)" in Path("out/report.md").read_text()
 
 
+def test_too_few_validation_classes_give_way_to_other_episodes():
+    features, labels = blobs(classes=3)
+    np.savez("val.npz", features=features, labels=labels)
+    data = f"data.path={save('test.npz', False)}", "data.val_path=val.npz"
+    [result] = chosen(*data, "normalize=best")
+    assert result.normalization == {"normalize": True, "chosen_on": "other episodes"}
+
+
+def test_the_tested_file_cannot_pass_for_validation_classes(capsys):
+    data = f"data.path={save('test.npz', False)}", f"data.val_path={save('copy.npz', False)}"
+    assert rnnp("test", "data=features", *data, "normalize=best", *QUICK) == 1
+    assert "holds the same features as data.path" in capsys.readouterr().err
+
+
+def test_an_impossible_condition_fails_only_its_own_job():
+    words = "data=features", f"data.path={save('test.npz', False)}", "normalize=best", "ways=5,50"
+    assert rnnp("test", *words, *QUICK) == 1
+    assert read_result("out/0").normalized
+    assert "needs 50 classes" in read_json("out/1/error.json")["message"]
+
+
+def test_the_choice_never_draws_a_scored_episode(monkeypatch):
+    seeds, draw = [], DrawnBatches.__init__
+
+    def record(self, features, spec, *rest):
+        seeds.append(spec.seed)
+        draw(self, features, spec, *rest)
+
+    monkeypatch.setattr(DrawnBatches, "__init__", record)
+    chosen(f"data.path={save('test.npz', False)}", "normalize=best", f"seed={2**32 - 1}")
+    *trials, scored = seeds
+    assert len(trials) == 2
+    assert scored not in trials
+
+
+def test_a_result_that_says_best_is_too_new_for_release_0_3():
+    chosen(f"data.path={save('test.npz', False)}", "normalize=best")
+    assert min(read_json(name)["format"] for name in ("out/plan.json", "out/0/result.json")) > 2
+
+
 def test_a_tester_that_fails_on_normalized_features_gets_raw_ones():
     Path("mine/tester").mkdir(parents=True)
     Path("mine/tester/roots.yaml").write_text("_target_: roots.Roots")
@@ -70,7 +111,8 @@ def test_a_tester_that_fails_on_normalized_features_gets_raw_ones():
 
 
 def test_the_bundled_model_chooses_on_its_validation_classes():
-    assert rnnp("test", "checkpoint=bundled", "model=protonet", "normalize=best", *QUICK) == 0
+    words = "checkpoint=bundled", "model=protonet", "normalize=best"
+    assert rnnp("test", *words, "ways=5,20", *QUICK) == 0  # Only 16 classes are for validation.
     assert read_result("out/0").normalization["chosen_on"] == "validation classes"
 
 

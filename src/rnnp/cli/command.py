@@ -12,7 +12,7 @@ from rnnp.cli.command_line import Arguments, as_overrides, parse_arguments
 from rnnp.cli.composer import Composer, one_line, plain
 from rnnp.errors import InputError, require_count
 from rnnp.jobs import keys
-from rnnp.jobs.grid import bare, list_jobs, require_multirun, spelled
+from rnnp.jobs.grid import bare, list_jobs, lookup, require_multirun, spelled
 from rnnp.jobs.imports import import_torch
 from rnnp.jobs.plan import CHANGEABLE, Plan, claim, require_free, resumed_plan
 from rnnp.jobs.settings import check_settings, require_checkpoints
@@ -81,7 +81,7 @@ def _resume(arguments: Arguments, composer: Composer) -> None:
     changed = {k: v[0] for k, v in typed.items() if k.lstrip("+").startswith(CHANGEABLE)}
     with composer.resolving(config := composer.compose(resume | changed)):
         values = plain(config, resolve=True)
-    changes = {bare(key): keys.lookup(values, bare(key)) for key in changed if not typed[key][1:]}
+    changes = {bare(key): lookup(values, bare(key)) for key in changed if not typed[key][1:]}
     folder = Path(values["resume"]).expanduser().absolute()
     plan = resumed_plan(composer.command, folder, typed, changes)
     folders = [Path(s.path) for s in config.hydra.runtime.config_sources if s.schema == "file"]

@@ -8,6 +8,7 @@ from rnnp.errors import InputError
 from rnnp.pretrained import BUNDLED
 from rnnp.util.paths import path_exists
 
+ABSENT = object()
 MOST_JOBS = 10_000
 PATHS = ("data.path", "data.val_path", "backbone.weights", "tester.weights", "model.crowd")
 
@@ -34,6 +35,13 @@ def name_key(group: str) -> str:
 def bare(key: str) -> str:
     """Return the key without Hydra's prefixes."""
     return key.lstrip("+~")
+
+
+def lookup(config: Any, key: str) -> Any:
+    """Return the value at a dotted key, or `ABSENT`."""
+    for part in key.split("."):
+        config = config.get(part, ABSENT) if isinstance(config, dict) else ABSENT
+    return config
 
 
 def spelled(overrides: Overrides) -> list[str]:
@@ -83,7 +91,8 @@ def _for_their_testers(jobs: list[Overrides], groups: Groups) -> list[Overrides]
     """Give a `tester.*` setting only to the testers that have it. If none has, all keep it."""
 
     def has(job: Overrides, key: str) -> bool:
-        return key.split(".")[1] in groups.file("tester", job["tester"].strip("'\""))
+        file = groups.file("tester", job["tester"].strip("'\""))
+        return lookup({"tester": file}, key) is not ABSENT
 
     given = [(job, k) for job in jobs if "tester" in job for k in job if k.startswith("tester.")]
     known = {key for job, key in given if has(job, key)}

@@ -6,20 +6,12 @@ from typing import Any
 
 from rnnp.errors import InputError, is_number, require_flag
 from rnnp.jobs import Config
-from rnnp.jobs.grid import bare, name_key
+from rnnp.jobs.grid import ABSENT, bare, lookup, name_key
 from rnnp.results import SIZES, size_range
 
-ABSENT = object()
-# These are checked where they are used.
+# These keys need not be in any YAML file. They are checked where they are used.
 MAY_BE_NEW = ("trainer.", "tester.weights", "tester.evidence", "tester.display_name")
 CHOSEN_BY_FILE = ("model.name", "data.name", "corruption.name", "backbone.family")
-
-
-def lookup(config: Any, key: str) -> Any:
-    """Return the value at a dotted key, or `ABSENT`."""
-    for part in key.split("."):
-        config = config.get(part, ABSENT) if isinstance(config, dict) else ABSENT
-    return config
 
 
 def check_override(typed_key: str, value: Any, defaults: Config) -> None:

@@ -31,6 +31,9 @@ class TestingResolver(Resolver):
         with_file = [job for job in plan.jobs.values() if job["data"].get("val_path")]
         if with_file and all(job["normalize"] != "best" for job in with_file):
             raise InputError("data.val_path has no effect on a test without normalize=best.")
+        for data in {repr(job["data"]): job["data"] for job in with_file}.values():
+            if isinstance(source := parts.build_source(data), FeatureFile):
+                source.validation()
         return plan
 
     def resolve(self, job: Draft) -> bool:

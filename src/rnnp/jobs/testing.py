@@ -5,20 +5,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rnnp.data.sampler import EpisodeSpec
 from rnnp.engine.embedding import Embedder
 from rnnp.engine.loaders import AUTO, BatchData
 from rnnp.engine.tracking import tracked
 from rnnp.engine.trainer import prepare_process, uses_cuda
-from rnnp.errors import InputError
 from rnnp.evaluation.module import Evaluation
-from rnnp.evaluation.normalization import prefers_normalized
 from rnnp.evaluation.saving import save_features
 from rnnp.evaluation.scorer import Scorer
 from rnnp.evaluation.setup import LoadedSetup, load_setup
 from rnnp.jobs import Config, parts
 from rnnp.jobs.checkpoints import tester_checkpoint, trained_classes
 from rnnp.jobs.metrics import added_metrics
+from rnnp.jobs.normalization import choose_normalization
 from rnnp.jobs.plan import Plan
 from rnnp.jobs.trainer import job_trainer
 from rnnp.results import read_result
@@ -26,7 +24,6 @@ from rnnp.util.reproducibility import seed_generators
 
 SETUP_KEYS = ("checkpoint", "model", "backbone", "data", "split", "skip_trained_classes")
 SETUPS_KEPT = 4
-CONDITION_KEYS = ("ways", "shots", "queries", "noise", "corruption")
 
 _setups: dict[str, LoadedSetup] = {}  # Oldest first.
 _normalizations: dict[str, dict[str, Any]] = {}
@@ -36,16 +33,14 @@ def run_test(plan: Plan, key: str, shared: Path, command_id: str) -> None:
     """Run a test job. Those of one `command_id` share what they load, and the folder `shared`."""
     prepare_process()
     config, folder = plan.jobs[key], plan.folder / key
-    setup = _shared_setup(config, command_id)
     chosen = _normalization(plan, config, command_id) if config["normalize"] == "best" else None
-    normalize = chosen["normalize"] if chosen else config["normalize"]
-    spec, on_gpu = parts.build_spec(config), uses_cuda(config["trainer"])
-    scorer = _scorer(config, setup, spec, config["episodes"], normalize, on_gpu)
-    scorer.normalization = chosen
+    normalize = (chosen or config)["normalize"]
+    scorer = _scorer(config | {"normalize": normalize}, command_id, uses_cuda(config["trainer"]))
+    scorer.record, scorer.normalization = config, chosen
     features_file = None
     if config["save_episodes"]:
         source = parts.build_source(config["data"])
-        features_file = save_features(shared, setup, source, config["split"])
+        features_file = save_features(shared, scorer.loaded, source, config["split"])
     with tracked(config["wandb"], folder, "test", plan.name(key), config) as run:
         fixed = {"trainer": config["trainer"] | {"precision": "32-true", "fast_dev_run": False}}
         # Inference mode would stop the testers that fine-tune.
@@ -61,52 +56,26 @@ def run_test(plan: Plan, key: str, shared: Path, command_id: str) -> None:
         run.log(result.logged())
 
 
-def _scorer(
-    config: Config,
-    setup: LoadedSetup,
-    spec: EpisodeSpec,
-    episodes: int,
-    normalize: bool,
-    on_gpu: bool = False,
-) -> Scorer:
+def _scorer(config: Config, command_id: str, on_gpu: bool = False) -> Scorer:
+    setup, spec = _shared_setup(config, command_id), parts.build_spec(config)
     seed_generators(spec.seed)
     tester, evidence = parts.build_tester(config["tester"]), config["tester"].get("evidence")
+    episodes, normalize = config["episodes"], config["normalize"]
     return Scorer(
         tester, setup, spec, episodes, normalize, config, on_gpu=on_gpu, evidence=evidence
     )
 
 
 def _normalization(plan: Plan, config: Config, command_id: str) -> dict[str, Any]:
-    """Choose one normalisation for all the conditions under which the plan tests this method.
-
-    Choosing for each condition would tell the tester how noisy its labels are.
-    """
+    """Choose the job's normalisation, unless a job of this command with the same method has."""
 
     def method(job: Config) -> list[Any]:
         return [job[key] for key in ("tester", "normalize", "episodes", *SETUP_KEYS)]
 
-    if (key := repr([command_id, method(config)])) in _normalizations:
-        return _normalizations[key]
-    own = (job for job in plan.jobs.values() if method(job) == method(config))
-    conditions = {repr([job[name] for name in CONDITION_KEYS]): job for job in own}
-    specs = [parts.build_spec(job) for job in conditions.values()]
-
-    def choose(trial: Config) -> dict[str, Any]:
-        scorer_for = partial(_scorer, trial, _shared_setup(trial, command_id))
-        return {
-            "normalize": prefers_normalized(scorer_for, specs, config["episodes"]),
-            "chosen_on": "validation classes" if trial["split"] == "val" else "other episodes",
-        }
-
-    validation = config | {"split": "val"}
-    if val_path := config["data"].get("val_path"):
-        chosen = choose(validation | {"data": config["data"] | {"path": val_path}})
-    else:
-        try:
-            chosen = choose(config if parts.is_feature_file(config["data"]) else validation)
-        except InputError:  # The data has no validation classes, or too few.
-            chosen = choose(config)
-    return _normalizations.setdefault(key, chosen)
+    if (key := repr([command_id, method(config)])) not in _normalizations:
+        jobs = [job for job in plan.jobs.values() if method(job) == method(config)]
+        _normalizations[key] = choose_normalization(jobs, partial(_scorer, command_id=command_id))
+    return _normalizations[key]
 
 
 def _shared_setup(config: Config, command_id: str) -> LoadedSetup:

@@ -112,13 +112,13 @@ def _normalization_notes(study: Study) -> Iterator[str]:
         choices = (entry.result.normalization for entry in setup)
         if places := unique(choice["chosen_on"] for choice in choices if choice):
             said.append(f"Each tester has its better normalisation, chosen on {listed(places)}.")
-        names = unique(
-            study.method(entry, without(study.method_keys, "normalize"))
-            + " with some seeds" * (not all(normalised))
-            for entry in setup
-            if any(normalised := [job.result.normalized for job in entry.jobs])
-            and (entry.result.normalization or not study.label(entry, ["normalize"]))
-        )
+        names = []
+        for row in study.rows(setup):
+            normalised = [job.result.normalized for entry in row for job in entry.jobs]
+            is_in_its_name = not row[0].result.normalization and study.label(row[0], ["normalize"])
+            if any(normalised) and not is_in_its_name:
+                name = study.method(row[0], without(study.method_keys, "normalize"))
+                names.append(name if all(normalised) else f"{name} in some jobs")
         if names or places:
             whom = listed(names, len(names)) if names else "none"
             said.append(f"The features are normalised for {whom}.")

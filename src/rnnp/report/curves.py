@@ -121,8 +121,8 @@ def heat_maps(standings: Standings) -> Iterator[Drawing]:
                 panel.set(xlabel=short(across), ylabel=short(down))
             grid.add_scale(colours, "accuracy (%)")
             caption = (
-                f"Accuracy of {tester} against {short(across)} and {short(down)}, on one scale for "
-                "all panels. The tables give the intervals."
+                f"Accuracy of {study.names[tester]} against {short(across)} and {short(down)}, on "
+                "one scale for all panels. The tables give the intervals."
             )
             yield grid.finish("heat_map", caption)
 

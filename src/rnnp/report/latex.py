@@ -20,6 +20,8 @@ PREAMBLE = r"""\documentclass{article}
 \begin{document}"""
 MARKS = {"best": r"\textbf", "tied": r"\underline"}
 ESCAPES = {
+    **{c: rf"$\{unicodedata.name(c).split()[-1].lower()}$" for c in "αβγδεζηθικμνξπρστυφχψω"},
+    "λ": r"$\lambda$",  # Unicode spells it "lamda".
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # A row's `\\` would read these.
     "\\": r"\textbackslash{}",
@@ -122,7 +124,7 @@ def _cell(cell: Cell) -> str:
 def _text(text: str) -> str:
     def escape(character: str) -> str:
         accented = character < "\u0180" and unicodedata.normalize("NFD", character) != character
-        if character.isprintable() and (character <= "\xff" or accented):
+        if character.isprintable() and (character <= "\xff" or accented or character in ESCAPES):
             return ESCAPES.get(character, character)
         return f"(U+{ord(character):04X})"  # pdfLaTeX has no glyph for it, and would stop.
 

@@ -49,7 +49,6 @@ class Study:
         self.setting_keys = unique(key for keys in self.swept.values() for key in keys)
         # A sweep over weights compares trained testers. A sweep over any other setting tunes one.
         self.tuned_keys = without(self.setting_keys, "tester.weights")
-        self._normalised_or_not = _swept(finished, "tester", "normalize")
         self.retrained = _retrained(finished)
         self._transductive: set[Entry] = set()
 
@@ -63,6 +62,11 @@ class Study:
         self.episode_keys += self._telling(["episodes_id"], self.setup_keys + self.episode_keys)
         self.condition_keys = self.setup_keys + self.episode_keys
 
+        # FEAT is never normalised, so `normalize` makes a method only if it varies within a setup.
+        by_setup = self.group(entries, [*self.setup_keys, "tester"])
+        self.sweeps_normalize = {
+            own[0].tester for own in by_setup if len({e.settings["normalize"] for e in own}) > 1
+        }
         is_chosen = any(entry.result.normalization for entry in entries)
         normalize = ["normalize"] if is_chosen else _varied(planned, ["normalize"])
         self.method_keys = ["tester", *normalize, *self.setting_keys]
@@ -81,12 +85,14 @@ class Study:
         self.row_keys = self.method_keys + (["seeds"] if self.seed_counts else [])
 
     def value(self, entry: Entry, key: str) -> Any:
-        """Give a setting's value, or "" for a tester's setting that did not vary for it."""
+        """Give a setting's value, or "" for a method's setting that did not vary for its tester."""
         if key == "transductive":
             return "yes" if entry in self._transductive else ""
         if key.startswith("tester.") and key not in self.swept[entry.tester]:
             return ""
         if key == "tester_id" and entry.tester not in self.retrained:
+            return ""
+        if key == "normalize" and entry.tester not in self.sweeps_normalize:
             return ""
         return entry.settings.get(key, "")
 
@@ -94,8 +100,8 @@ class Study:
         value = self.value(entry, key)
         if key == "noise" and entry.result.uses_given_labels:
             return f"as given ({entry.result.noise_realised:.0%})"
-        if key == "normalize" and value == "best":
-            return f"best: {show(key, entry.result.normalized)}"
+        if key == "normalize":
+            return "best: " * bool(entry.result.normalization) + show(key, entry.result.normalized)
         if key == "checkpoint" and value:
             return value.removeprefix(self._checkpoints_folder)
         return show(key, value)
@@ -109,7 +115,7 @@ class Study:
 
         The tester goes by its display name, unless the name is wanted as it is `typed`.
         """
-        name = entry.tester if typed else self.names.get(entry.tester, entry.tester)
+        name = entry.tester if typed else self.names[entry.tester]
         details = self.label(entry, without(keys or self.method_keys, "tester"))
         return f"{name} ({details})" if details else name
 
@@ -157,11 +163,7 @@ class Study:
         if key in ("corruption", "noise"):
             return self._noise_phrase(entry, keys) if key == "noise" or "noise" not in keys else ""
         if key == "normalize":
-            is_swept = key in self._normalised_or_not[entry.tester]
-            if is_swept and value == "best":
-                return "better normalisation"
-            tells = is_swept or entry.tester == NNP
-            return "normalised" if entry.result.normalized and tells else ""
+            return self._normalize_phrase(entry)
         if value == "" or (value is None and key in NAMED_SETUP and "data" in keys):
             return ""
         if key in EPISODE_SIZES and not is_number(value):  # A range, such as `1-10`.
@@ -170,6 +172,16 @@ class Study:
             return "1 query"
         template, text = PHRASES.get(key), self.text(entry, key)
         return template.format(text) if template and value is not None else f"{short(key)}={text}"
+
+    def _normalize_phrase(self, entry: Entry) -> str:
+        """Tell a method from its twin, or NNP from the plain baseline. A note tells of the rest."""
+        if entry.tester in self.sweeps_normalize:
+            is_chosen = bool(entry.result.normalization)
+        elif entry.tester == NNP:
+            is_chosen = self._nnp_chose_both
+        else:
+            return ""
+        return "better normalisation" if is_chosen else "normalised" * entry.result.normalized
 
     def _noise_phrase(self, entry: Entry, keys: Sequence[str]) -> str:
         corruption, rate = entry.settings["corruption"], show("noise", entry.settings["noise"])
@@ -186,10 +198,17 @@ class Study:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """The testers' display names, except any that two of them share."""
+        """Each tester's display name, or its typed one if it has none that is its alone."""
         given = ((job.tester, job.config["tester"].get("display_name")) for job in self.jobs)
-        names = {tester: str(name) for tester, name in given if name}
-        return {tester: name for tester, name in names.items() if [*names.values()].count(name) < 2}
+        names = {NNP: "NNP"} | {job.tester: job.tester for job in self.jobs}
+        names |= {tester: str(name) for tester, name in given if name}
+        return {t: name if [*names.values()].count(name) == 1 else t for t, name in names.items()}
+
+    @cached_property
+    def _nnp_chose_both(self) -> bool:
+        """Whether `normalize=best` normalised NNP in only some jobs, which must share one name."""
+        own = [job.result for job in self.jobs if job.tester == NNP]
+        return any(r.normalization for r in own) and len({r.normalized for r in own}) > 1
 
     @cached_property
     def _given(self) -> list[Entry]:

@@ -42,19 +42,23 @@ class FeatureFile(DataSource):
         self.check()
         return read_features(str(self.path))
 
+    def validation(self) -> Features:
+        """Read `val_path`, and refuse features that can't validate those of `path`."""
+        whole, val = self.whole(), read_features(str(self.val_path))
+        if val.values.shape[1] != whole.values.shape[1]:
+            raise InputError("data.path and data.val_path differ in width: use one backbone.")
+        if val.fingerprint == whole.fingerprint:
+            raise InputError(
+                "data.val_path holds the same features as data.path: leave it out, or give it "
+                "other classes."
+            )
+        return val
+
     def training_splits(self, fewest: int, remedy: str = "lower ways") -> dict[str, Features]:
         """Return `train` and `val`. With no `val_path`, each gets `fewest` classes or more."""
         whole = self.whole()
         if self.val_path:
-            val = read_features(self.val_path)
-            if val.values.shape[1] != whole.values.shape[1]:
-                raise InputError("data.path and data.val_path differ in width: use one backbone.")
-            if val.fingerprint == whole.fingerprint:
-                raise InputError(
-                    "data.val_path holds the same features as data.path: leave it out, and some "
-                    "classes are held out for validation."
-                )
-            return {"train": whole, "val": val}
+            return {"train": whole, "val": self.validation()}
         held_out = max(round(VAL_SHARE * len(whole.classes)), fewest)
         if len(whole.classes) < held_out + fewest:
             raise InputError(
