@@ -11,6 +11,7 @@ from rnnp import FewShotClassifier
 from rnnp.errors import InputError
 from rnnp.estimator import stored
 from rnnp.estimator.promise import choose_promise, errors_by_threshold
+from rnnp.testers import NNP
 from support import blobs
 
 FEATURES, LABELS = blobs(classes=5, per_class=400, noise=1.2)
@@ -146,3 +147,28 @@ def test_the_recipe_for_prediction_sets_covers_the_truth():
     covered = [word in each for word, each in zip(words[new], names["sets"], strict=True)]
     assert 0.92 < np.mean(covered) < 0.99
     assert np.mean([*map(len, names["sets"])]) < 2
+
+
+def test_rounded_copies_of_what_the_model_was_fitted_on_do_not_count(model):
+    rows = MEMBERS | EXAMPLES
+    model.calibrate(FEATURES[rows].astype(np.float16), LABELS[rows], "10%")
+    assert model.promise_.sample_size == MEMBERS.sum()
+
+
+def test_a_promise_covers_no_answer_far_less_sure_than_any_in_the_sample():
+    promise = choose_promise(np.linspace(0.9, 1, 100), np.zeros(100, bool), 0.05)
+    assert 0.899 < promise.threshold < 0.9
+
+
+def test_a_tester_whose_code_has_changed_loses_the_promise_aloud(capsys, monkeypatch):
+    model = FewShotClassifier("nnp").fit(FEATURES[EXAMPLES], LABELS[EXAMPLES])
+    pickled = pickle.dumps(model.calibrate(FEATURES[MEMBERS], LABELS[MEMBERS], 0.2))
+    assert pickle.loads(pickled).promise_ == model.promise_
+    fit = NNP.fit_head
+    monkeypatch.setattr(NNP, "fit_head", lambda *a, **k: sharper(fit(*a, **k)))
+    assert pickle.loads(pickled).promise_ is None
+    assert "its tester has changed" in capsys.readouterr().err
+
+
+def sharper(head):
+    return head._replace(logits=lambda query: 2 * head.logits(query))

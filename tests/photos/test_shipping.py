@@ -81,6 +81,15 @@ def test_predict_score_and_the_onnx_file_follow_the_promise(promised, capsys):
     assert json.loads(metadata["promise"]) == promised.promise_._asdict()
 
 
+def test_calibrate_warns_of_unchecked_rows_and_of_unknown_classes(promised, capsys):
+    words = np.where(ROWS < 20, "", np.where(ROWS > 989, "eel", WORDS))
+    np.savez("partly", features=FEATURES[SAMPLE], labels=words[SAMPLE])
+    library.calibrate_photos("m", "partly.npz", max_error=0.2)
+    err = capsys.readouterr().err
+    assert "Left out 10 of the sample (no label). If those were left out for being hard" in err
+    assert "Took 5 of the sample for strangers (the model has no such class)" in err
+
+
 def test_bad_calibrations_get_one_line_and_write_nothing(promised, capsys):
     capsys.readouterr()
     for command, message in {
@@ -165,6 +174,7 @@ def test_what_cannot_be_saved_or_loaded_is_refused(here, capsys):
         lambda: library.load("damaged"): "is damaged",
         lambda: library.load("x"): "no model at x",
         lambda: library.predict_photos("m", b""): "rnnp.load",
+        lambda: library.predict_photos(fitted("nnp"), b""): "is not a PhotoModel",
         lambda: library.export_model([], "x"): "A list is not a model",
     }.items():
         with pytest.raises(InputError, match=message):

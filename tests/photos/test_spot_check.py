@@ -134,3 +134,23 @@ def test_the_table_of_guesses_holds_the_frozen_ones_and_teaches_nothing(here):
     assert [row["label"] == str(labels[int(row["id"])]) for row in guesses] == [True] * 8
     with pytest.raises(InputError, match="a model's guesses"):
         fit_photos(["rows.npz", TABLE, "guesses.csv"], tester="nnp")
+
+
+def test_dropping_photos_outside_the_sample_does_not_lower_the_bound():
+    names = [*map(str, range(1000))]
+    check = SpotCheck(GUESSES, dict.fromkeys(names, "ant"), names[:100])
+    undecided, answers = dict.fromkeys(names[120:], "ant"), dict.fromkeys(names[:100], "ant")
+    assert check.bound(undecided, answers | dict.fromkeys(names[100:120], None)).wrong == 28
+    assert check.bound(undecided, answers | dict.fromkeys(names[100:120], "bee")).wrong == 8
+
+
+def test_a_guess_of_no_class_is_never_sure(here):
+    features, labels = blobs(classes=3, per_class=10, noise=0.05)
+    given = np.where(np.arange(30) % 2, np.array(["ant", "bee", "_none"])[labels], "")
+    np.savez("rows.npz", features=features, labels=given)
+    with labelling("rows.npz", backbone=None) as page:
+        page.post("sort", output="guesses.csv")
+        page.settled()
+    strangers = [row for row in read_rows(Path("guesses.csv")) if row["label"] == "_none"]
+    assert max(float(row["confidence"]) for row in strangers) > 0.8
+    assert {row["sure"] for row in strangers} == {"False"}

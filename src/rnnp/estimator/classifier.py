@@ -17,9 +17,10 @@ from torch import Tensor, nn
 
 from rnnp.defaults import DEFAULT_TESTER, SURE, require_size
 from rnnp.episode import Tester, identity
-from rnnp.errors import InputError, require_choice, require_count, require_share
+from rnnp.errors import InputError, require_choice, require_count
 from rnnp.estimator import stored
 from rnnp.estimator.beliefs import flags, label_quality, suggestions
+from rnnp.estimator.copies import find_copies
 from rnnp.estimator.groups import Supports
 from rnnp.estimator.inputs import (
     as_class_numbers,
@@ -40,21 +41,22 @@ from rnnp.estimator.judge import Judge
 from rnnp.estimator.learning import learn
 from rnnp.estimator.migration import upgraded
 from rnnp.estimator.neighbours import nearest
-from rnnp.estimator.promise import DROPPED, Promise, choose_promise, sureness
-from rnnp.estimator.queries import as_tensor, in_turns
+from rnnp.estimator.promise import DROPPED, OUTDATED, ROUNDING, Promise, choose_promise, sureness
+from rnnp.estimator.queries import as_tensor, in_turns, probes
 from rnnp.estimator.strangers import placed
-from rnnp.estimator.unlabelled import Sample, most_landmarks
+from rnnp.estimator.unlabelled import Sample, hashes_of_rows, most_landmarks
 from rnnp.labels.feature_file import are_blank
 from rnnp.labels.names import GAP
 from rnnp.nets.frame import far_offset
 from rnnp.testers import TESTERS, Sieve
+from rnnp.util.arguments import as_share
 from rnnp.util.console import say, say_once
 
 REFITTED = (
     "This model was fitted by another release of rnnp, so its examples are fitted again, and its "
     "answers may differ a little. Save it again to skip that."
 )
-PROMISE = "promise"  # Its name among the stored tensors.
+PROMISE, PROBED = "promise", "promise_probed"  # Their names among the stored tensors.
 # The attributes that `restore` sets again.
 LEARNED = (
     *("fit_", "_tester_logits", "beliefs_", "label_quality_", "flagged_", "suggested_labels_"),
@@ -217,21 +219,22 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         chances, familiarity = self._chances(query), self._familiarity(query)
         return chances.masked_fill(blank[:, None], 0), familiarity.masked_fill(blank, 0)
 
-    def calibrate(self, X: ArrayLike, y: ArrayLike, max_error: float = 0.02) -> Self:
+    def calibrate(self, X: ArrayLike, y: ArrayLike, max_error: float | str = 0.02) -> Self:
         """Promise that at most `max_error` of the sure answers are wrong, 19 times in 20.
 
         The promise holds for rows like these, which must be a random sample with right labels. A
         label that is none of `classes_` marks a stranger, for which any class is a mistake. Rows
-        that the model was fitted on don't count, and copies count once.
+        that the model was fitted on don't count, even after rounding, and copies count once.
         """
-        require_share("max_error", max_error)
+        bound = as_share("max_error", max_error)
         query, labels = self._queries(X), as_truth(y, self.classes_)
         check_consistent_length(query, labels)
         fitted = np.concatenate([self.support_, self.strangers_, self.unlabelled_])
         rows = Sample.of(query.numpy(), fitted).originals
+        rows = rows[find_copies(query.numpy(), fitted, hashes_of_rows(fitted))[0][rows] < 0]
         confidence, likeliest = in_turns(self._best, query).numpy()[rows].T
         is_wrong = self.classes_[likeliest.astype(int)].astype(object) != labels[rows]
-        self.promise_ = choose_promise(confidence, is_wrong, float(max_error))
+        self.promise_ = choose_promise(confidence, is_wrong, bound)
         return self
 
     def is_sure(self, X: ArrayLike) -> np.ndarray:
@@ -286,6 +289,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         tensors = stored.named_tensors(self.fit_)
         if self.promise_:
             tensors[PROMISE] = torch.tensor(self.promise_, dtype=torch.float64)
+            tensors[PROBED] = self._probed()
         return stored.version(), tensors
 
     def restore(
@@ -304,9 +308,13 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if fit.classes is None:  # Only Sieve's head is stored.
             self._learn()
         self._adopt(fit)
-        if PROMISE in tensors:
+        if PROMISE not in tensors:
+            return self
+        if (self._probed() - tensors[PROBED]).abs().max() <= ROUNDING:
             max_error, threshold, size, share = tensors[PROMISE].tolist()
             self.promise_ = Promise(max_error, threshold, int(size), share)
+        else:
+            say(OUTDATED)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -402,6 +410,12 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         chances, familiarity = self.answer(query)
         confidence = sureness(familiarity[:, None] * chances, familiarity)
         return torch.stack([confidence, chances.argmax(1)], 1)
+
+    @torch.no_grad()
+    def _probed(self) -> Tensor:
+        """Answer a few fixed queries. A file holds no code, so only they show a change in that."""
+        chances, familiarity = self.answer(probes(as_tensor(self.support_)))
+        return torch.stack([chances.amax(1), familiarity])
 
     def _compared(self, rows: Tensor) -> Tensor:
         points = self.fit_.evidence.read((rows - torch.as_tensor(self.fit_.offset))[None])[0]

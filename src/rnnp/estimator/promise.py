@@ -16,7 +16,12 @@ from rnnp.errors import InputError
 
 RISK = 0.05  # The chance that a sample is so lucky that the promise made from it is false.
 STARTS = 3  # One early mistake ends a run of tests, so several runs share that risk.
+ROUNDING = 1e-3  # How far another machine may move a chance.
 DROPPED = "Fitting again drops the promised error rate: calibrate the new model to make another."
+OUTDATED = (
+    "This model no longer answers as it did when it was saved, since its tester has changed. That "
+    "drops the promised error rate: calibrate it again."
+)
 
 
 class Promise(NamedTuple):
@@ -51,11 +56,13 @@ def errors_by_threshold(
     """Return falling thresholds, how many answers reach each, and how many of those are wrong.
 
     Each lies halfway between two answers' `sureness`, so that rounding moves neither across it.
+    The last lies just under the least sure answer, since nothing is known of those below.
     """
     order = np.argsort(-confidence)
     ranked = np.pad(confidence[order], (0, 1))
     last = np.flatnonzero(ranked[:-1] > ranked[1:])
     above, below = ranked[last], ranked[last + 1]
+    below = np.where(below > 0, below, above * (1 - ROUNDING))
     thresholds = np.maximum((above + below) / 2, np.nextafter(below, above))
     return thresholds, last + 1, is_wrong[order].cumsum()[last]
 

@@ -40,14 +40,19 @@ def require_numbers(values: Tensor) -> Tensor:
     return values
 
 
-def with_queries_apart(head: Head, support: Tensor) -> Head:
-    """Make `head` take one query at a time, if it answers a query otherwise in company.
-
-    The trial queries lie between pairs of the supports, [supports, dim], where answers are
-    least settled. A false alarm only costs time.
-    """
+def probes(support: Tensor) -> Tensor:
+    """[PROBES, dim]: trial queries between pairs of supports. The first are the least clear."""
     rows = torch.linspace(0, len(support) - 1, PROBES).long()
-    query = support[rows].lerp(support[rows.roll(PROBES // 3)], 0.4)[None]
+    shares = torch.linspace(0.4, 0.05, PROBES).to(support)[:, None]
+    return support[rows].lerp(support[rows.roll(PROBES // 3)], shares)
+
+
+def with_queries_apart(head: Head, support: Tensor) -> Head:
+    """Make `head` take one query at a time, if other queries change its answer to one.
+
+    A false alarm only costs time.
+    """
+    query = probes(support)[None]
     together = head.logits(query)[:, :ASKED_ALONE].log_softmax(-1)
     alone = _one_by_one(head.logits, query[:, :ASKED_ALONE]).log_softmax(-1)
     rounding = ROUNDING * float(together.nan_to_num(0, 0, 0).abs().max())

@@ -27,13 +27,15 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, pile: np.ndarray, examples: np.ndarray) -> Self:
-        keys, first, of_row = np.unique(_hashes(pile), return_index=True, return_inverse=True)
-        chosen = np.flatnonzero(~np.isin(keys, _hashes(examples if len(pile) else pile)))
+        keys, first, of_row = np.unique(
+            hashes_of_rows(pile), return_index=True, return_inverse=True
+        )
+        chosen = np.flatnonzero(~np.isin(keys, hashes_of_rows(examples if len(pile) else pile)))
         places = np.full(len(keys), -1)
         places[chosen] = np.arange(len(chosen))
         return cls(first[chosen], places[of_row])
 
 
-def _hashes(rows: np.ndarray) -> np.ndarray:
+def hashes_of_rows(rows: np.ndarray) -> np.ndarray:
     digests = b"".join(blake2b(row, digest_size=8).digest() for row in rows)
     return np.frombuffer(digests, "<u8")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from rnnp.errors import InputError
 from rnnp.estimator.classifier import FewShotClassifier
 from rnnp.photos.embedding.encoder import Encoder
 from rnnp.photos.example_set import ExampleSet
@@ -117,7 +119,7 @@ class PhotoModel:
 
     @cached_property
     def checked_photos(self) -> CheckedPhotos:
-        """All of them. Each is compared with every example, so prefer `checked_near`."""
+        """Every checked photo. Each is compared with every example, so prefer `checked_near`."""
         return self._as_checked(self._checked.rows)
 
     def checked_near(self, features: np.ndarray) -> CheckedPhotos:
@@ -142,7 +144,7 @@ class PhotoModel:
 
     @cached_property
     def _checked(self) -> _Checked:
-        """A row of a feature file is never saved again with a loss, so its hash is enough."""
+        """The checked photos. Rows of features are known by their hashes, so they are left out."""
         is_checked = self.examples.checked[self.examples.labels != ""]
         rows = np.flatnonzero(is_checked & self.encoder.has_backbone)
         known = self.examples.where((self.examples.labels != "") & bool(len(rows)))
@@ -174,4 +176,9 @@ class PhotoModel:
 
 
 def as_model(model: PhotoModel | StrPath) -> PhotoModel:
+    if not isinstance(model, PhotoModel | str | PathLike):
+        raise InputError(
+            f"A {type(model).__name__} is not a PhotoModel: give what `fit_photos` returns, or its "
+            "file. A FewShotClassifier has its own `predict`, `score` and `calibrate`."
+        )
     return model if isinstance(model, PhotoModel) else PhotoModel.load(model)

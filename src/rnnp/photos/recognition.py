@@ -4,14 +4,22 @@ A model holds no pixels to compare. So a photo counts as a copy of an example on
 nearer to that one than to any other: a new frame from a fixed camera is about as near to many.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.metrics.pairwise import cosine_distances, cosine_similarity, paired_cosine_distances
+from sklearn.metrics.pairwise import cosine_similarity, paired_cosine_distances
 from sklearn.utils import gen_batches
 
+from rnnp.estimator.copies import (
+    ROUNDING_GAP,
+    SURELY_NEARER,
+    find_copies,
+    gaps,
+    is_rounding,
+    nearest_two,
+)
 from rnnp.labels.feature_file import FEWEST_EMBEDDED
 from rnnp.photos.bursts import AT_ONCE, TIMED_GAP
 from rnnp.photos.embedding.embed import Embedded
@@ -21,16 +29,14 @@ from rnnp.util.neighbours import neighbourhoods
 UNKNOWN = 0  # In place of a hash, where a model has none.
 # A gap is 1 minus the cosine of two photos' features.
 SAME_GAP = 1e-9
-ROUNDING_GAP = 1e-2  # How far computing in 8 or 16 bits may move a photo from its features in 32.
 COPY_GAP = 0.25  # As a share of the gap that is usual in the class.
 COPY_BITS = 0.15  # The share of a sketch's bits in which a copy may differ.
 NOISY_BITS = 0.015  # The share that grain alone changes, so that being nearer still means nothing.
 NEARER = 0.35  # The most that a copy's distance may be, as a share of that to any other example.
 NEARER_FEATURES = 0.2  # The same for a gap, which grows as the square of a distance.
-# A copy takes a checked photo's label only within this gap, and this share of the gap to any other
-# example. That admits saving again, but seldom resizing, which moves features as a defect does.
-SURE_COPY_GAP, SURELY_NEARER = 0.01, 0.1
-AT_A_TIME = 512  # Photos, to bound the memory of their distances.
+# A copy takes a checked photo's label only within this gap. That admits saving again, but seldom
+# resizing, which moves features as much as a defect does.
+SURE_COPY_GAP = 0.01
 
 
 class Traces(NamedTuple):
@@ -60,7 +66,7 @@ def find_by_features(features: np.ndarray, known: np.ndarray, may_be: np.ndarray
     asked = _rows_within(reach, features, known if may_be.all() else known[may_be])
     if len(near := _rows_within(reach, known, features[asked])):
         twins = np.unique(known[near], axis=0, return_inverse=True)[1].ravel()
-        nearest, gap, next_gap = _nearest(_gaps, features[asked], known[near], twins)
+        nearest, gap, next_gap = nearest_two(gaps, features[asked], known[near], twins)
         is_same = gap <= np.clip(NEARER * next_gap, SAME_GAP, ROUNDING_GAP)
         rows[asked] = np.where(is_same & may_be[near[nearest]], near[nearest], -1)
     return rows
@@ -82,24 +88,14 @@ def find_rounded(
 
     `hashes` are those of the known rows. The `dropped` ones are known only by `sketches_of`.
     """
-    rows, next_gaps = np.full(len(features), -1), np.ones(len(features))
-    if features.shape[1] < FEWEST_EMBEDDED:  # So few numbers are often alike by chance.
-        return rows
-    for ours, theirs in neighbourhoods(features, known.features):
-        if len(theirs := theirs[~dropped[theirs]]):
-            nearest, gap, next_gap = _nearest(
-                _gaps, features[ours], known.features[theirs], hashes[theirs]
-            )
-            rows[ours] = np.where(_is_rounding(gap, next_gap), theirs[nearest], -1)
-            next_gaps[ours] = gap
-    if len(features) and len(gone := np.flatnonzero(dropped & known.sketches.any(1))):
-        nearest, gap, _ = _nearest(_sketched_gaps, features, known.sketches[gone], hashes[gone])
-        rows = np.where(_is_rounding(gap, next_gaps), gone[nearest], rows)
+    kept, gone = np.flatnonzero(~dropped), np.flatnonzero(dropped & known.sketches.any(1))
+    examples = known.features[kept] if dropped.any() else known.features  # A copy may be large.
+    found, next_gaps = find_copies(features, examples, hashes[kept])
+    rows = np.append(kept, -1)[found]
+    if len(features) and len(gone) and features.shape[1] >= FEWEST_EMBEDDED:
+        nearest, gap, _ = nearest_two(_sketched_gaps, features, known.sketches[gone], hashes[gone])
+        rows = np.where(is_rounding(gap, next_gaps), gone[nearest], rows)
     return rows
-
-
-def _is_rounding(gap: np.ndarray, next_gap: np.ndarray) -> np.ndarray:
-    return gap < np.minimum(ROUNDING_GAP, SURELY_NEARER * next_gap)
 
 
 def _sketched_gaps(features: np.ndarray, sketches: np.ndarray) -> np.ndarray:
@@ -124,9 +120,11 @@ def find_related(photos: Traces, known: Traces, groups: np.ndarray) -> np.ndarra
 
 def _related_among(photos: Traces, known: Traces, groups: np.ndarray, usual: float) -> np.ndarray:
     has_sketch = np.count_nonzero(known.sketches, axis=1) > 0
-    by_features, gap, next_gap = _nearest(_gaps, photos.features, known.features, groups)
-    by_sketch, bits, next_bits = _nearest(sketch_distances, photos.sketches, known.sketches, groups)
-    by_time, seconds, _ = _nearest(_seconds_between, photos.times, known.times, groups)
+    by_features, gap, next_gap = nearest_two(gaps, photos.features, known.features, groups)
+    by_sketch, bits, next_bits = nearest_two(
+        sketch_distances, photos.sketches, known.sketches, groups
+    )
+    by_time, seconds, _ = nearest_two(_seconds_between, photos.times, known.times, groups)
 
     def is_copy(rows: np.ndarray, is_near: np.ndarray) -> np.ndarray:
         return is_near & ~(np.abs(photos.times - known.times[rows]) >= 1)
@@ -150,27 +148,8 @@ def gaps_of_sure_copies(features: np.ndarray, groups: np.ndarray, rows: np.ndarr
     """[rows]: the gap within which a photo is surely that example, saved again."""
     next_gap = np.zeros(len(rows))
     for ours, theirs in neighbourhoods(asked := features[rows], features):
-        next_gap[ours] = _nearest(_gaps, asked[ours], features[theirs], groups[theirs])[2]
+        next_gap[ours] = nearest_two(gaps, asked[ours], features[theirs], groups[theirs])[2]
     return np.minimum(SURE_COPY_GAP, SURELY_NEARER * next_gap)
-
-
-def _nearest(
-    measure: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    points: np.ndarray,
-    known: np.ndarray,
-    groups: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each point, find the nearest known row. Of equally near ones, the last is taken.
-
-    Returns that row, the distance to it, and the distance to the nearest row outside its group.
-    """
-    rows, (first, second) = np.zeros(len(points), int), np.zeros((2, len(points)))
-    for batch in gen_batches(len(points), AT_A_TIME):
-        distances = measure(points[batch], known)
-        rows[batch] = len(known) - 1 - distances[:, ::-1].argmin(1)
-        first[batch] = distances.min(1)
-        second[batch] = np.where(groups[rows[batch], None] == groups, np.inf, distances).min(1)
-    return rows, first, second
 
 
 def _rows_within(gap: float, features: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -182,10 +161,6 @@ def _rows_within(gap: float, features: np.ndarray, others: np.ndarray) -> np.nda
     return np.flatnonzero(is_near)
 
 
-def _gaps(features: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return cosine_distances(features.astype(float), others.astype(float))
-
-
 def _seconds_between(times: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.abs(times[:, None] - others), nan=np.inf)
 
@@ -194,4 +169,4 @@ def _usual_gap(first: np.ndarray, second: np.ndarray) -> float:
     """The gap between two photos that merely share a class: a high one, as copies count too."""
     step = (len(first) + len(second)) // 100 + 1
     sample = np.concatenate([first[::step], second[-len(first) % step :: step]])
-    return float(np.quantile(_gaps(sample, sample)[np.triu_indices(len(sample), 1)], 0.75))
+    return float(np.quantile(gaps(sample, sample)[np.triu_indices(len(sample), 1)], 0.75))

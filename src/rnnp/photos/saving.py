@@ -59,6 +59,7 @@ def save(model: FewShotClassifier | PhotoModel, path: StrPath, *, overwrite: boo
         "engine": engine,
         "tester": choose_tester(model.tester)[0],
         "adapts": model.adapter_ is not None,
+        # The checksum must be of these values as they will be read back.
         "plain": json.loads(json.dumps({name: state.get(name) for name in PLAIN}, default=_plain)),
         "lists": {n: [state[n].tolist(), state[n].dtype.str] for n in LISTS if n in state},
     }

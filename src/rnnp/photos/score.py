@@ -11,7 +11,7 @@ import torch
 
 from rnnp.errors import InputError, some
 from rnnp.estimator.cross_validation import Scores
-from rnnp.estimator.promise import choose_promise, errors_by_threshold, sureness
+from rnnp.estimator.promise import errors_by_threshold, sureness
 from rnnp.labels.names import NONE, require_distinct
 from rnnp.labels.record import Record
 from rnnp.labels.sources import Skipped, with_classes
@@ -31,6 +31,8 @@ SEEN, UNKNOWN = "the model was fitted on it", "the model has no such class"
 NO_LABEL, OF_NO_CLASS = "no label", "of none of the classes"
 RELATED = "the model was fitted on a copy of it, or on its burst"
 REPEATED = "a burst, or the copies of a photo, count once"
+
+UNCHECKED = "If those were left out for being hard, the promise is false: give each one its label."
 
 SHARES = 0.25, 0.5, 0.75, 0.9, 1.0  # Of the photos, at which the error is reported.
 
@@ -64,25 +66,6 @@ class HeldOut(Scores):
         return as_frame(["label", "answer", "count"], rows)
 
 
-class _Trial(NamedTuple):
-    """A model's answers to the photos that can test it, strangers included."""
-
-    labels: np.ndarray
-    answers: np.ndarray
-    confidence: np.ndarray  # As `sureness` gives it.
-    skipped: list[Skipped]
-    strangers: list[Skipped]
-
-    @property
-    def is_wrong(self) -> np.ndarray:
-        return self.labels != self.answers
-
-    def cut(self, threshold: float) -> Cut | None:
-        if not (answered := self.confidence >= threshold).any():
-            return None
-        return Cut(threshold, float(answered.mean()), float(self.is_wrong[answered].mean()))
-
-
 def score_photos(
     model: PhotoModel | StrPath,
     photos: Sources,
@@ -99,14 +82,22 @@ def score_photos(
     """
     collection = Collection.of(photos, TableLayout(root, path_column, label_column))
     model = _model_to_try(model, collection)
-    trial = _try(model, collection, device, is_strict=False)
-    classes, pairs = {*model.classes}, zip(trial.labels, trial.answers, strict=True)
-    counts = Counter(pair for pair in pairs if pair[0] in classes)
-    thresholds, answered, _ = errors_by_threshold(trial.confidence, trial.is_wrong)
-    places = np.searchsorted(answered[:-1], np.multiply(SHARES, len(trial.labels)))
-    cuts = map(trial.cut, thresholds[np.unique(places)].tolist() if len(answered) else [])
-    sure, skipped = trial.cut(model.classifier.threshold), trial.skipped + trial.strangers
-    return HeldOut(counts, skipped, model.encoder.noun, [*filter(None, cuts)], sure)
+    tried, skipped = _held_out(model, collection, device, is_strict=False)
+    parts = (_best(model, tried.features[rows], tried.hashes[rows]) for rows in turns(len(tried)))
+    answers, confidence = map(np.concatenate, zip(*parts, strict=True))
+    classes, is_wrong = {*model.classes}, answers != tried.labels
+    counts = Counter(pair for pair in zip(tried.labels, answers, strict=True) if pair[0] in classes)
+
+    def cut(threshold: float) -> Cut:
+        answered = confidence >= threshold
+        return Cut(threshold, float(answered.mean()), float(is_wrong[answered].mean()))
+
+    thresholds, answered, _ = errors_by_threshold(confidence, is_wrong)
+    places = np.unique(np.searchsorted(answered[:-1], np.multiply(SHARES, len(tried))))
+    cuts = [*map(cut, thresholds[places].tolist())] if len(thresholds) else []
+    own = model.classifier.threshold
+    sure = cut(own) if (confidence >= own).any() else None
+    return HeldOut(counts, skipped, model.encoder.noun, cuts, sure)
 
 
 def calibrate_photos(
@@ -134,13 +125,14 @@ def calibrate_photos(
     inputs = dict.fromkeys(collection.sources, HOLDS_LABELS)
     inputs |= {model.path: "is the model"} if model.path else {}
     with reserved([path] if path else [], inputs, overwrite):
-        trial, classifier = (
-            _try(model, collection, device, is_strict=True),
-            copy.copy(model.classifier),
-        )
-        for reason, count in Counter(each.reason for each in trial.skipped).items():
-            say(printable(f"Left out {count:,} of the sample ({reason})"))
-        classifier.promise_ = choose_promise(trial.confidence, trial.is_wrong, bound)
+        sample, skipped = _held_out(model, collection, device, is_strict=True)
+        for reason, count in Counter(each.reason for each in skipped).items():
+            if reason == UNKNOWN:  # A misspelt folder would look like this.
+                say(f"Took {count:,} of the sample for strangers ({reason})")
+            elif reason != OF_NO_CLASS:
+                warning = f". {UNCHECKED}" if reason in (NO_LABEL, DROPPED) else ""
+                say(printable(f"Left out {count:,} of the sample ({reason}){warning}"))
+        classifier = copy.copy(model.classifier).calibrate(sample.features, sample.labels, bound)
         promised = replace(model, classifier=classifier, path=path)
         if path:
             promised.write(path)
@@ -167,8 +159,10 @@ def _model_to_try(model: PhotoModel | StrPath, collection: Collection) -> PhotoM
     return model
 
 
-def _try(model: PhotoModel, collection: Collection, device: str, *, is_strict: bool) -> _Trial:
-    """Answer the labelled photos. For `is_strict`, see `_why_not_held_out`."""
+def _held_out(
+    model: PhotoModel, collection: Collection, device: str, *, is_strict: bool
+) -> tuple[ExampleSet, list[Skipped]]:
+    """Return the photos that can test the model, and the other files. Strangers are among both."""
     labelled = {path: record for path, record in collection.records.items() if record.label}
     readable, skipped = collection.read(labelled, model.encoder, device)
     if not readable:
@@ -195,10 +189,7 @@ def _try(model: PhotoModel, collection: Collection, device: str, *, is_strict: b
     for path, record in collection.records.items():
         if not record.label:
             skipped.append(named(path, "", DROPPED if record.dropped else NO_LABEL))
-    tried = examples.where(np.array([*firsts.values()]))
-    parts = (_best(model, tried.features[rows], tried.hashes[rows]) for rows in turns(len(tried)))
-    answers, confidence = map(np.concatenate, zip(*parts, strict=True))
-    return _Trial(tried.labels, answers, confidence, skipped, strangers)
+    return examples.where(np.array([*firsts.values()])), skipped + strangers
 
 
 def _best(

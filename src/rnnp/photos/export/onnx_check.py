@@ -8,7 +8,7 @@ import onnxruntime
 import torch
 
 from rnnp.errors import InputError, describe
-from rnnp.estimator import FewShotClassifier
+from rnnp.estimator.queries import probes
 from rnnp.photos.embedding.encoder import CPU
 from rnnp.photos.embedding.inference import drawn_pictures, embed
 from rnnp.photos.export.onnx_graph import ANSWERS, FEATURES, PIXELS
@@ -16,7 +16,6 @@ from rnnp.photos.model import PhotoModel
 
 ROUNDING = 1e-3  # How far a chance may be off, or the features relative to their length.
 PHOTOS = {(400, 300): 3, (300, 300): 1, (100, 400): 1}  # How many of each size make a batch.
-EXAMPLES = 16
 
 
 def require_same_answers(exported: onnx.ModelProto, model: PhotoModel) -> None:
@@ -27,7 +26,7 @@ def require_same_answers(exported: onnx.ModelProto, model: PhotoModel) -> None:
             gaps += _gaps_on_pictures(_session(exported), model)
             alone = onnx.utils.Extractor(exported).extract_model([FEATURES], ANSWERS)
         # Drawn pictures fit no class, so even a wrong classifier gives them chances near 0.
-        near = _near_examples(model.classifier)
+        near = probes(torch.tensor(model.classifier.support_, dtype=torch.float32)).numpy()
         gaps += _gaps(_session(alone).run(ANSWERS, {FEATURES: near}), model, near)
     except Exception as error:  # ONNX Runtime's errors share no other class.
         raise _refusal(model, f"fails under ONNX Runtime ({describe(error)[:200]})") from error
@@ -50,13 +49,6 @@ def _session(exported: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options.log_severity_level = 4  # Only what is fatal.
     content = exported.SerializeToString()
     return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-
-
-def _near_examples(classifier: FewShotClassifier) -> np.ndarray:
-    """[EXAMPLES, dim]: each lies between two examples, from close to one to nearly halfway."""
-    pairs = np.random.default_rng(0).choice(classifier.support_, (2, EXAMPLES))
-    shares = np.linspace(0.05, 0.45, EXAMPLES, dtype=np.float32)[:, None]
-    return ((1 - shares) * pairs[0] + shares * pairs[1]).astype(np.float32)
 
 
 def _gaps(answers: list[np.ndarray], model: PhotoModel, features: np.ndarray) -> list[float]:

@@ -127,13 +127,15 @@ class _Classify(nn.Module):
     def __init__(self, model: PhotoModel) -> None:
         super().__init__()
         fitted, self.checked = _in_32_bits(model.classifier), model.checked_photos
+        # The exporter finds the tester's and the adapter's weights only among our attributes.
         self.fitted, self.tester, self.adapter = fitted, fitted.tester_, fitted.adapter_
+        self.threshold = model.classifier.threshold
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[dim] to each class's confidence, [classes], the familiarity, and whether it is sure."""
         query = features[None]
         confidences, familiarity = self.checked.overrule(query, *self.fitted.answer(query))
-        sure = sureness(confidences, familiarity) >= self.fitted.threshold
+        sure = sureness(confidences, familiarity) >= self.threshold
         return confidences[0], familiarity[0], sure[0]
 
 

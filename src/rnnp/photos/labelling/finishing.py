@@ -212,7 +212,7 @@ def _answer(outlook: Outlook, photo: int, path: Path, frozen: str) -> Answer:
     if not (frozen or advice.examples.is_unlabelled[row]):
         label, is_sure = advice.examples.labels[row], not advice.is_flagged[row]
     elif label := frozen or outlook.guess(photo):
-        is_sure = chances.get(label, 0) >= SURE
+        is_sure = label != NONE and chances.get(label, 0) >= SURE
     else:
         raise InputError(TOO_FEW_CLASSES)
     familiarity = 1 - chances.get(NONE, 0)

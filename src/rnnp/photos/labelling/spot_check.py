@@ -43,6 +43,7 @@ class SpotCheck(NamedTuple):
 
         `answers` has what a person has said of the other photos, with None for a dropped one.
         People skip what is hard, so a photo of the sample that has no answer counts as wrong.
+        So does a dropped one, but a drop outside the sample is not taken for a mistake mended.
         """
         claims = self.claims
         corrected = {photo for photo, label in answers.items() if claims.get(photo, label) != label}
@@ -50,7 +51,8 @@ class SpotCheck(NamedTuple):
         unanswered = sum(photo not in answers for photo in self.sample)
         uncovered = sum(claims.get(photo) != claim for photo, claim in undecided.items())
         at_the_draw = most_wrong(len(claims), len(self.sample), mistakes + unanswered)
-        wrong = min(max(at_the_draw - len(corrected), 0) + uncovered, len(undecided))
+        mended = mistakes + sum(answers[photo] is not None for photo in corrected - {*self.sample})
+        wrong = min(max(at_the_draw - mended, 0) + uncovered, len(undecided))
         return Bound(wrong, len(undecided), mistakes, unanswered, uncovered)
 
 

@@ -1,0 +1,59 @@
+"""Knowing a row of features again after it was saved in fewer bits, or embedded elsewhere.
+
+A gap is 1 minus the cosine of two rows.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.metrics.pairwise import cosine_distances
+from sklearn.utils import gen_batches
+
+from rnnp.labels.feature_file import FEWEST_EMBEDDED
+from rnnp.util.neighbours import neighbourhoods
+
+ROUNDING_GAP = 1e-2  # How far computing in 8 or 16 bits may move a row from its features in 32.
+SURELY_NEARER = 0.1  # The most that a copy's gap may be, as a share of that to any other row.
+AT_A_TIME = 512  # Rows, to bound the memory of their distances.
+
+
+def find_copies(
+    features: np.ndarray, known: np.ndarray, names: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the known row that each row is but for rounding, or -1, and its gap to the nearest.
+
+    `names` has a number for each known row, which exact copies share.
+    """
+    rows, least = np.full(len(features), -1), np.ones(len(features))
+    if len(known) and known.shape[1] >= FEWEST_EMBEDDED:  # Fewer are often alike by chance.
+        for ours, theirs in neighbourhoods(features, known):
+            nearest, gap, next_gap = nearest_two(gaps, features[ours], known[theirs], names[theirs])
+            rows[ours], least[ours] = np.where(is_rounding(gap, next_gap), theirs[nearest], -1), gap
+    return rows, least
+
+
+def is_rounding(gap: np.ndarray, next_gap: np.ndarray) -> np.ndarray:
+    return gap < np.minimum(ROUNDING_GAP, SURELY_NEARER * next_gap)
+
+
+def gaps(features: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return cosine_distances(features.astype(float), others.astype(float))
+
+
+def nearest_two(
+    measure: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    points: np.ndarray,
+    known: np.ndarray,
+    groups: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each point, find the nearest known row. Of equally near ones, the last is taken.
+
+    Returns that row, the distance to it, and the distance to the nearest row outside its group.
+    """
+    rows, (first, second) = np.zeros(len(points), int), np.zeros((2, len(points)))
+    for batch in gen_batches(len(points), AT_A_TIME):
+        distances = measure(points[batch], known)
+        rows[batch] = len(known) - 1 - distances[:, ::-1].argmin(1)
+        first[batch] = distances.min(1)
+        second[batch] = np.where(groups[rows[batch], None] == groups, np.inf, distances).min(1)
+    return rows, first, second
