@@ -125,6 +125,21 @@ def require_episode_settings(ways: Any, shots: Any, queries: Any, noise: Any, se
     require_share("noise", noise, zero=True)
 
 
+def rounded(value: float) -> float | None:
+    """Return a figure as a result stores it: to six decimals, or None if it is undefined."""
+    return round(float(value), 6) if np.isfinite(value) else None
+
+
+def half_width(values: np.ndarray) -> float | None:
+    """Return half the width of Student's 95% interval for the mean, leaving out any NaN."""
+    from scipy.special import stdtrit  # Imported late, so that a mistyped command fails quickly.
+
+    if len(values := values[~np.isnan(values)]) < 2:
+        return None
+    error = values.std(ddof=1, dtype=np.float64) / np.sqrt(len(values))
+    return rounded(stdtrit(len(values) - 1, 0.975) * error)
+
+
 def typical_episode(gains: np.ndarray) -> int:
     """Return the number of an episode with the median gain."""
     return int(np.argsort(gains, kind="stable")[len(gains) // 2])

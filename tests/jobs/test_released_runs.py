@@ -37,6 +37,13 @@ def test_a_sweep_reports_what_it_did():
     assert "a reference, not a rival" in Path("report/report.md").read_text(encoding="utf-8")
 
 
+def test_a_new_sweep_on_the_same_model_joins_an_old_one(no_figures):
+    words = "checkpoint=bundled model=protonet tester=median queries=4 episodes=4 noise=0.4 -m"
+    assert rnnp("test", *words.split(), "wandb.mode=disabled", "hydra.sweep.dir=new") == 0
+    [standings] = write_report([RELEASED / "sweep", "new"], Path("report")).studies
+    assert len(standings.study.contests) == 1
+
+
 def test_old_and_new_jobs_of_a_resumed_sweep_are_paired():
     sweep = copy("sweep")
     (sweep / "4/result.json").unlink()

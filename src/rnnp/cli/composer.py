@@ -29,7 +29,7 @@ from rnnp.jobs.plan import SINGLE, Draft
 from rnnp.util.console import silenced
 
 UNREAD = "~hydra/help", "~hydra/hydra_help"  # Slow to load, and needed only for --help.
-JOB_FAILED = "Error executing job with overrides"  # Hydra's message. Ours names the cause.
+JOB_FAILED = "Error executing job with overrides"  # We hide this message of Hydra's for our own.
 
 
 class ConfigFiles:

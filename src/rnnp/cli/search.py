@@ -43,7 +43,7 @@ def search(composer: Composer, typed: Overrides, resolver: Resolver, example: Pl
         say("This searches on test classes, which flatters its best result: add split=val.")
     if "direction" in composer.shared.hydra.sweeper:  # Optuna would minimise the accuracy.
         composer.hydra.setdefault("hydra.sweeper.direction", "maximize")
-    # Hydra first composes without the swept groups, and would refuse a plain setting of one.
+    # Hydra would refuse `tester.k=3` while `tester` is swept, so make it a sweep of one value.
     swept = {key for key in typed if composer.files.parse(key, typed[key]).is_sweep_override()}
     held = {k: f"choice({typed[k]})" for k in typed if k not in swept and k.split(".")[0] in swept}
     try:

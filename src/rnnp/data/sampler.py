@@ -131,7 +131,7 @@ class EpisodeSampler:
     def by_shape(self, episodes: int, *, padded: bool = False) -> Sequence[Sequence[int]]:
         """Group the numbers below `episodes` by their ways and their number of queries.
 
-        If queries may be `padded`, group by the ways alone, and put like numbers side by side.
+        If queries may be `padded`, group by the ways alone, and sort each group by its queries.
         """
         if not (isinstance(self.spec.ways, str) or isinstance(self.spec.queries, str)):
             return [range(episodes)]
@@ -140,7 +140,9 @@ class EpisodeSampler:
             [(np.count_nonzero(own, -1), own.sum(-1)) for own in map(self._query_counts, pieces)]
         )
         order = np.lexsort([queries, ways])
-        is_new = np.diff(ways[order]) | (not padded) * np.diff(queries[order])
+        is_new = np.diff(ways[order]) != 0
+        if not padded:
+            is_new |= np.diff(queries[order]) != 0
         return [group.tolist() for group in np.split(order, np.flatnonzero(is_new) + 1)]
 
     def sample(self, indices: Sequence[int], *, sized_as_first: bool = False) -> Episodes:

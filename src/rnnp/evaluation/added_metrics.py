@@ -15,12 +15,14 @@ from torchmetrics import Metric
 from rnnp.data.sampler import EpisodeSpec
 from rnnp.engine.rows import Rows
 from rnnp.errors import InputError, describe, require_choice, require_flag
-from rnnp.evaluation.scores import Answered, half_width, rounded
+from rnnp.evaluation.scores import Answered
+from rnnp.results import half_width, rounded
 from rnnp.util.arguments import takes
 
 EpisodeAnswers = tuple[Tensor, Tensor]
 """What a metric's `update` gets for one episode: probabilities, and the truth."""
 
+# What a metric's `update` must take, for each thing that it may judge.
 TAKES = {
     "queries": "probabilities, [queries, ways], and classes, [queries], as the multiclass ones do",
     "labels": "each label's chance of being wrong, and 1 where it is, as the binary ones do",

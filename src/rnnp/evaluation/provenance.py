@@ -35,7 +35,8 @@ def _commit(kind: type) -> dict[str, Any]:
 
     with suppress(OSError, TypeError, subprocess.CalledProcessError):
         path = Path(inspect.getfile(kind)).resolve()
-        git("ls-files", "--error-unmatch", path.name)  # An environment may lie in any repository.
+        # Fail unless git tracks the file: an installed copy may lie inside an unrelated repository.
+        git("ls-files", "--error-unmatch", path.name)
         changes = git("status", "--porcelain", "--untracked-files=no")
         return {"commit": git("rev-parse", "HEAD"), "has_changes": bool(changes)}
     return {"commit": None, "has_changes": None}

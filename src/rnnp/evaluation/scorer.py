@@ -41,8 +41,8 @@ class Scorer(nn.Module):
     `record` holds the job's settings, which the result stores as its config.
 
     Descriptions are the features of the classes' names. `evidence=True` mixes them into the
-    tester's answers, and `False` withholds them. By default they are mixed only into Sieve's
-    answers, so that a published method stays as in its paper. It still finds them in its task.
+    tester's answers, and `False` withholds them. By default every task holds them, but they are
+    mixed only into Sieve's answers, so that a published method stays as in its paper.
     """
 
     normalization: dict[str, Any] | None = None  # What `normalize=best` chose, for the result.
@@ -73,7 +73,7 @@ class Scorer(nn.Module):
         self.spec, self.record = spec, record
         self.tasks = TaskMaker(setup, tester, ProjectedOnce(tester, spec, episodes), normalize)
         size = episodes_at_once(tester, spec, setup.features.dim, on_gpu)
-        # A user's tester may look across its queries without saying so, and must meet no padding.
+        # Padded queries would sway a transductive tester, and a user's may be one unannounced.
         is_built_in = type(tester).__module__.startswith("rnnp.")
         padded = is_built_in and not (tester.transductive or self._mixes_evidence)
         self.batches = DrawnBatches(setup.features, spec, episodes, size, padded)

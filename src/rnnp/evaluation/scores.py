@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import stdtrit
 from torch import Tensor
 
 from rnnp.engine.averages import defined_mean, percent_right
 from rnnp.episode import Episodes, Prediction
 from rnnp.errors import InputError
+from rnnp.results import half_width, rounded
 
 BINS = 10
 
@@ -176,19 +176,6 @@ def require_numbers(values: Tensor) -> None:
         raise InputError("The tester gave NaN logits: check its settings, or mend its `forward`.")
 
 
-def rounded(value: float) -> float | None:
-    """Return a figure as a result stores it: to six decimals, or None if it is undefined."""
-    return round(float(value), 6) if np.isfinite(value) else None
-
-
 def _best(logits: Tensor) -> Tensor:
     # On a CPU, this is seven times as fast as argmax for logits that were transposed.
     return logits.max(-1).indices
-
-
-def half_width(values: np.ndarray) -> float | None:
-    """Return half the width of Student's 95% interval for the mean, leaving out any NaN."""
-    if len(values := values[~np.isnan(values)]) < 2:
-        return None
-    error = values.std(ddof=1, dtype=np.float64) / np.sqrt(len(values))
-    return rounded(stdtrit(len(values) - 1, 0.975) * error)

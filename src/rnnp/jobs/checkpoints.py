@@ -43,7 +43,7 @@ class Checkpoints:
     def __init__(self, groups: Groups) -> None:
         self.groups = groups
         self.metadata, self._is_usable = cache(local_metadata), cache(_is_usable)
-        # What `checkpoint=auto` gave the jobs that named the same data, or the same backbone.
+        # The data sets and backbones that `checkpoint=auto` chose, keyed by what the user named.
         self._given: dict[str, dict[str, str]] = defaultdict(dict)
 
     def resolve(self, setting: str, named: Metadata) -> tuple[str, Metadata]:

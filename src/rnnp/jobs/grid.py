@@ -88,7 +88,10 @@ def list_jobs(typed: Axes, grids: Sequence[Axes], groups: Groups) -> list[Overri
 
 
 def _for_their_testers(jobs: list[Overrides], groups: Groups) -> list[Overrides]:
-    """Give a `tester.*` setting only to the testers that have it. If none has, all keep it."""
+    """Give a `tester.*` setting only to the testers whose files have it.
+
+    If no file has it, every job keeps it, so that a mistyped key is refused later.
+    """
 
     def has(job: Overrides, key: str) -> bool:
         file = groups.file("tester", job["tester"].strip("'\""))
@@ -126,7 +129,7 @@ def _with_typed(grid: Axes, typed: Axes, grids: Sequence[Axes]) -> Axes:
     for key, values in typed.items():
         listed = {value for other in grids for value in other.get(bare(key), [])}
         if key == "tester" and any(_is_special_case(grid, other) for other in grids):
-            listed |= {*values}  # Its extra settings are meant for its own testers.
+            listed |= {*values}  # Keep other testers out of a grid that was tuned for its own.
         merged[key] = [v for v in values if v not in listed or v in grid.get(bare(key), [v])]
     return merged
 

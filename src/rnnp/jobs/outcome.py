@@ -97,7 +97,7 @@ def failure(plan: Plan, key: str) -> str | None:
                 if not (answers := read_answers(folder)):
                     return f"{folder / ANSWERS} is missing: run its job again."
                 require_whole((folder / answers.features_file).resolve())
-        elif not plan.jobs[key]["trainer"].get("fast_dev_run"):  # That keeps no checkpoint.
+        elif not plan.jobs[key]["trainer"].get("fast_dev_run"):  # It saves no checkpoint.
             read_checkpoint(folder / BEST)
     except InputError as error:
         return str(error)
@@ -136,6 +136,6 @@ def attempt(plan: Plan, pending: Collection[str]) -> Iterator[None]:
 
 
 def _end(folder: Path) -> bytes | None:
-    """Read the file that a job writes last. It holds a time, so each run writes another."""
+    """Read the file that a job writes last. It holds a time, so it changes if the job reruns."""
     files = (folder / name for name in (FINISHED, RESULT))
     return next((file.read_bytes() for file in files if file.exists()), None)

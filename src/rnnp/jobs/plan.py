@@ -137,12 +137,13 @@ def require_free(plan: Plan) -> None:
     """Refuse a folder that holds another run, unless that one failed and left nothing."""
     folder = plan.folder
     if not (folder / PLAN).exists():
-        if any((folder / key / PLAN).exists() for key in plan.jobs):  # A search that was killed.
+        # A search that was killed leaves a plan in each trial's folder, and none above them.
+        if any((folder / key / PLAN).exists() for key in plan.jobs):
             raise InputError(f"{folder} already holds runs: use another folder.")
         return
     jobs = read_plan(folder).jobs
-    if launched_ranks() and jobs == plan.jobs:  # Another rank's plan, or a requeued job's.
-        return
+    if launched_ranks() and jobs == plan.jobs:
+        return  # Another rank wrote this very plan, or the job did before it was requeued.
     if all((folder / key / ERROR).exists() for key in jobs) and not any(folder.rglob("*.ckpt")):
         for key in jobs:
             (folder / key / ERROR).unlink()

@@ -59,7 +59,7 @@ class Resolver:
             for group in PARTS:
                 self._name_part(job, group)
             check_settings(self.command, config)
-            spec = parts.build_spec(config)  # It turns 5-5 into 5, so that equal jobs match.
+            spec = parts.build_spec(config)  # It turns `shots=5-5` into 5, so equal jobs match.
             config |= {size: getattr(spec, size) for size in SIZES} | {"noise": float(spec.noise)}
             check_trainer(config)
             make_paths_absolute(config)
@@ -77,7 +77,7 @@ class Resolver:
         """Name a part after its file, unless the file only gives a known part other settings."""
         node, choice, key = job.config.get(group, {}), job.choices.get(group), name_key(group)
         if not isinstance(node, dict):
-            # An experiment says `corruption: paired`. The command line overrides that.
+            # A YAML file named the part, as in `corruption: paired`. A typed choice wins.
             job.config[group] = self.groups.file(group, str(choice if group in job.given else node))
         elif choice and group == "tester":  # A tester's name only labels its results.
             node[key] = node.get(key) or choice

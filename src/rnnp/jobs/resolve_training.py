@@ -56,7 +56,7 @@ class TrainingResolver(Resolver):
         config, named, metadata = job.config, self.named(job, "backbone"), NO_CHECKPOINT
         if config["init"] is not None:
             if "backbone" not in job.given and config["experiment"] is None:
-                del named["family"]  # It is only the default, so the checkpoint decides.
+                del named["family"]  # The user named no backbone, so take the checkpoint's.
             model = "protonet" if config["init"] == BUNDLED else None
             wanted = {"model": {"name": model}, "backbone": named, "data": {}}
             config["init"], metadata = self.checkpoints.resolve(str(config["init"]), wanted)

@@ -10,7 +10,6 @@ from rnnp.report.standings import Standings
 from rnnp.report.statistics import LEVEL
 from rnnp.report.study import NAMED_SETUP, Study, show, without
 
-MOST_NAMED = 4
 TIED = "any that a paired test cannot put behind it"
 
 
@@ -39,7 +38,7 @@ def setup_notes(study: Study) -> list[str]:
     if any(entry.result.uses_truth for entry in entries):
         notes.append("The oracle is told which labels are wrong: it is a reference, not a rival.")
     if study.retrained:
-        names = listed(study.retrained, len(study.retrained))
+        names = listed(study.retrained)
         notes.append(f"{names} ran with different weights under one name: tester_id says which.")
     if "transductive" in study.keys:
         notes.append("A transductive tester's answer to a query depends on the other queries.")
@@ -99,9 +98,7 @@ def failure_settings(study: Study, failure: Failure) -> str:
     return " ".join(f"{key}={value}" for key, value in typed.items())
 
 
-def listed(names: Sequence[str], most: int = MOST_NAMED) -> str:
-    if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -120,8 +117,7 @@ def _normalization_notes(study: Study) -> Iterator[str]:
                 name = study.method(row[0], without(study.method_keys, "normalize"))
                 names.append(name if all(normalised) else f"{name} in some jobs")
         if names or places:
-            whom = listed(names, len(names)) if names else "none"
-            said.append(f"The features are normalised for {whom}.")
+            said.append(f"The features are normalised for {listed(names or ['none'])}.")
             yield " ".join([f"{where}:", *said] if where else said)
 
 

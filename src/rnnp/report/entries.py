@@ -13,7 +13,7 @@ from rnnp.report.statistics import estimate
 from rnnp.results import Result
 from rnnp.util.paths import common_start
 
-# The settings that change with a training seed. Episodes do if the noise depends on the features.
+# The settings that change with a training seed. Even the episodes do, under `lookalike` noise.
 BACKBONE_KEYS = ("checkpoint", "weights_id", "features_id", "episodes_id")
 TESTER_KEYS = ("tester.weights", "tester_id")
 
@@ -62,7 +62,7 @@ def gather(jobs: list[Job], failures: list[Failure]) -> list[Entry]:
             entries += [Entry(seeds, _pooled(seeds) | run) for seeds in _by_recipe(version)]
     recipes = grouped(entries, lambda entry: _recipes(entry.jobs[0]))
     most = {recipe: max(len(entry.jobs) for entry in own) for recipe, own in recipes.items()}
-    # An entry whose job failed for one seed is left out, since no other mean would match its own.
+    # Drop an entry whose job failed for one seed: its mean would be over fewer seeds than the rest.
     return [
         entry
         for entry in entries

@@ -5,22 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr
 
 from rnnp.report.cells import Number
+from rnnp.results import half_width, rounded
 
 LEVEL = 0.05
 
 
 def estimate(scores: np.ndarray, style: str = ".2f") -> Number:
     """Average `scores` [seeds, episodes], with an interval over episodes and an sd over seeds."""
-    episodes = _defined(scores.mean(0, dtype=np.float64))
-    ci95 = sd = None
-    if len(episodes) > 1:
-        ci95 = round(float(stdtrit(len(episodes) - 1, 0.975) * _standard_error(episodes)), 6)
-    if len(scores) > 1:
-        sd = round(float(np.nanmean(scores, 1, dtype=np.float64).std(ddof=1)), 6)
-    return Number(round(float(episodes.mean()), 6), ci95, sd, style)
+    episodes, seeds = scores.mean(0, dtype=np.float64), np.nanmean(scores, 1, dtype=np.float64)
+    sd = rounded(seeds.std(ddof=1)) if len(seeds) > 1 else None
+    return Number(round(float(np.nanmean(episodes)), 6), half_width(episodes), sd, style)
 
 
 def average(conditions: Sequence[np.ndarray]) -> np.ndarray:
@@ -35,11 +32,12 @@ def average(conditions: Sequence[np.ndarray]) -> np.ndarray:
 
 def paired_p_value(differences: np.ndarray) -> float:
     """The two-sided t-test that the mean of `differences` [episodes] is zero."""
-    differences = _defined(differences).round(4)  # Later digits are only rounding error.
+    # Digits after the fourth are only rounding error.
+    differences = differences[~np.isnan(differences)].astype(np.float64).round(4)
     if np.allclose(differences, differences[:1]):
         # A t-test needs a spread, so give the chance that every episode falls on the same side.
         return 0.5 ** (len(differences) - 1) if differences.any() else 1.0
-    t = differences.mean() / _standard_error(differences)
+    t = differences.mean() / differences.std(ddof=1) * math.sqrt(len(differences))
     return float(2 * stdtr(len(differences) - 1, -abs(t)))
 
 
@@ -81,11 +79,3 @@ def cliques(mean_ranks: np.ndarray, difference: float) -> list[tuple[int, int]]:
         if last > first and (not runs or last > runs[-1][1]):
             runs.append((first, last))
     return runs
-
-
-def _defined(values: np.ndarray) -> np.ndarray:
-    return values[~np.isnan(values)].astype(np.float64)
-
-
-def _standard_error(values: np.ndarray) -> float:
-    return values.std(ddof=1) / math.sqrt(len(values))

@@ -55,7 +55,7 @@ class Study:
         backbone = unique(key for each in finished for key in each if key.startswith("backbone."))
         self.setup_keys = self._telling([*NAMED_SETUP, "image_size", *backbone, *MADE_BY], [])
         self.episode_keys = _varied(planned, EPISODE_KEYS)
-        if "corruption" in self.episode_keys and self._given:  # Given labels have their own rate.
+        if "corruption" in self.episode_keys and self._given:  # Real noise has a rate of its own.
             self.episode_keys = unique([*self.episode_keys, "noise"])
         swept = _swept(planned, "corruption", "corruption.")
         self.episode_keys += unique(key for keys in swept.values() for key in keys)
@@ -72,7 +72,7 @@ class Study:
         self.method_keys = ["tester", *normalize, *self.setting_keys]
         self.method_keys += _varied(finished, ["run"])
         self.method_keys += ["tester_id"] if self.retrained else []
-        for own in self.rows(entries):  # Some of a transductive method's jobs may not detect it.
+        for own in self.rows(entries):  # The probe can miss, so one job's finding marks them all.
             if any(job.result.transductive for entry in own for job in entry.jobs):
                 self._transductive.update(own)
         self.method_keys += ["transductive"] if self._transductive else []

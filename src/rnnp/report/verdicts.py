@@ -7,6 +7,8 @@ from rnnp.report.entries import Entry, unique
 from rnnp.report.standings import Standings
 from rnnp.report.statistics import estimate
 
+MOST_NAMED = 4
+
 
 def verdicts(standings: Standings) -> list[str]:
     """Write a paragraph on the failed jobs, if there are any, and then one on each contest."""
@@ -14,7 +16,7 @@ def verdicts(standings: Standings) -> list[str]:
     if failed := len(study.failures):
         testers = unique(job.settings["tester"] for job in study.failures if job.config)
         count = f"{failed} of {failed + len(study.jobs)} jobs failed or did not finish"
-        lines.append(f"{count}, for {listed(testers, len(testers))}." if testers else f"{count}.")
+        lines.append(f"{count}, for {listed(testers)}." if testers else f"{count}.")
     for contest in study.contests:
         shared = standings.shared(contest)
         if best := next(iter(standings.means(shared)), None):
@@ -36,7 +38,7 @@ def best_settings(standings: Standings) -> list[str]:
                 whose = ", ".join(filter(None, [study.method(own[0], study.family_keys), where]))
                 names = [f"({study.label(entry, study.tuned_keys)})" for entry in leaders]
                 tie = " tie" if len(names) > 1 else ""
-                lines.append(f"Best settings of {whose}: {listed(names)}{tie}.")
+                lines.append(f"Best settings of {whose}: {_first_few(names)}{tie}.")
     return lines
 
 
@@ -49,7 +51,7 @@ def _claim(standings: Standings, shared: list[Entry], row: list[Entry]) -> Itera
     score += f" on average over {len(row)} conditions" if len(row) > 1 else ""
     gain = standings.gain(*row) if all(entry in standings.gains for entry in row) else None
     claim = ("scores", "is the most accurate, at", "tie for the best accuracy, at")
-    names = listed([study.method(entry) for entry in leaders or [best]])
+    names = _first_few([study.method(entry) for entry in leaders or [best]])
     # Every job also scores NNP, so the baseline can be first or second with no row of its own.
     aside = f"{baseline} is ahead of all these. Of them, " if gain and gain.value < 0 else ""
     yield f"{aside if leaders else ''}{names} {claim[min(len(leaders), 2)]} {score}."
@@ -79,7 +81,7 @@ def _caveats(
             defeats.setdefault(study.method(ahead[0]), []).append(where)
     if defeats:
         clauses = [f"by {rival} under {_conditions(where)}" for rival, where in defeats.items()]
-        yield f"It is beaten {listed(clauses)}."
+        yield f"It is beaten {_first_few(clauses)}."
     if unshared:
         yield f"The ranking leaves out {_conditions(unshared)}, which not every method ran."
     unranked, held = [], []
@@ -91,13 +93,18 @@ def _caveats(
         if not standings.contenders.issuperset(family):
             held += [study.method(own[0]) for own in rows]
     if unranked:
-        yield f"Too few conditions are shared to rank {listed(unranked, len(unranked))}."
+        yield f"Too few conditions are shared to rank {listed(unranked)}."
     if held:
         yield (
-            f"Of the swept settings, the ranking takes only {listed(held, len(held))}, since test "
+            f"Of the swept settings, the ranking takes only {listed(held)}, since test "
             "classes must not choose among them: to find the best, use split=val."
         )
 
 
 def _conditions(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"{len(names)} conditions"
+
+
+def _first_few(names: list[str]) -> str:
+    rest = names[MOST_NAMED - 1 :]
+    return listed([*names[: MOST_NAMED - 1], f"{len(rest)} more"] if len(rest) > 1 else names)

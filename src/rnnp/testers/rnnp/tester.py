@@ -22,7 +22,7 @@ from rnnp.testers.scale import clustering_scale
 AUTO_TEMPERATURE = 0.15  # A multiple of `clustering_scale`, chosen on validation classes.
 EMPTY = 1e-20  # A cluster with less weight than this keeps its last mean.
 LARGEST_ARRAY = 2**24  # In numbers per episode. Queries are clustered in turns to stay below it.
-MOST_MOVED = 20  # How many centres a query can move.
+MOST_MOVED = 20  # In a test, a query moves only this many centres: those around its nearest.
 
 SpaceOf = Callable[[Tensor], Space]  # Builds the space for some queries.
 
@@ -92,12 +92,20 @@ class RNNP(Tester):
             )
 
     def forward(self, task: Task) -> Prediction:
-        return self._answer(self._prepare(task), task.query)
+        prepared = self._prepare(task)
+        if task.labels.shape[-1] <= MOST_MOVED or not self.include_query:
+            return self._clustered(prepared, task.query, self.include_query)
+        answer = self._clustered(prepared, task.query, joins=False)
+        pulls = [self._pulls(prepared, episode, own) for episode, own in enumerate(answer.logits)]
+        return Prediction(answer.logits + torch.stack(pulls), answer.support_logits)
 
     def fit_head(self, task: Task) -> Head:
-        """Make the hybrids once. Each query still needs a clustering of its own."""
+        """Make the hybrids once. Each query still needs a clustering of its own.
+
+        That has every class, however many there are, because `_pulls` can't be exported to ONNX.
+        """
         prepared = self._prepare(task)
-        support_logits = self._answer(prepared, task.query[:, :0]).support_logits
+        support_logits = self._clustered(prepared, task.query[:, :0], joins=False).support_logits
         return Head(partial(self._logits, prepared), support_logits)
 
     def trajectory(self, task: Task) -> Tensor:
@@ -118,28 +126,18 @@ class RNNP(Tester):
         return Prepared.of(task, unit, self.hybrids(task, self.alpha, self.beta))
 
     def _logits(self, prepared: Prepared, query: Tensor) -> Tensor:
-        return self._answer(prepared, query).logits
+        return self._clustered(prepared, query, self.include_query).logits
 
-    def _answer(self, prepared: Prepared, query: Tensor) -> Prediction:
-        if prepared.task.labels.shape[-1] <= MOST_MOVED or not self.include_query:
-            return self._clustered(prepared, query, self.include_query)
-        answer = self._clustered(prepared, query, joins=False)
-        pulls = [self._pulls(prepared, n, query[n], own) for n, own in enumerate(answer.logits)]
-        return Prediction(answer.logits + torch.stack(pulls), answer.support_logits)
-
-    def _pulls(self, prepared: Prepared, episode: int, query: Tensor, logits: Tensor) -> Tensor:
+    def _pulls(self, prepared: Prepared, episode: int, logits: Tensor) -> Tensor:
         """Return how much each query would raise its `logits`, [queries, ways], by joining in.
 
         Clustering every class again for each query costs the cube of their number. So this
         clusters only the classes around the query's nearest centre, with it and without it.
         """
         task, pulls, nearest = prepared.task, torch.zeros_like(logits), logits.argmax(-1)
-        support, labels, unit = (
-            task.support[episode],
-            task.labels[episode],
-            prepared.unit[[episode]],
-        )
-        hybrids = Hybrids() if self.needs_pixels else self.hybrids  # Embed no image twice.
+        support, labels, query = task.support[episode], task.labels[episode], task.query[episode]
+        # Hybrids of images would be embedded again for each centre, so mix their features instead.
+        hybrids = Hybrids() if self.needs_pixels else self.hybrids
         means = weighted_means(support, labels)
         distances = squared_distances(means, means).masked_fill(~labels.any(0), torch.inf)
         around = distances.topk(MOST_MOVED, largest=False).indices
@@ -147,7 +145,9 @@ class RNNP(Tester):
             asked, near = (nearest == way).nonzero(), labels[:, around[way]]
             rows = near.any(-1)
             part = Task(support[None, rows], near[None, rows], query[asked.T], task.adapt)
-            local = Prepared.of(part, unit, hybrids(part, self.alpha, self.beta))
+            local = Prepared.of(
+                part, prepared.unit[[episode]], hybrids(part, self.alpha, self.beta)
+            )
             joined, apart = (self._clustered(local, part.query, joins) for joins in (True, False))
             pulls[asked, around[way]] = (joined.logits - apart.logits)[0]
         return pulls
