@@ -37,6 +37,7 @@ FORMS = {
     "frame": lambda: pd.DataFrame({"path": photos(), "label": [p.parent.name for p in photos()]}),
     "arrays": lambda: ((np.asarray(Image.open(path)), path.parent.name) for path in photos()),
     "paths": lambda: [(str(path), np.str_(path.parent.name)) for path in photos()],
+    "lists": lambda: [[str(path), path.parent.name] for path in photos()],
     "undecoded": lambda: pd.DataFrame(
         {"img": {"bytes": path.read_bytes(), "path": None}, "label": path.parent.name}
         for path in photos()
@@ -115,6 +116,7 @@ def test_a_frame_beside_a_feature_file_names_its_rows():
         (pd.DataFrame({"file": ["a.png"], "label": ["a"]}), "no column named path"),
         ([(np.zeros((9, 9)), "a")], "is not a photo"),
         (pd.DataFrame(), "empty"),
+        ({"a.png": "a"}, "A dict is not a source"),
     ],
 )
 def test_what_is_no_source_gets_a_remedy(given, message):

@@ -55,7 +55,7 @@ def _parts(given: Any, layout: TableLayout) -> Iterator[Path | list[Row]]:
     if isinstance(given, str | os.PathLike):
         yield Path(given)
         return
-    if not isinstance(items := rows_of(given), Iterable) or isinstance(given, bytes):
+    if not isinstance(items := rows_of(given), Iterable) or isinstance(given, bytes | Mapping):
         raise InputError(
             f"A {type(given).__name__} is not a source of labels: give a path, a DataFrame with "
             "the columns path and label, or pairs of a photo and its label."
@@ -71,7 +71,8 @@ def _parts(given: Any, layout: TableLayout) -> Iterator[Path | list[Row]]:
 
 
 def _is_row(item: object) -> bool:
-    return isinstance(item, Mapping) or (isinstance(item, tuple) and len(item) == 2)
+    is_pair = isinstance(item, tuple | list) and len(item) == 2 and not _is_row(item[0])
+    return is_pair or isinstance(item, Mapping)
 
 
 def _plain_row(number: int, given: Any, names: Mapping[Any, Row], layout: TableLayout) -> Row:
