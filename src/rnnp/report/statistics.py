@@ -16,7 +16,7 @@ LEVEL = 0.05
 def estimate(scores: np.ndarray, style: str = ".2f") -> Number:
     """Average `scores` [seeds, episodes], with an interval over episodes and an sd over seeds."""
     episodes, seeds = scores.mean(0, dtype=np.float64), np.nanmean(scores, 1, dtype=np.float64)
-    sd = rounded(seeds.std(ddof=1)) if len(seeds) > 1 else None
+    sd = rounded(seeds.std(ddof=1)) if len(scores) > 1 else None
     return Number(round(float(np.nanmean(episodes)), 6), half_width(episodes), sd, style)
 
 
