@@ -25,7 +25,6 @@ from rnnp import FewShotClassifier
 from rnnp.nets.views import DINOV2
 from rnnp.util.console import progress
 
-MOST_WAYS = 20
 # The best settings on development data, with clean labels and with wrong ones. In the rivals'
 # favour, they are told which a task has.
 C, C_WITH_CLEANLAB, SHRINKAGE, PENALTY = (30, 3), (30, 10), (0.3, 3), (0.1, 1)
@@ -126,7 +125,7 @@ def flags_row(tasks: list[Task], answers: dict[str, list[Answer]]) -> dict[str, 
 def cells(
     source: Source, options: argparse.Namespace
 ) -> Iterator[tuple[dict[str, str], list[Task]]]:
-    ways = min(MOST_WAYS, source.truth.max() + 1)
+    ways = min(options.ways, source.truth.max() + 1)
     for noise in (0, *options.noise) if source.given is None else (None,):
         for shots in options.shots:
             count = max(2, options.labels // (ways * shots))
@@ -141,6 +140,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("sources", type=Path, nargs="+")
+    parser.add_argument("--ways", type=int, default=20, help="at most")
     parser.add_argument("--shots", type=int, nargs="+", default=[10, 35], help="at most")
     parser.add_argument("--noise", type=float, nargs="+", default=[0.2], help="rates of flips")
     parser.add_argument("--labels", type=int, default=5000, help="in all the tasks of a row")

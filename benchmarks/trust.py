@@ -79,7 +79,7 @@ def twins_row(source: Source, count: int) -> dict[str, str]:
 def strangers_row(source: Source, count: int) -> dict[str, str]:
     ways = min(STRANGER_WAYS, source.truth.max())
     familiar, sure, named = (_members_and_strangers() for _ in range(3))
-    areas = []
+    areas, flagged = [], []
     for seed in range(count):
         task = draw(source, ways, STRANGER_SHOTS, STRANGER_NOISE, seed)
         model = FewShotClassifier().fit(task.support, task.given)
@@ -92,7 +92,8 @@ def strangers_row(source: Source, count: int) -> dict[str, str]:
         support = np.concatenate([task.support, task.strangers[:JUNK]])
         given = np.concatenate([task.given, np.arange(JUNK) % ways])
         examples = ExampleSet.of_features(support, [Record(str(label)) for label in given])
-        judged = judge(examples, FewShotClassifier()).verdicts.values()
+        judged = [*judge(examples, FewShotClassifier()).verdicts.values()]
+        flagged += [each.flagged for each in judged[-JUNK:]]
         verdicts = [each.fits_no_class for each in judged]
         named[0].extend(verdicts[:-JUNK])
         named[1].extend(verdicts[-JUNK:])
@@ -101,6 +102,7 @@ def strangers_row(source: Source, count: int) -> dict[str, str]:
         "predict: fits no class": _shares([np.logical_not(each) for each in familiar]),
         "confidence over 0.8": _shares(sure),
         "audit: fits no class": _shares(named),
+        "audit: strangers flagged": f"{np.mean(flagged):.0%}",
     }
 
 

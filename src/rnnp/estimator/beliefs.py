@@ -17,7 +17,8 @@ from rnnp.defaults import FAMILIAR
 from rnnp.nets.prototypes import or_one
 
 MOST_LIKELY = 32  # Only so many classes' chances are kept for each row, to bound the memory.
-LEAST_DOUBT = 0.07  # A label that is less likely than this to be wrong is never flagged.
+# Up to this share of the labels may be flagged with as little doubt. Any more need LEAST_DOUBT.
+SHORT_LIST, LEAST_DOUBT = 0.025, 0.25
 SHIFT_VARIANCE = 2  # How far the log-odds of a mistake are expected to be off, before any trial.
 LEAST_CHANCE = 1e-4  # No trial can be a greater surprise than this.
 
@@ -122,17 +123,20 @@ def flags(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
     """Choose the labels that deserve a second look.
 
     They are the most doubtful ones, down to the place where the flags' expected F1 is greatest.
-    That takes in all that are probably wrong, and goes further where few stand out.
+    People's mistakes often look nearly right, so the top of the ranking needs little doubt. On a
+    hard set every label has that much, so further down a label needs more.
     """
     flagged = probably_wrong(beliefs, labels)
     if not beliefs.are_chances:
         return flagged
     doubt = np.where(is_alone(labels), 0, 1 - beliefs.quality(labels))
-    found = np.sort(doubt)[::-1].cumsum()
+    ranked = np.sort(doubt)[::-1]
+    found = ranked.cumsum()
     # One more flag raises the F1 if its chance of being a hit is over half of that F1.
     half_of_best = (found / (np.arange(len(found)) + 1 + found[-1])).max()
     stands_out = 2 * np.median(doubt)  # If all are equally doubtful, flags would say nothing.
-    return flagged | (doubt > max(half_of_best, stands_out, LEAST_DOUBT))
+    least = ranked[int(SHORT_LIST * len(ranked) + 0.5)].clip(SHORT_LIST, LEAST_DOUBT)
+    return flagged | (doubt > max(half_of_best, stands_out, least))
 
 
 def suggestions(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:

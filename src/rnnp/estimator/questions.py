@@ -23,8 +23,8 @@ class Coverage(NamedTuple):
         rows = rows[:SAMPLE]
         pile = features[rows]
         mean, spread = pile.mean(0), pile.std(0)
-        scale = np.hypot(spread, spread.mean()) + np.finfo(spread.dtype).tiny
-        points = normalize(((np.r_[pile, labelled] - mean) / scale).clip(-SAMPLE, SAMPLE))
+        scale = np.hypot(spread, spread.mean()) if spread.any() else 1
+        points = normalize((np.r_[pile, labelled] - mean).astype(float) / scale)
         likeness = (points @ points[: len(rows)].T).clip(0)
         return cls(rows, likeness[: len(rows)], likeness[len(rows) :].max(0, initial=0))
 

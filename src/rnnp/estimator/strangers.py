@@ -45,7 +45,9 @@ class Norm(NamedTuple):
         # A new member is stranger than the k-th of n members with a chance of 1 - k / (n + 1).
         limit = strangeness.quantile(min(1, (1 - REJECTED) * (count + 1) / count))
         limit = limit.minimum(median + FARTHEST * deviation)
-        return cls(median, limit + FARTHEST * deviation / count, deviation)
+        # Among very few, even the strangest is passed too often, so the limit moves out further.
+        shortfall = max(0, 1 / count - REJECTED)
+        return cls(median, limit + FARTHEST * deviation * shortfall, deviation)
 
     def log_odds(self, strangeness: Tensor) -> Tensor:
         return SLOPE * (self.limit - strangeness) / self.deviation

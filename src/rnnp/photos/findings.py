@@ -175,5 +175,7 @@ class Audit:
             return f"votes: {', '.join(f'{n} for {label}' for label, n in counts)}"
         if not example.flagged:
             return ""
+        if 1 - example.familiarity > example.familiarity - example.label_quality:
+            return "may fit no class"  # That is likelier than all the other classes together.
         verb = "may be" if example.suggested_label == example.label else "looks like"
         return f"{verb} {example.rival}" + (f": compare {like}" if like else "")

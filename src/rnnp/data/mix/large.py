@@ -9,13 +9,13 @@ from rnnp.data.mix.shapes import Shape, choose
 # How the labels go wrong. `swapped` keeps each class's size, `flipped` names any class, `paired`
 # one other class, and `kin` one of the few nearest. `outlier` puts images of no class among them.
 NOISES = {
-    "clean": 0.25,
-    "human": 0.27,
-    "swapped": 0.14,
-    "flipped": 0.1,
+    "clean": 0.35,
+    "human": 0.22,
+    "swapped": 0.13,
+    "flipped": 0.09,
     "paired": 0.03,
-    "kin": 0.17,
-    "outlier": 0.04,
+    "kin": 0.15,
+    "outlier": 0.03,
 }
 MOST_KIN = 6
 RATES = (0.02, 0.45)

@@ -28,6 +28,9 @@ OUTVOTED_SHARE = 0.15  # In this share of noisy episodes, wrong labels may outnu
 WAYS = {"any": (2, 50), "human": (3, 25), "one_shot": (2, 50)}
 SHOTS = {"any": (2, 50), "human": (5, 40), "one_shot": (1, 1)}
 MOST_SUPPORTS = 600
+# So many `human` episodes have the benchmarks' shape. Without them, Sieve would learn that people
+# make no mistakes in episodes of that shape.
+HUMAN_AS_STANDARD = 0.25
 UNEVEN_SHARE, UNEVENNESS = 0.25, (2, 25)  # Unevenness is the largest class over the smallest.
 # A dominant class holds most of the supports. Centring on their mean then takes away what its
 # members share, so Sieve must learn not to doubt them for that.
@@ -42,11 +45,11 @@ class LargeKind(NamedTuple):
 
 
 LARGE_KINDS = {
-    "many classes": LargeKind(0.22, ways=(25, 200), shots=(1, 12)),
-    "many of both": LargeKind(0.22, ways=(20, 120), shots=(15, 80)),
-    "long tail": LargeKind(0.17, ways=(4, 60), shots=(25, 300)),
-    "rare classes": LargeKind(0.28, ways=(2, 20), shots=(80, 1500)),
-    "few classes": LargeKind(0.11, ways=(2, 12), shots=(25, 400)),
+    "many classes": LargeKind(0.3, ways=(25, 200), shots=(1, 12)),
+    "many of both": LargeKind(0.2, ways=(20, 120), shots=(15, 80)),
+    "long tail": LargeKind(0.14, ways=(4, 60), shots=(25, 300)),
+    "rare classes": LargeKind(0.27, ways=(2, 20), shots=(80, 1500)),
+    "few classes": LargeKind(0.09, ways=(2, 12), shots=(25, 400)),
 }
 TAIL_SHOTS, RARE_SHOTS, MOST_IN_LARGE = (1, 8), (4, 40), 2500
 
@@ -69,7 +72,7 @@ def draw_shape(rng: np.random.Generator, family: str, most_ways: int, most_shots
     """Draw a family's class sizes. Ways and shots are log-uniform, within the limits."""
     if family == "large":
         return Shape(family, _large_sizes(rng), 0)
-    if family == "standard":
+    if family == "standard" or (family == "human" and rng.random() < HUMAN_AS_STANDARD):
         return Shape(family, np.full(min(5, most_ways), min(5, most_shots)), 0)
     ways = min(log_uniform(rng, *WAYS[family]), most_ways)
     shots, relative = log_uniform(rng, *SHOTS[family]), np.ones(ways)
