@@ -30,7 +30,7 @@ def test_a_table_keeps_its_label_its_none_and_its_sum(kept, monkeypatch):
     beliefs, table, labels = random_beliefs(0)
     np.testing.assert_allclose(beliefs.quality(labels), table[range(8), labels])
     assert np.allclose(beliefs.table(4), table) == (kept == 32)
-    for changed in beliefs, beliefs.shifted(1.5, labels), beliefs.with_strangers(table[:, 0]):
+    for changed in beliefs, beliefs.shifted(1.5, labels), beliefs.with_strangers(table[:, :1]):
         np.testing.assert_allclose(changed.table(4).sum(1), 1)
     odds = [module.log_odds(b.quality(labels)) for b in (beliefs, beliefs.shifted(1.5, labels))]
     np.testing.assert_allclose(odds[0] - odds[1], 1.5)

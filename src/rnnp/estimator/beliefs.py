@@ -82,9 +82,9 @@ class Beliefs(NamedTuple):
         return 1 - self.none < FAMILIAR
 
     def with_strangers(self, familiar: np.ndarray) -> Self:
-        """Keep this share of each row's chances of the classes, and give the rest to none."""
-        chances = (self.chances * familiar[:, None]).astype(self.chances.dtype)
-        return self._replace(chances=chances, none=1 - familiar * (1 - self.none))
+        """Keep this share of each chance, [rows, 1 or likely], and give the rest to none."""
+        chances = (self.chances * familiar).astype(self.chances.dtype)
+        return self._replace(chances=chances, none=self.none + (self.chances - chances).sum(1))
 
     def shifted(self, shift: float, labels: np.ndarray) -> Self:
         """Add `shift` to each label's log-odds of being wrong."""

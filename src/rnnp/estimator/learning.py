@@ -30,10 +30,10 @@ from rnnp.testers.evidence.combining import Logits
 from rnnp.testers.evidence.pile import Kind
 from rnnp.testers.sieve.queries import QueryScorer
 
-VOUCHED_FOR = 4.0  # What having been given a label adds to the log-odds of being of some class.
+VOUCHED_FOR = 6.0  # What a label adds to the log-odds that its example is no stranger.
 # A tester's doubt allows for mistakes that look right, which no features can count. This shift of
 # its log-odds takes them out, until checks show that there are some.
-UNSEEN_MISTAKES = -0.6
+UNSEEN_MISTAKES = -0.5
 
 
 def learn(
@@ -47,8 +47,10 @@ def learn(
 ) -> tuple[Fit, Logits]:
     """Return the fit, and the tester's own head. Only `examples` have had `offset` taken off."""
     supports, informed, beliefs = judge_in_groups(examples, judge)
-    strangeness, familiar = _strangeness(judge, supports, beliefs, strangers - offset)
-    beliefs = beliefs.with_strangers(familiar)
+    strangeness, odds = _strangeness(judge, supports, beliefs, strangers - offset)
+    # A label vouches only for its own class. If it is wrong, the example is judged like a query.
+    is_vouched = (beliefs.likely == examples.labels[:, None]) | (not beliefs.are_chances)
+    beliefs = beliefs.with_strangers(expit(odds[:, None] + VOUCHED_FOR * is_vouched))
     if beliefs.are_chances:
         shift = _shift(beliefs, examples, strangers - offset, originals, judge)
         beliefs = beliefs.shifted(shift, examples.labels)
@@ -66,7 +68,7 @@ def learn(
 def _strangeness(
     judge: Judge, supports: Supports, beliefs: Beliefs, strangers: np.ndarray
 ) -> tuple[Strangeness, np.ndarray]:
-    """Learn the score for strangers, and return each example's chance of not being one."""
+    """Learn the score for strangers, and return each example's log-odds of not being one."""
     points, known, pile = (
         placed(torch.from_numpy(rows), judge.views)
         for rows in (supports.features, strangers, judge.pile)
@@ -77,8 +79,7 @@ def _strangeness(
     # The only thing of its class is like no other, whether it is a stranger or not.
     parts, of_support = np.unique(np.c_[supports.labels, groups], axis=0, return_inverse=True)
     is_certain = supports.checked | is_alone(parts[:, 0])[of_support.ravel()]
-    familiar = np.where(is_certain, 1, (odds + VOUCHED_FOR).sigmoid().numpy())
-    return strangeness, familiar[supports.of_example]
+    return strangeness, np.where(is_certain, np.inf, odds.numpy())[supports.of_example]
 
 
 def _shift(
