@@ -147,7 +147,7 @@ class Scorer(nn.Module):
 
         @with_gradients_if_needed
         def logits_of(query: Tensor) -> Tensor:
-            task = self.tasks.raw(batch._replace(episodes=batch.episodes._replace(query=query)))
+            task = self.tasks.raw(batch, query)
             return self._ask(self.tasks.for_tester(task, batch.episodes), 0).logits
 
         return is_transductive(logits_of, batch.episodes.query)

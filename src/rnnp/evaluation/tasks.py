@@ -29,9 +29,14 @@ class TaskMaker(nn.Module):
         self.register_buffer("descriptions", setup.descriptions, persistent=False)
         self.register_buffer("classes", torch.tensor(setup.features.labels), persistent=False)
 
-    def raw(self, batch: DrawnBatch) -> Task:
-        """Make the task that the baseline gets."""
+    def raw(self, batch: DrawnBatch, other_queries: Tensor | None = None) -> Task:
+        """Make the task that the baseline gets, with `other_queries` if those rows are given.
+
+        The batch's own queries still tell which class's description each way has.
+        """
         episodes = batch.episodes
+        if other_queries is not None:
+            episodes = episodes._replace(query=other_queries)
         # All features go to the device once, so that a batch brings only row numbers.
         self._features = self._features.to(episodes.support.device)
         support, query = self._features[episodes.support], self._features[episodes.query]
