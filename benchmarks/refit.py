@@ -42,7 +42,7 @@ TUNED = {
     "swaps": {"estimator.misnamed": "CLEAR_LEAD LEAST_FIT"},
     "strangers": {"estimator.strangers": "RARE_LOOK"},
     "miscount": {"estimator.learning": "UNSEEN_MISTAKES"},
-    "flags": {"estimator.beliefs": "SHORT_LIST LEAST_DOUBT"},
+    "flags": {"estimator.beliefs": "SHORT_LIST SLIGHT_DOUBT LEAST_DOUBT"},
     "votes": {"labels.votes": "USUAL_ABILITY WORTH_OF_ABILITY WORTH_OF_MISTAKES"},
 }
 

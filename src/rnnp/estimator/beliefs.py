@@ -17,8 +17,8 @@ from rnnp.defaults import FAMILIAR
 from rnnp.nets.prototypes import or_one
 
 MOST_LIKELY = 32  # Only so many classes' chances are kept for each row, to bound the memory.
-# Up to this share of the labels may be flagged with as little doubt. Any more need LEAST_DOUBT.
-SHORT_LIST, LEAST_DOUBT = 0.025, 0.25
+# A flag takes LEAST_DOUBT, except among this share of the labels, where SLIGHT_DOUBT will do.
+SHORT_LIST, SLIGHT_DOUBT, LEAST_DOUBT = 0.025, 0.04, 0.25
 SHIFT_VARIANCE = 2  # How far the log-odds of a mistake are expected to be off, before any trial.
 LEAST_CHANCE = 1e-4  # No trial can be a greater surprise than this.
 
@@ -135,7 +135,7 @@ def flags(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
     # One more flag raises the F1 if its chance of being a hit is over half of that F1.
     half_of_best = (found / (np.arange(len(found)) + 1 + found[-1])).max()
     stands_out = 2 * np.median(doubt)  # If all are equally doubtful, flags would say nothing.
-    least = ranked[int(SHORT_LIST * len(ranked) + 0.5)].clip(SHORT_LIST, LEAST_DOUBT)
+    least = ranked[int(SHORT_LIST * len(ranked) + 0.5)].clip(SLIGHT_DOUBT, LEAST_DOUBT)
     return flagged | (doubt > max(half_of_best, stands_out, least))
 
 
