@@ -1,7 +1,7 @@
 name: sieve
 _target_: rnnp.models.sieve.SieveLearner
 # What embeds the images: checkpoints or timm models. data=features needs none.
-# ResNet-50 is left out on purpose, so that it shows whether Sieve transfers.
+# ResNet-12 is left out on purpose, so that it shows whether Sieve transfers.
 backbones:
   - bundled
   - { name: vit_small_patch14_dinov2.lvd142m, image_size: 84 }
