@@ -7,6 +7,9 @@ with people's `given_labels`. Never give it a set that final figures are measure
 
 Each number is tried a step up and a step down, for as long as that lowers its group's loss by
 enough to matter. Copy a new value into the module that the table names.
+
+The losses know nothing of the classifier's laws. They would flag more labels than today's numbers
+do, which keep the flags on ten right labels a class to about 3%.
 """
 
 import argparse

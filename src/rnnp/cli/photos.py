@@ -75,7 +75,7 @@ def audit(
         typer.Option(
             metavar="N",
             help="How many of the most doubtful labels to flag, such as 200 or 5%.",
-            show_default="those that are probably wrong",
+            show_default="those that deserve a second look",
         ),
     ] = None,
     backbone: Backbone = None,

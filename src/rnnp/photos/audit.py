@@ -46,7 +46,7 @@ def audit_photos(
             A DataFrame, or pairs of a photo and its label, may stand for a CSV file.
         output: The folder for `labels.csv` and `review.html`. Without it, nothing is written.
         review: How many of the most doubtful labels to flag: a number, or a share of the unchecked
-            ones such as 0.05 or "5%". By default, those that are probably wrong.
+            ones such as 0.05 or "5%". By default, those that deserve a second look.
         backbone: "small", "siglip2", "best", a timm name, a checkpoint, or "bundled". By default
             it is that of a model among the sources, or else "best".
         tester: The name of a tester that works on features, the run of a Sieve that you trained,
