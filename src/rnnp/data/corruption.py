@@ -12,6 +12,7 @@ import numpy as np
 
 from rnnp.data.draws import Draws
 from rnnp.errors import InputError, require_positive
+from rnnp.nets.samples import count_earlier
 from rnnp.util.arguments import storable
 
 
@@ -297,13 +298,3 @@ CORRUPTIONS: dict[str, type[Corruption]] = {
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)
-
-
-def count_earlier(values: np.ndarray) -> np.ndarray:
-    """Count, for each entry of [rows, columns], how many equal ones come before it in its row."""
-    order = values.argsort(-1, kind="stable")
-    ordered = np.take_along_axis(values, order, -1)
-    position = np.arange(values.shape[-1])
-    starts_run = np.diff(ordered, prepend=ordered[:, :1] - 1) != 0
-    within_run = position - np.maximum.accumulate(starts_run * position, -1)
-    return np.take_along_axis(within_run, order.argsort(-1), -1)

@@ -11,7 +11,13 @@ import torch
 from torch import Tensor
 
 from rnnp.errors import InputError
-from rnnp.labels.feature_file import FORMAT, are_blank, checked_column, checked_values, read_arrays
+from rnnp.labels.feature_file import (
+    FORMAT,
+    checked_column,
+    checked_values,
+    read_arrays,
+    without_blanks,
+)
 from rnnp.labels.names import GAP, marks_gaps
 from rnnp.nets.frame import far_offset
 from rnnp.util.arguments import StrPath
@@ -62,12 +68,7 @@ def read_features(path: StrPath) -> Features:
 
 def features_of(arrays: Mapping[str, np.ndarray], origin: str) -> Features:
     """Check and wrap the arrays of a feature file. Messages call their source `origin`."""
-    values = checked_values(origin, arrays["features"])
-    if len(blanks := np.flatnonzero(are_blank(values))):
-        raise InputError(
-            f"`features` in {origin} has only zeros in {len(blanks)} of its rows, the first being "
-            f"row {blanks[0]}. That usually marks an input that failed to embed: leave them out."
-        )
+    values = without_blanks(f"`features` in {origin}", checked_values(origin, arrays["features"]))
     names, labels = np.unique(_checked_labels(origin, arrays, "labels"), return_inverse=True)
     if GAP in names.tolist() and marks_gaps(names, "save the labels as strings"):
         raise InputError(f"`labels` in {origin} holds -1: leave out the rows that have no class.")

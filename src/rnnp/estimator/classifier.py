@@ -35,7 +35,6 @@ from rnnp.estimator.inputs import (
     labels_and_mask,
     untensored,
     within_range,
-    without_blanks,
 )
 from rnnp.estimator.judge import Judge
 from rnnp.estimator.learning import learn
@@ -45,7 +44,7 @@ from rnnp.estimator.promise import DROPPED, OUTDATED, ROUNDING, Promise, choose_
 from rnnp.estimator.queries import as_tensor, in_turns, probes
 from rnnp.estimator.strangers import placed
 from rnnp.estimator.unlabelled import Sample, hashes_of_rows, most_landmarks
-from rnnp.labels.feature_file import are_blank
+from rnnp.labels.feature_file import are_blank, without_blanks
 from rnnp.labels.names import GAP
 from rnnp.nets.frame import far_offset
 from rnnp.testers import TESTERS, Sieve

@@ -11,7 +11,6 @@ from sklearn.preprocessing import normalize
 from torch import Tensor, bfloat16, half
 
 from rnnp.errors import InputError
-from rnnp.labels.feature_file import are_blank
 from rnnp.labels.names import GAP, marks_gaps
 from rnnp.util.console import say_once
 
@@ -66,16 +65,6 @@ def for_every_row(is_labelled: np.ndarray, values: np.ndarray, other: Any) -> np
     rows[is_labelled] = values
     if not is_labelled.all():
         rows[~is_labelled] = other
-    return rows
-
-
-def without_blanks(name: str, rows: np.ndarray) -> np.ndarray:
-    """Refuse rows of zeros, which say nothing, but would get a verdict like any other."""
-    if len(blanks := np.flatnonzero(are_blank(rows))):
-        raise InputError(
-            f"{name} has only zeros in {len(blanks)} of its rows, the first being row {blanks[0]}. "
-            "Embedding tools write that for an input that failed: leave those out, or embed again."
-        )
     return rows
 
 

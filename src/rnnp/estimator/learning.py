@@ -47,16 +47,18 @@ def learn(
 ) -> tuple[Fit, Logits]:
     """Return the fit, and the tester's own head. Only `examples` have had `offset` taken off."""
     supports, informed, beliefs = judge_in_groups(examples, judge)
-    strangeness, odds = _strangeness(judge, supports, beliefs, strangers - offset)
+    strangers = strangers - offset
+    strangeness, odds = _strangeness(judge, supports, beliefs, strangers)
     # A label vouches only for its own class. If it is wrong, the example is judged like a query.
     is_vouched = (beliefs.likely == examples.labels[:, None]) | (not beliefs.are_chances)
     beliefs = beliefs.with_strangers(expit(odds[:, None] + VOUCHED_FOR * is_vouched))
     if beliefs.are_chances:
-        shift = _shift(beliefs, examples, strangers - offset, originals, judge)
+        shift = _shift(beliefs, examples, strangers, originals, judge)
         beliefs = beliefs.shifted(shift, examples.labels)
     beliefs = with_one_label_a_group(examples, beliefs)
-    chances = _pile_chances(informed, pile - offset, sample.places, examples.labels.max() + 1)
-    questions = in_order_of_asking(chances, pile - offset, sample.originals, examples.features)
+    pile = pile - offset
+    chances = _pile_chances(informed, pile, sample.places, examples.labels.max() + 1)
+    questions = in_order_of_asking(chances, pile, sample.originals, examples.features)
     head = informed.of_tester
     is_sieves = isinstance(head, partial) and isinstance(head.func, QueryScorer)
     classes = head.args[0] if is_sieves else None  # type: ignore[attr-defined]

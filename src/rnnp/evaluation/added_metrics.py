@@ -134,7 +134,7 @@ class AddedMetrics:
         """Return the figures for a `Result`, and each episode's values where they are numbers."""
         answers = {"queries": self.queries.episodes(), "labels": self.labels.episodes()}
         means: dict[str, Any] = {}
-        spreads, each = {}, {}
+        spreads, each, of_baseline = {}, {}, cache(self.baseline.episodes)
         for name, metric in self.added.items():
             if not answers[metric.judges]:  # This tester doesn't judge labels.
                 means[name] = None
@@ -149,7 +149,7 @@ class AddedMetrics:
                 each[f"metrics/{key}"] = values = own[key].numpy()
                 spreads[key] = {"ci95": half_width(values), "higher_is_better": higher_is_better}
             if metric.judges == "queries":
-                of_nnp = metric.values(name, self.baseline.episodes())
+                of_nnp = metric.values(name, of_baseline())
                 each |= {f"baseline_metrics/{key}": of_nnp[key].numpy() for key in paired}
         return {"metrics": means, "metric_details": spreads}, each
 

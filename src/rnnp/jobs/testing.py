@@ -52,7 +52,7 @@ def run_test(plan: Plan, key: str, shared: Path, command_id: str) -> None:
         trainer.test(evaluation, data, verbose=False)
         result = read_result(folder)
         about = "subject", "fingerprints", "transductive", "normalization", "code"
-        run.config.update({name: asdict(result)[name] for name in about})
+        run.config.update({name: value for name, value in asdict(result).items() if name in about})
         run.log(result.logged())
 
 

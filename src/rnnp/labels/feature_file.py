@@ -90,6 +90,16 @@ def are_blank(features: np.ndarray) -> np.ndarray:
     return ~features.any(-1) & (features.shape[-1] >= FEWEST_EMBEDDED)
 
 
+def without_blanks(name: str, rows: np.ndarray) -> np.ndarray:
+    """Refuse rows of zeros, which say nothing, but would get a verdict like any other."""
+    if len(blanks := np.flatnonzero(are_blank(rows))):
+        raise InputError(
+            f"{name} has only zeros in {len(blanks)} of its rows, the first being row {blanks[0]}. "
+            "Embedding tools write that for an input that failed: leave those out, or embed again."
+        )
+    return rows
+
+
 def checked_column(origin: str, arrays: Arrays, name: str, each: str = "class") -> np.ndarray:
     """[rows]: the array `name`, which must hold one `each` for every row of `features`."""
     column, rows = arrays[name], len(arrays["features"])

@@ -27,10 +27,19 @@ def even_sample(points: np.ndarray, labels: np.ndarray, count: int) -> np.ndarra
     if len(labels) <= count:
         return np.arange(len(labels))
     shuffled = np.random.default_rng(0).permutation(np.lexsort((points.sum(1), labels)))
-    order = shuffled[labels[shuffled].argsort(kind="stable")]
     places = np.empty(len(labels), int)  # Each row's place in the shuffle of its own class.
-    places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    places[shuffled] = count_earlier(labels[shuffled])
     return np.sort(np.lexsort((labels, places))[:count])
+
+
+def count_earlier(values: np.ndarray) -> np.ndarray:
+    """Count, for each entry of [..., columns], how many equal ones come before it in its row."""
+    order = values.argsort(-1, kind="stable")
+    ordered = np.take_along_axis(values, order, -1)
+    position = np.arange(values.shape[-1])
+    starts_run = np.diff(ordered, prepend=ordered[..., :1] - 1) != 0
+    within_run = position - np.maximum.accumulate(starts_run * position, -1)
+    return np.take_along_axis(within_run, order.argsort(-1), -1)
 
 
 def rows_by_class(labels: np.ndarray) -> list[np.ndarray]:

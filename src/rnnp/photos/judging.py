@@ -158,7 +158,7 @@ def _by_votes(fitted: FewShotClassifier, records: list[Record], chances: csr_arr
     # A stranger has a label only if everyone who gave it mistook the photo for that class.
     agreeing = np.array([sum(v.label == each.label for v in each.votes) for each in records])
     beliefs = Beliefs.joined(map(of, turns(len(records))))
-    return beliefs.with_strangers(1 - fitted.beliefs_.none[:, None] ** agreeing.clip(1)[:, None])
+    return beliefs.with_strangers(1 - (fitted.beliefs_.none ** agreeing.clip(1))[:, None])
 
 
 def _verdicts(

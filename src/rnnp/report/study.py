@@ -67,8 +67,8 @@ class Study:
         self.sweeps_normalize = {
             own[0].tester for own in by_setup if len({e.settings["normalize"] for e in own}) > 1
         }
-        is_chosen = any(entry.result.normalization for entry in entries)
-        normalize = ["normalize"] if is_chosen else _varied(planned, ["normalize"])
+        self.chose_normalize = any(entry.result.normalization for entry in entries)
+        normalize = ["normalize"] if self.chose_normalize else _varied(planned, ["normalize"])
         self.method_keys = ["tester", *normalize, *self.setting_keys]
         self.method_keys += _varied(finished, ["run"])
         self.method_keys += ["tester_id"] if self.retrained else []

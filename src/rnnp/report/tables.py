@@ -58,8 +58,9 @@ def closing_table(standings: Standings) -> Table:
                 ranks[entry] = 1 if entry in standings.best else 1 + scores.index(score)
 
     # These follow the tester's name, to save columns. A note says what `normalize=best` chose.
-    is_chosen = any(entry.result.normalization for entry in study.entries)
-    named = ["normalize"] * (is_chosen and not study.sweeps_normalize) + ["transductive"]
+    named = ["normalize"] * (study.chose_normalize and not study.sweeps_normalize) + [
+        "transductive"
+    ]
     keys = without(study.keys, *named) + (["seeds"] if len(study.seed_counts) > 1 else [])
     rows, further = [], _metric_names(job for e in study.entries for job in e.jobs)
     for entry in standings.by_condition:

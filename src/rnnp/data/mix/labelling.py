@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnnp.data.corruption import CORRUPTIONS, Corruption, count_earlier
+from rnnp.data.corruption import CORRUPTIONS, Corruption
 from rnnp.data.draws import Draws
 from rnnp.data.mix.pool import Pool
 from rnnp.data.mix.shapes import Shape, draw_noise
+from rnnp.nets.samples import count_earlier
 
 # The share of each family's episodes whose classes are *kin*, which means that they look alike.
 KIN_SHARE = {"standard": 0.1, "any": 0.3, "human": 0.7, "one_shot": 0.3, "large": 0.4}

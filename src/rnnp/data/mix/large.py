@@ -5,6 +5,7 @@ import numpy as np
 from rnnp.data.mix.labelling import CLOSED_SHARE, Drawn, by_kinship
 from rnnp.data.mix.pool import Pool
 from rnnp.data.mix.shapes import Shape, choose
+from rnnp.nets.samples import count_earlier
 
 # How the labels go wrong. `swapped` keeps each class's size, `flipped` names any class, `paired`
 # one other class, and `kin` one of the few nearest. `outlier` puts images of no class among them.
@@ -36,8 +37,8 @@ def with_many_labels(rng: np.random.Generator, pool: Pool, shape: Shape) -> Draw
 
     rows = rng.permutation(len(pool.labels))
     truth = number[pool.labels[rows]]
-    is_query = (truth >= 0) & (_places(truth) < queries)
-    in_turns = np.flatnonzero(is_query)[_places(truth[is_query]).argsort(kind="stable")]
+    is_query = (truth >= 0) & (count_earlier(truth) < queries)
+    in_turns = np.flatnonzero(is_query)[count_earlier(truth[is_query]).argsort(kind="stable")]
     query, target, rows, truth = rows[in_turns], truth[in_turns], rows[~is_query], truth[~is_query]
 
     kind, given = choose(rng, NOISES), truth
@@ -47,10 +48,12 @@ def with_many_labels(rng: np.random.Generator, pool: Pool, shape: Shape) -> Draw
         if rng.random() < CLOSED_SHARE:
             given = np.where(truth < 0, -1, given)
     outsiders = rows[truth < 0]
-    is_kept = (given >= 0) & (_places(given) < shape.sizes[given])
+    is_kept = (given >= 0) & (count_earlier(given) < shape.sizes[given])
     rows, truth, given = rows[is_kept], truth[is_kept], given[is_kept].copy()
 
-    wrong = np.flatnonzero((rng.random(len(rows)) < rng.uniform(*RATES)) & (_places(given) > 0))
+    wrong = np.flatnonzero(
+        (rng.random(len(rows)) < rng.uniform(*RATES)) & (count_earlier(given) > 0)
+    )
     sizes = np.bincount(given, minlength=ways)
     if kind == "swapped":
         given[wrong] = rng.permutation(given[wrong])
@@ -69,10 +72,3 @@ def with_many_labels(rng: np.random.Generator, pool: Pool, shape: Shape) -> Draw
         wrong = wrong[: len(outsiders)]
         rows[wrong], truth[wrong] = outsiders[: len(wrong)], -1
     return Drawn(*(each[None] for each in (rows, given, truth, query, target)))
-
-
-def _places(labels: np.ndarray) -> np.ndarray:
-    """Count, for each label, the earlier ones that equal it."""
-    order, places = labels.argsort(kind="stable"), np.empty_like(labels)
-    places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return places
