@@ -160,6 +160,15 @@ def test_a_loaded_classifier_is_the_one_that_was_saved(here, settings, labels):
     np.testing.assert_allclose(again.predict_proba(frame), model.predict_proba(frame), atol=1e-6)
 
 
+@pytest.mark.parametrize("later", [{"tester": "nnp"}, {"tester_params": {"alpha": 0.1}}])
+def test_a_classifier_is_saved_as_it_was_fitted_whatever_was_set_since(here, later):
+    model = FewShotClassifier("rnnp", {"alpha": 0.7}).fit(FEATURES[EXAMPLES], LABELS[EXAMPLES])
+    library.save(model.set_params(**later), "m")
+    loaded = library.load("m")
+    assert (loaded.tester, loaded.tester_params) == ("rnnp", {"alpha": 0.7})
+    np.testing.assert_array_equal(loaded.predict_proba(FEATURES), model.predict_proba(FEATURES))
+
+
 def test_what_cannot_be_saved_or_loaded_is_refused(here, capsys):
     def fitted(*arguments, **settings):
         return FewShotClassifier(*arguments, **settings).fit(FEATURES[EXAMPLES], WORDS[EXAMPLES])

@@ -184,6 +184,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             say(DROPPED)
         for name in LEARNED:  # If learning fails, no earlier fit may answer for these classes.
             self.__dict__.pop(name, None)
+        # `set_params` may change these two later, and a file must name the tester of its fit.
+        self.tester_choice_ = self.tester, copy.copy(self.tester_params)
         self.views_, self.descriptions_ = views, texts
         self.classes_, self.support_, self.given_ = classes, support, given
         self.checked_, self.groups_, self.originals_ = checked, groups, originals

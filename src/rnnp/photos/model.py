@@ -104,7 +104,7 @@ class PhotoModel:
     def of_classifier(cls, classifier: FewShotClassifier) -> Self:
         """Wrap a fitted classifier as a model of features that recognises none of its examples."""
         check_is_fitted(classifier, "fit_")
-        tester = classifier.tester
+        tester, _ = classifier.tester_choice_
         name = tester if isinstance(tester, str) else type(classifier.tester_).__name__
         examples = ExampleSet.of_features(classifier.support_[:0], [])
         return cls(classifier, Encoder.without_backbone(classifier.views_), name, examples)

@@ -46,18 +46,20 @@ def save(model: FewShotClassifier | PhotoModel, path: StrPath, *, overwrite: boo
     if isinstance(model, PhotoModel):
         model.save(path, overwrite=overwrite)
         return
-    if not (isinstance(model, FewShotClassifier) and isinstance(model.tester, str | type)):
+    tester, params = getattr(model, "tester_choice_", ("", None))
+    if not (isinstance(model, FewShotClassifier) and isinstance(tester, str | type)):
         raise InputError(
             "Only a PhotoModel can be saved, or a FewShotClassifier whose tester is a name or a "
             "class. For a pipeline, save that step alone."
         )
     check_is_fitted(model, "fit_")
     state = {name: value for name, value in vars(model).items() if value is not None}
+    state["tester_params"] = params
     engine, fit = model.stored_fit()
     metadata = {
         "format": FORMAT,
         "engine": engine,
-        "tester": choose_tester(model.tester)[0],
+        "tester": choose_tester(tester)[0],
         "adapts": model.adapter_ is not None,
         # The checksum must be of these values as they will be read back.
         "plain": json.loads(json.dumps({name: state.get(name) for name in PLAIN}, default=_plain)),
@@ -92,11 +94,13 @@ def load(path: StrPath, *, adapter: nn.Module | None = None) -> Any:
         adapter.to("cpu", tensors["support_"].dtype).eval()
         load_weights(adapter, under("adapter_.", tensors), "adapter")
     name, params = metadata["tester"], state["tester_params"] or {}
+    tester = stored_constructor(name) if "." in name else name
     model = FewShotClassifier()
     model.__setstate__(
         state
         | {
-            "tester": stored_constructor(name) if "." in name else name,
+            "tester": tester,
+            "tester_choice_": (tester, state["tester_params"]),
             "tester_": restored_tester(name, under("tester_.", tensors), None, params),
             "views_": tuple(state["views_"]),
             "adapter": adapter,
