@@ -20,11 +20,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from feature_tasks import markdown
+from feature_tasks import find_labelled, markdown
 from rnnp.defaults import DEFAULT_BACKBONE, DEFAULT_TESTER
 from rnnp.images.decoding import read_photo
 from rnnp.labels.record import Record
-from rnnp.labels.sources import LabelledPhoto, find_labelled
+from rnnp.labels.sources import LabelledPhoto
 from rnnp.photos.bursts import find_groups
 from rnnp.photos.embedding.embed import Embedded, embed_files
 from rnnp.photos.embedding.encoder import Encoder

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rnnp.data.features import read_features
-from rnnp.labels.sources import find_labelled
+from rnnp.labels.sources import LabelledPhoto, with_classes
+from rnnp.labels.table import TableLayout
+from rnnp.photos.collection import Collection
 from rnnp.photos.embedding.embed import embed_files
 from rnnp.photos.embedding.encoder import Encoder
 
@@ -35,6 +37,13 @@ def load(path: Path, backbone: str, image_size: int | None) -> Source:
         return Source(file.values.numpy(), file.labels, file.given_labels)
     features, labels = embed_folder(path, Encoder.named(backbone, image_size))
     return Source(features, np.unique(labels, return_inverse=True)[1], None)
+
+
+def find_labelled(source: Path, layout: TableLayout = TableLayout()) -> list[LabelledPhoto]:
+    """Return the photos of a folder or table that have a class, as the commands read them."""
+    collection = Collection.of(source, layout)
+    collection.require_labels()
+    return with_classes(collection.records)
 
 
 def embed_folder(path: Path, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:

@@ -20,9 +20,9 @@ from PIL import Image, ImageOps
 from scipy.stats import sem
 from sklearn.metrics.pairwise import paired_cosine_distances
 
+from feature_tasks import find_labelled
 from rnnp import FewShotClassifier, embed_photos
 from rnnp.images.decoding import read_photo
-from rnnp.labels.sources import find_labelled
 from rnnp.labels.table import TableLayout
 from rnnp.nets.views import DINOV2
 from rnnp.photos.embedding.encoder import Encoder

@@ -4,11 +4,12 @@ from itertools import chain
 import pytest
 from PIL import Image
 
+from photo_support import find_labelled
 from rnnp import fit_photos
 from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.errors import InputError
 from rnnp.labels import sources
-from rnnp.labels.sources import find_labelled, read_source
+from rnnp.labels.sources import read_source
 from rnnp.labels.table import TableLayout, read_labels, write_table
 from rnnp.spreadsheet import as_text, from_text
 from rnnp.util.console import say_once

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from photo_support import find_labelled
 from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.errors import InputError
 from rnnp.labels.names import NONE, SPLITS
 from rnnp.labels.record import Record, Vote, merge
-from rnnp.labels.sources import find_labelled, find_unlabelled, merge_sources, read_source
+from rnnp.labels.sources import find_unlabelled, merge_sources, read_source
 from rnnp.labels.table import TableLayout, write_table
 
 pytestmark = pytest.mark.usefixtures("here")

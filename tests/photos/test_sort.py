@@ -6,12 +6,11 @@ from pathlib import Path, PureWindowsPath
 
 import pytest
 
-from photo_support import contents, save_photo
+from photo_support import contents, find_labelled, save_photo
 from rnnp import sort_photos
 from rnnp.errors import InputError
 from rnnp.images.decoding import is_clutter
 from rnnp.labels.folder_names import SET_APART, class_name, folder_name
-from rnnp.labels.sources import find_labelled
 from rnnp.labels.table import write_table
 from support import rnnp
 

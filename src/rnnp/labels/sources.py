@@ -97,13 +97,6 @@ def merge_sources(sources: Iterable[Records]) -> Records:
     return dict(zip(records, settled_by_votes([*records.values()]), strict=True))
 
 
-def find_labelled(source: Path, layout: TableLayout = TableLayout()) -> list[LabelledPhoto]:
-    """The photos of one source that have a class."""
-    records = merge_sources([read_source(source, layout)])
-    require_labels(source, records.values())
-    return with_classes(records)
-
-
 def with_classes(records: Records) -> list[LabelledPhoto]:
     return [LabelledPhoto(path, each.label) for path, each in records.items() if each.has_class]
 
