@@ -1,7 +1,6 @@
 """A split's features, and the `.npz` file that holds them."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -27,11 +26,13 @@ from rnnp.util.fingerprint import fingerprint
 
 @dataclass(frozen=True)
 class Features:
+    """The features of a split's images, with their classes."""
+
     values: Tensor  # [images, dim], float32.
-    labels: np.ndarray  # [images], positions in `classes`.
+    labels: np.ndarray  # [images]: each one's true class, as a position in `classes`.
     classes: tuple[str, ...]
     fingerprint: str  # A hash of the images if we embedded them, or else of the file's arrays.
-    given_labels: np.ndarray | None = None  # Real noisy labels; -1 is none of the classes.
+    given_labels: np.ndarray | None = None  # Real noisy labels, with -1 for none of the classes.
 
     @property
     def dim(self) -> int:
@@ -47,7 +48,7 @@ class Features:
     def of_classes(self, chosen: np.ndarray) -> "Features":
         """Keep the classes at these ascending positions. A given label of any other becomes -1."""
         rows = np.flatnonzero(np.isin(self.labels, chosen))
-        position = np.full(len(self.classes), -1)
+        position = np.full(len(self.classes) + 1, -1)  # A given label of -1 reads the last entry.
         position[chosen] = range(len(chosen))
         return Features(
             self.values[rows],
@@ -88,15 +89,6 @@ def features_of(arrays: Mapping[str, np.ndarray], origin: str) -> Features:
         fingerprint(values, labels, given),
         given,
     )
-
-
-def read_file_names(path: StrPath) -> list[str] | None:
-    """Read a feature file's `files`, if that array holds a name for each row."""
-    with suppress(InputError):
-        arrays = read_arrays(Path(path), ["labels", "files"])
-        if arrays["files"].shape == (len(arrays["labels"]),):
-            return arrays["files"].astype(str).tolist()
-    return None
 
 
 def write_features(

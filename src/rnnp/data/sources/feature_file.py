@@ -1,17 +1,19 @@
 """`data=features`: features that were made elsewhere."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from rnnp.data.datasets import DataSource
-from rnnp.data.features import Features, read_features, read_file_names
+from rnnp.data.features import Features, read_features
 from rnnp.errors import InputError
+from rnnp.labels.feature_file import read_arrays
 from rnnp.util.arguments import StrPath
 from rnnp.util.fingerprint import fingerprint
 
-VAL_SHARE = 0.2
+VAL_SHARE = 0.2  # Without `val_path`, training validates on this share of the classes.
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,11 @@ class FeatureFile(DataSource):
                 )
 
     def files(self, split: str) -> list[str] | None:
-        return read_file_names(str(self.path))
+        with suppress(InputError):  # The array `files` is optional.
+            arrays = read_arrays(Path(str(self.path)), ["labels", "files"])
+            if arrays["files"].shape == (len(arrays["labels"]),):
+                return arrays["files"].astype(str).tolist()
+        return None
 
     def whole(self) -> Features:
         self.check()
@@ -45,7 +51,7 @@ class FeatureFile(DataSource):
     def validation(self) -> Features:
         """Read `val_path`, and refuse features that can't validate those of `path`."""
         whole, val = self.whole(), read_features(str(self.val_path))
-        if val.values.shape[1] != whole.values.shape[1]:
+        if val.dim != whole.dim:
             raise InputError("data.path and data.val_path differ in width: use one backbone.")
         if val.fingerprint == whole.fingerprint:
             raise InputError(
