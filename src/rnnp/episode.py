@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from rnnp.errors import InputError
 
 Adapter = Callable[[Tensor], Tensor]
-"""Prototypes to prototypes, both [..., ways, dim]."""
+"""A function that adjusts the prototypes, [..., ways, dim], and keeps their shape."""
 
 
 def identity(prototypes: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ class Pixels:
 
 @dataclass(frozen=True)
 class Task:
-    """All that a tester may see: never the true labels."""
+    """A batch of episodes as a tester sees it. It never holds the true labels."""
 
     support: Tensor  # [episodes, supports, dim]
     labels: Tensor  # [episodes, supports, ways], one-hot; a row of zeros is padding
@@ -39,7 +39,7 @@ class Task:
     adapt: Adapter = identity
     pixels: Pixels | None = None
     checked: Tensor | None = None  # [episodes, supports], true where a person confirmed the label
-    # Further evidence, which `rnnp.testers.evidence` puts around any tester.
+    # The last three are further evidence. `rnnp.testers.evidence` mixes it into any answers.
     views: tuple[int, ...] | None = None  # The widths of the blocks that make up the features.
     # [episodes, ways, the last view's width]: features of the classes' names, or zeros for none.
     descriptions: Tensor | None = None
@@ -53,7 +53,7 @@ class Task:
 
     @property
     def present(self) -> Tensor:
-        """[episodes, supports, 1]: 1 for a support, 0 for padding."""
+        """A mask, [episodes, supports, 1], that is 1 for a support and 0 for padding."""
         return self.labels.sum(-1, keepdim=True)
 
 
@@ -64,12 +64,12 @@ class Prediction:
     logits: Tensor  # [episodes, queries, ways]
     # [episodes, supports, ways]: the tester's own view of each support's class.
     support_logits: Tensor | None = None
-    # [episodes, supports]: the chance that each given label is right. Only for a tester that
+    # [episodes, supports]: the chance that each given label is right. A tester sets it only if it
     # knows more than `support_logits` can say, such as that a support is of none of the classes.
     support_quality: Tensor | None = None
 
     def label_quality(self, labels: Tensor) -> Tensor | None:
-        """[episodes, supports]: how likely each given label is right, if the tester has a view."""
+        """Return the chance that each label is right, [episodes, supports], or None if unknown."""
         if self.support_quality is not None or self.support_logits is None:
             return self.support_quality
         # Transposed, because a softmax over a short last axis is slow on a CPU.
@@ -77,7 +77,7 @@ class Prediction:
 
 
 class Head(NamedTuple):
-    """What a tester makes of the supports, before it sees a query. See `Prediction`."""
+    """A classifier that a tester has fitted to the supports. Its shapes are `Prediction`'s."""
 
     logits: Callable[[Tensor], Tensor]  # Gives the logits of [episodes, queries, dim].
     support_logits: Tensor | None = None
@@ -93,7 +93,7 @@ class Tester(nn.Module):
     uses_truth: ClassVar[bool] = False  # Whether an evaluation hides the wrong supports from it.
     transductive: ClassVar[bool] = False  # Whether it means to use all the queries together.
     most_examples: ClassVar[int | None] = None  # The most examples that it can be fitted to.
-    # Set if its weights fit only one backbone. After a feature file, only the width is known.
+    # These name the backbone that its weights were trained for. A feature file gives only a width.
     backbone_fingerprint: str | None = None
     feature_dim: int | None = None
 
@@ -129,12 +129,12 @@ class Tester(nn.Module):
         raise NotImplementedError
 
     def meta_loss(self, task: Task, episodes: "Episodes") -> tuple[Tensor, Tensor]:
-        """Return the loss for meta-training, and the queries' logits. Only this sees the truth."""
+        """Return the training loss and the queries' logits. No other method sees the truth."""
         logits = self(task).logits
         return query_loss(logits, episodes.target), logits
 
     def fit_head(self, task: Task) -> Head:
-        """Prepare to answer queries later. Unless overridden, each call redoes all the work."""
+        """Return a `Head` for later queries. By default it runs `forward` again at each call."""
         answer = self(task)
         return Head(partial(self._logits_anew, task), answer.support_logits, answer.support_quality)
 
@@ -156,7 +156,7 @@ class HeadTester(Tester):
 class Episodes(NamedTuple):
     """A batch of episodes, as row numbers of a data set, with the truth.
 
-    With a range of shots, the shorter ones end in padding: their first row, with labels of -1.
+    With a range of shots, shorter episodes are padded with their first row, labelled -1.
     """
 
     number: Tensor  # [episodes]
@@ -168,11 +168,11 @@ class Episodes(NamedTuple):
 
 
 def as_labels(given: Tensor, ways: int) -> Tensor:
-    """[..., ways], one-hot in booleans, from labels of shape [...]. Padding gets no label."""
+    """Make labels of shape [...] one-hot booleans, [..., ways]. Padding (-1) is all false."""
     return given.unsqueeze(-1) == torch.arange(ways, device=given.device)
 
 
 def query_loss(logits: Tensor, target: Tensor) -> Tensor:
-    """The mean cross-entropy of logits, [episodes, queries, ways]."""
+    """Return the mean cross-entropy of the logits, [episodes, queries, ways]."""
     # Flattened, because CUDA otherwise sums in an order that changes from run to run.
     return cross_entropy(logits.flatten(0, 1), target.flatten())

@@ -1,1 +1,1 @@
-"""From images to episodes: sources, the image store, the feature cache, the sampler."""
+"""The way from images to episodes: data sets, the caches, the sampler and the noise models."""

@@ -17,7 +17,7 @@ from rnnp.episode import Episodes
 
 
 class Batches(Dataset):
-    """Numbered batches. `len` is one epoch, and training counts on past it to get new ones."""
+    """Gives batches by their number. `len` is one epoch, and later epochs use higher numbers."""
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -34,7 +34,7 @@ class EpisodeBatch(NamedTuple):
 
 
 class DrawnBatch(NamedTuple):
-    """Episodes as row numbers, with two facts that can be read without waiting for a GPU."""
+    """Episodes as row numbers. `first` and `ways` are plain, so reading them waits for no GPU."""
 
     episodes: Episodes
     first: int  # The first episode's number.
@@ -47,7 +47,7 @@ class DrawnBatch(NamedTuple):
 
 
 class DrawnBatches(Batches):
-    """The first `episodes` episodes, in batches of up to `size`. Their queries may be `padded`."""
+    """Gives a test's episodes, up to `size` at once. If `padded`, their query counts may differ."""
 
     def __init__(
         self, features: Features, spec: EpisodeSpec, episodes: int, size: int, padded: bool = False
@@ -67,9 +67,9 @@ class DrawnBatches(Batches):
 
 
 class EpisodeBatches(Batches):
-    """Endless batches of `size` episodes, with their images or features. `episodes` is an epoch.
+    """Gives training batches of `size` episodes, with their pixels or features, without end.
 
-    Under a range of ways or queries, the episodes of a batch share one draw of those sizes.
+    `episodes` is the length of an epoch. A batch's episodes share their ways and query counts.
     """
 
     def __init__(
@@ -101,7 +101,7 @@ class InTurns(Batches):
 
 
 class ImageBatches(Batches):
-    """Some rows of a store, in order. A batch is (positions among those rows, images)."""
+    """Gives some rows of a store in order. A batch is (positions among those rows, images)."""
 
     def __init__(self, store: ImageStore, rows: Tensor, size: int) -> None:
         self.store, self.rows, self.size = store, rows, size
@@ -115,9 +115,9 @@ class ImageBatches(Batches):
 
 
 class EpisodeImages(ImageBatches):
-    """Each image that the first `episodes` episodes use, once.
+    """Gives each image of the first `episodes` episodes once, so that it is embedded once.
 
-    `groups` holds those episodes by their shape, with positions among these images as their rows.
+    `groups` holds a batch of those episodes for each shape. Its rows are positions in these images.
     """
 
     def __init__(self, store: ImageStore, spec: EpisodeSpec, episodes: int, size: int) -> None:
@@ -136,7 +136,7 @@ class EpisodeImages(ImageBatches):
 
 
 class ShuffledBatches(Batches):
-    """Batches of (images, labels), which pass over the whole store in a new order each time."""
+    """Gives batches of (images, labels), and passes over the store in a new order each epoch."""
 
     def __init__(self, store: ImageStore, size: int, seed: int) -> None:
         self.store, self.size, self.seed = store, min(size, len(store)), seed

@@ -27,7 +27,7 @@ def cached_features(
     precision: str,
     embed: Callable[[Path], None],
 ) -> Features:
-    """The features of these rows. If the cache lacks them, `embed` must `save_values` to a path."""
+    """Return these rows' features. On a cache miss, `embed(path)` must call `save_values`."""
     key = fingerprint(VERSION, backbone_fingerprint(backbone), store.fingerprint, rows, precision)
     if backbone.code_fingerprint:
         key = fingerprint(key, backbone.code_fingerprint)
@@ -55,7 +55,7 @@ def _is_whole(path: Path, shape: tuple[int, int]) -> bool:
         return False
     if (checksum := path.with_suffix(CHECKSUM)).exists():
         return values.shape == shape and checksum.read_bytes() == _checksum(values)
-    # With no checksum, a lost block still shows as rows of zeros.
+    # Early releases wrote no checksum. In their files, a lost block shows as rows of zeros.
     return values.shape == shape and bool(values.any(1).all())
 
 

@@ -18,11 +18,11 @@ from rnnp.util.arguments import storable
 
 @dataclass(frozen=True)
 class Slots:
-    """Three arrays of shape [episodes, ways, shots]."""
+    """The image and the label of every support slot. Each array is [episodes, ways, shots]."""
 
-    source: np.ndarray  # The image's class, in the episode's order; from `ways` up, an outsider.
-    rank: np.ndarray  # Which of that class's images; from `shots` up, a spare one.
-    given: np.ndarray  # Its label.
+    source: np.ndarray  # The image's class. A number of `ways` or more is outside the episode.
+    rank: np.ndarray  # Which of that class's images it is. From `shots` up, it is a spare one.
+    given: np.ndarray  # The label that a tester sees.
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,8 @@ class Corruption:
     def kept(self, draws: Draws, slots: Slots, sizes: np.ndarray) -> np.ndarray:
         """Choose the slots that stay under a range of shots, as a mask [episodes, ways, shots].
 
-        `sizes`, [episodes, ways], says how many each class keeps. They have the class's share of
-        wrong labels, rounded at random, but at least one right label.
+        `sizes`, [episodes, ways], says how many slots each class keeps. A class keeps its share of
+        wrong labels, rounded at random, and always at least one right label.
         """
         shuffle = draws.permutation("kept", self.ways, self.shots)
         source, given = (np.take_along_axis(a, shuffle, -1) for a in (slots.source, slots.given))
@@ -130,7 +130,7 @@ class Corruption:
 
     @property
     def _mean_wrong(self) -> float:
-        return round(self.noise * self.shots, 9)  # 0.28 * 25 is 7.000000000000001.
+        return round(self.noise * self.shots, 9)  # Or 0.28 * 25 would be just over 7.
 
     def _turns(self, draws: Draws) -> np.ndarray:
         """Draw the order in which the slots go wrong as noise rises, as [episodes, 1, shots]."""
@@ -247,9 +247,9 @@ class Flip(Corruption):
 class Lookalike(Corruption):
     """Each class's hardest supports take the label of the class that they most resemble.
 
-    Resemblance is the cosine to a class's mean, about the episode's centre and in units of its
-    deviation over the episode. A support is as hard as its best rival class beats its own. Both
-    choices add Gumbel noise to `sharpness` times the score, so near 0 they are random.
+    Resemblance is the cosine to a class's mean, measured from the episode's centre and divided by
+    its deviation. A support's hardness is how much more it resembles another class than its own.
+    Both choices are softmax draws on `sharpness` times the score, so near 0 they are random.
     """
 
     uneven = reads_features = True
@@ -275,7 +275,7 @@ class Lookalike(Corruption):
 
 
 class Given(Corruption):
-    """Real noise: the sampler draws supports by the data's given labels."""
+    """Uses the data's own noisy labels: the sampler draws each class's supports by them."""
 
     reads_given_labels = True
 
@@ -285,13 +285,8 @@ class Given(Corruption):
 
 
 CORRUPTIONS: dict[str, type[Corruption]] = {
-    "permute": Permute,
-    "symmetric": Symmetric,
-    "paired": Paired,
-    "outlier": Outlier,
-    "flip": Flip,
-    "lookalike": Lookalike,
-    "given": Given,
+    kind.__name__.lower(): kind
+    for kind in (Permute, Symmetric, Paired, Outlier, Flip, Lookalike, Given)
 }
 """The built-in noise models by name, for the library. Each has a file in `conf/corruption`."""
 

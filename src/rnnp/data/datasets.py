@@ -30,7 +30,7 @@ class DataSource:
     Its constructor should read no file.
     """
 
-    # True for a benchmark: two copies with one name hold the same data, wherever they lie.
+    # A benchmark sets this, since all its copies hold the same data, wherever they lie.
     same_anywhere: ClassVar[bool] = False
     # The settings that decide which split a class is in. A run with `init` inherits them.
     split_settings: ClassVar[tuple[str, ...]] = ()
@@ -55,7 +55,7 @@ class DataSource:
 
     @property
     def has_images(self) -> bool:
-        """False if a test has to make do with features, such as the bundled ones."""
+        """Whether it can give images. If not, a test needs features, such as the bundled ones."""
         return True
 
     @property
@@ -79,7 +79,7 @@ class DataSource:
         return [str(path) for _, path in sorted(entries(), key=itemgetter(0))] if entries else None
 
     def class_ids(self, split: str) -> Sequence[str]:
-        """Return a benchmark's own ids of the split's classes, which a copy may only number."""
+        """Return the official ids of a benchmark's classes, even if this copy lacks them."""
         return ()
 
     def notes(self, split: str, store: ImageStore) -> list[str]:
@@ -94,7 +94,7 @@ class DataSource:
                     yield self.locate(other)
 
     def locate(self, split: str) -> Source:
-        """Find a split. The cache knows files by their times and sizes, and the rest by pixels."""
+        """Find a split. Its cache key comes from its files' times and sizes, or from its pixels."""
         examples = list(self.examples(split))
         if not examples:
             raise InputError(f"{type(self).__name__} has no images in its {split} split: add some.")

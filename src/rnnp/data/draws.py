@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Draws:
-    """Random arrays for a batch of episodes. The first axis of each is the episode."""
+    """Draws random arrays for a batch of episodes. The first axis of each is the episode."""
 
     def __init__(self, seed: int, episodes: np.ndarray) -> None:
         start = _scramble(np.array([seed], np.uint64))
@@ -54,7 +54,7 @@ class Draws:
 
 
 def _scramble(state: np.ndarray) -> np.ndarray:
-    """The SplitMix64 hash (Steele, Lea and Flood, 2014)."""
+    """Hash each number with SplitMix64 (Steele, Lea and Flood, 2014)."""
     state = state + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         state ^= state >> np.uint64(shift)

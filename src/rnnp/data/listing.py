@@ -14,31 +14,31 @@ from rnnp.images.decoding import read_photo
 from rnnp.util.fingerprint import fingerprint, stamp_files
 
 Entries = Callable[[], Iterable[tuple[str, Path]]]
-"""Lists (class, file) pairs. It does so anew at each call, so that no run keeps them in memory."""
+"""A function that lists (class, file) pairs anew at each call, so they need not stay in memory."""
 
 
 @dataclass(frozen=True)
 class Listing:
-    """One split's images, a row each. The classes may be mixed: the store groups them."""
+    """One split's images, in numbered rows. The store sorts them by class, so any order will do."""
 
     classes: Sequence[str]  # Each image's class.
-    read: Callable[[int], Image.Image]  # Called once for each row, in order.
+    read: Callable[[int], Image.Image]  # The store calls it once for each row, in order.
     name: Callable[[int], str] = "image {}".format  # What a message calls the image in a row.
 
 
 @dataclass(frozen=True)
 class Source:
-    """A split that has been found. `load` may read gigabytes, so a cached store spares it."""
+    """A split that has been found. `load` may read gigabytes, so it runs only on a cache miss."""
 
     stamp: Callable[[], str]  # Gives a hash that changes whenever the images or their classes do.
     load: Callable[[], Listing]
-    entries: Entries | None = None  # In the listing's order, if each image has a file.
+    entries: Entries | None = None  # The images' files, if they have any, in the listing's order.
     where: Path = Path()  # The folder or the file that messages name.
     notes: Sequence[str] = ()  # Remarks that every result on this split carries.
 
 
 def of_files(where: Path, entries: Entries, grouping: object, notes: Sequence[str] = ()) -> Source:
-    """A split with a file for each image. `grouping` must change if the files' classes do."""
+    """Make a `Source` of image files. `grouping` is hashed, and must change if their classes do."""
 
     @cache
     def stamp() -> str:

@@ -1,6 +1,6 @@
 """Working out the training classes of a checkpoint of format 1, which did not list them.
 
-This needs the run's data, so `read_checkpoint` can't do it.
+`read_checkpoint` does the other upgrades, but this one has to open the run's data.
 """
 
 import os

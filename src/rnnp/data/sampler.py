@@ -36,7 +36,7 @@ class EpisodeSpec:
 
     ways: int | str = 5
     shots: int | str = 5
-    queries: int | str = 15  # Per class.
+    queries: int | str = 15  # For each class.
     noise: float = 0.0
     # A built-in's name, or a `Corruption` class. `functools.partial` gives it its settings.
     corruption: str | Callable[..., Corruption] = "permute"
@@ -103,7 +103,7 @@ class EpisodeSampler:
         self._classes = classes
         self._labels = labels
         self._members = _Members(labels, len(classes))
-        self._noises = {}  # By the number of ways.
+        self._noises = {}  # The noise model for each number of ways.
         for ways in range(spec.most_ways, spec.fewest_ways - 1, -1):
             noise = spec.noise_model(ways)
             if not (spec.noise or noise.reads_given_labels):
@@ -122,7 +122,7 @@ class EpisodeSampler:
         if noise.reads_features:
             if features is None:
                 raise InputError("This corruption reads features: give the sampler some.")
-            # A copy, because a view of a tensor dangles once PyTorch shares it with other ranks.
+            # Copy them, because PyTorch frees a tensor's memory when it shares it with other ranks.
             self._features = features.copy()
             self._means = np.stack(
                 [features[labels == own].mean(0, np.float64) for own in range(len(classes))]
@@ -160,6 +160,7 @@ class EpisodeSampler:
         slots = noise.apply(draws, len(self._classes))
         self._require_sound(noise, slots, len(index))
 
+        # Noise may take images from classes beyond the episode's own, so those are `used` too.
         used = classes[:, : max(ways, slots.source.max() + 1)]
         ranks = draws.distinct("images", self._members.sizes[used], queries + slots.rank.max() + 1)
         episode = np.arange(len(index))[:, None, None]
@@ -181,12 +182,12 @@ class EpisodeSampler:
         places = given + draws.uniform("order", given.shape[1])
         sizes = self._sizes(draws, "shots", ways)
         supports = sizes.sum(-1, keepdims=True)
-        if supports.min() < given.shape[1]:
+        if supports.min() < given.shape[1]:  # Sort the supports that a range of shots drops last.
             places[~noise.kept(draws, slots, sizes).reshape(given.shape)] += ways
         order = places.argsort(-1)[:, : supports.max()]
         support, given = (np.take_along_axis(array, order, -1) for array in (support, given))
         order = draws.permutation("query order", query.shape[1])
-        if counts[:, :ways].min() < queries:
+        if counts[:, :ways].min() < queries:  # Keep each class's count of queries, and pad with -1.
             is_kept = order % queries < np.take_along_axis(counts, order // queries, -1)
             kept, totals = order[is_kept], counts.sum(-1, keepdims=True)
             order = np.full((len(index), totals.max()), -1)
@@ -202,7 +203,7 @@ class EpisodeSampler:
         return Episodes(*(torch.from_numpy(array.astype(np.int64)) for array in arrays))
 
     def _query_counts(self, numbers: np.ndarray) -> np.ndarray:
-        """Draw each class's queries, as [episodes, most ways]. Past an episode's ways it is 0."""
+        """Draw each class's number of queries, [episodes, most ways]. An unused way gets 0."""
         draws, most = Draws(self.spec.seed, numbers), self.spec.most_ways
         is_used = np.arange(most) < self._sizes(draws, "ways", 1)
         return is_used * self._sizes(draws, "queries", most)
@@ -231,11 +232,7 @@ class EpisodeSampler:
     def _require_sound(self, noise: Corruption, slots: Slots, episodes: int) -> None:
         """Refuse a noise model's invalid slots, which would silently pick the wrong images."""
         ways, shots = noise.ways, noise.shots
-        limits = {
-            "source": len(self._classes),
-            "rank": shots + noise.spare_images,
-            "given": ways,
-        }
+        limits = {"source": len(self._classes), "rank": shots + noise.spare_images, "given": ways}
         for name, limit in limits.items():
             values = getattr(slots, name)
             fits = values.shape == (episodes, ways, shots) and values.dtype.kind == "i"
@@ -283,7 +280,7 @@ class _Members:
     """Looks up the rows of each class's images."""
 
     def __init__(self, labels: np.ndarray, classes: int) -> None:
-        self.sizes = np.bincount(labels + 1, minlength=classes + 1)[1:]  # -1 is no class.
+        self.sizes = np.bincount(labels + 1, minlength=classes + 1)[1:]  # This skips the label -1.
         self._starts = len(labels) - self.sizes[::-1].cumsum()[::-1]
         self._sorted = labels.argsort(kind="stable").astype(np.int32)
 

@@ -28,7 +28,7 @@ from rnnp.util.files import atomic_write, build_once, cache_folder, write_bytes,
 from rnnp.util.fingerprint import fingerprint, fingerprint_all
 
 VERSION = 3  # Part of the cache key: raise it when decoding changes.
-SPOT_CHECKS = 512  # Images that opening a store verifies. Any other is verified when it is read.
+SPOT_CHECKS = 512  # Opening a store verifies this many images, and reading one verifies it too.
 MARKS_PER_CLASS = 8
 
 
@@ -38,7 +38,7 @@ class ImageStore:
 
     path: Path
     size: int
-    counts: dict[str, int]  # Images per class.
+    counts: dict[str, int]  # The number of images in each class.
     fingerprint: str  # A hash of the pixels and their classes, the same in every layout.
     marks: dict[str, list[str]]  # Hashes that recognise each class in other data: see `add_mark`.
 
@@ -54,7 +54,7 @@ class ImageStore:
         return sum(self.counts.values())
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        """[..., 3, size, size] uint8, for row numbers of shape [...]."""
+        """Return the images, [..., 3, size, size] uint8, for row numbers of shape [...]."""
         numbers = rows.cpu().numpy()
         pixels = self._pixels[numbers]
         if not self._match(numbers, pixels):
@@ -89,7 +89,7 @@ class ImageStore:
 def open_store(
     source: Source, geometry: Geometry, other_splits: Callable[[], Iterable[Source]] = tuple
 ) -> ImageStore:
-    """The store of a split, which the first call builds.
+    """Open the store of a split, and build it first if the cache lacks it.
 
     If the split has images of more than 8 bits, they share one scale with its `other_splits`.
     """
@@ -113,7 +113,7 @@ def open_store(
             return False
 
     def build() -> None:
-        pixels.unlink(missing_ok=True)  # The disk may have no room for two.
+        pixels.unlink(missing_ok=True)  # The disk may have no room for both the old and the new.
         write_json(index, _decode(_listing(source, scales), geometry, pixels))
 
     build_once(index, build, is_whole)
@@ -136,7 +136,7 @@ def require_space(folder: Path, size: int, remedy: str) -> None:
 
 
 def _spans(source: Source) -> list[Span]:
-    """The range of values in each image of over 8 bits. They are slow to find, so cached."""
+    """Return the range of values in each image of over 8 bits. This is slow, so it is cached."""
     if (entries := source.entries) is None:
         return []
     path = cache_folder() / "spans" / f"{fingerprint(VERSION, source.stamp())}.json"
@@ -144,7 +144,7 @@ def _spans(source: Source) -> list[Span]:
         return [Span(*values) for values in json.loads(path.read_bytes())]
     files = progress("Looking at the images' depth", entries(), unit="image")
     spans = [span for _, file in files if file.is_file() and (span := read_span(file))]
-    with suppress(OSError):  # A cache that can't be written may still hold the store.
+    with suppress(OSError):  # A read-only cache is no error, since it may hold the store already.
         write_json(path, spans)
     return spans
 

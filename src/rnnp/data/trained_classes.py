@@ -14,7 +14,7 @@ from rnnp.errors import InputError
 from rnnp.labels.names import name_key
 
 TRAINED_CLASSES = "trained_classes"  # The key in a checkpoint's metadata.
-# Names such as `7`, `class_07`, `class_a`, `classA` or `a`, which unrelated data sets share.
+# Unrelated data sets share names such as `7`, `class_07` or `classA`, so these are never matched.
 MEANINGLESS_NAME = re.compile(
     r"[a-z]*[\W_]*\d[\d.]*|[a-z]{0,2}|([a-z]+[\W_]+|class|category|group|kind|label|type)[a-z]"
 )
@@ -64,7 +64,7 @@ class TrainedClasses:
         return [name for name in split.classes if name_key(name) in names or name in by_images]
 
     def doubt(self, split: ImageStore | Features) -> str:
-        """Tell the user why `among` may be wrong here and what to do, or return "" if it can't."""
+        """Say why the matches of `among` may be false, and what to do. Return "" if they can't."""
         if self.assumption:
             return self.assumption
         if not self._by_images(split):
@@ -75,7 +75,7 @@ class TrainedClasses:
         return ""
 
     def are_training_split_of(self, data: Mapping[str, Any]) -> bool:
-        """Whether most training classes of the folder with these settings are among these."""
+        """Tell whether these include most training classes of the folder that `data` describes."""
         with suppress(InputError, TypeError):
             if data["name"] == OwnFolder.name:
                 found = OwnFolder(**data).classes("train")

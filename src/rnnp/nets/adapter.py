@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 
 class SetAttention(nn.Module):
-    """One attention head over a set, [..., members, dim], with a residual and a layer norm."""
+    """Applies one attention head to a set, [..., members, dim], with a residual and a norm."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""What every backbone shares: it takes raw pixels, and states how it wants them."""
+"""`Backbone`, which turns raw pixels into features, and the ways of preparing photos for it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from rnnp.util.fingerprint import fingerprint, source_of
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-# Channels last trains about 1.5 times as fast on a CPU. On MPS, it has spoiled batch norm.
+# The channels-last memory layout trains 1.5 times as fast on a CPU, but breaks batch norm on MPS.
 CHANNELS_LAST_DEVICES = ("cpu", "cuda")
 
 PRETRAINED = "This backbone came pre-trained: its training data may overlap the test classes."
@@ -34,12 +34,12 @@ class Geometry:
 
     @classmethod
     def of_feat(cls, size: int) -> "Geometry":
-        """FEAT resizes to 92 and crops 84. This keeps that ratio at any `size`."""
+        """Return FEAT's geometry at this `size`, in its ratio of resizing to 92 and cropping 84."""
         require_image_size("backbone.image_size", size)
         return cls(size, round(size * 92 / 84))
 
     def crop(self, photo: Image.Image) -> np.ndarray:
-        """[size, size, 3] uint8. A photo that already has that size is used unchanged."""
+        """Return the photo as [size, size, 3] uint8. One that has that size is left unchanged."""
         if photo.size != (self.size, self.size):
             photo = self._resized(photo, Image.Resampling[self.interpolation.upper()])
             left, top = (round((side - self.size) / 2) for side in photo.size)
@@ -69,6 +69,8 @@ class Squared(Geometry):
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """How a backbone wants its photos: their geometry, and the standardising of their colours."""
+
     geometry: Geometry
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
@@ -79,18 +81,18 @@ class Preprocessing:
 
 
 class Backbone(nn.Module):
-    """Eq. 1: RGB images from 0 to 255, [batch, 3, size, size], to features, [batch, dim]."""
+    """Turns RGB images from 0 to 255, [batch, 3, size, size], into features, [batch, dim]."""
 
     shift: Tensor
     scale: Tensor
     provenance = PRETRAINED  # The note on a result, if the backbone came with trained weights.
-    # Fits a plain state dict to `body`, say by leaving out a classifier.
+    # This function fits a plain state dict to `body`, such as by leaving out a classifier.
     convert_weights: Callable[[Any, Weights], Weights] | None = None
     code_fingerprint: str | None = None  # A hash of a user's own network's code, for the cache.
-    is_resampled = False  # Whether its position table was resized, which each CPU rounds its way.
+    is_resampled = False  # Whether its position table was resized, so its last bits vary by CPU.
     has_known_files = False  # Whether `possible_files` lists the files of its weights.
     cell: int | None = None  # If it takes images of any aspect, their sides are multiples of this.
-    reads_names = False  # Whether it has a text side, for `describe`.
+    reads_names = False  # Whether it can embed text, which `describe` needs.
 
     def __init__(
         self,
@@ -100,7 +102,7 @@ class Backbone(nn.Module):
         settings: dict[str, Any],
         channels_last: bool = True,
     ) -> None:
-        """`settings` are those of its YAML file. A checkpoint stores them, to build it again."""
+        """Wrap `body`. A checkpoint stores `settings`, the keys of its YAML file, to rebuild it."""
         super().__init__()
         self.body, self.dim, self.preprocessing, self.settings = body, dim, preprocessing, settings
         self.channels_last = channels_last
@@ -145,7 +147,7 @@ class Backbone(nn.Module):
         return [self]
 
     def describe(self, names: Sequence[str]) -> Tensor | None:
-        """[names, width of the last view]: the features of class names, if it `reads_names`."""
+        """Embed class names, as [names, width of the last view]. Return None if it can't."""
         return None
 
     def forward(self, images: Tensor) -> Tensor:
@@ -182,6 +184,7 @@ def _code_fingerprint(body: nn.Module) -> str:
 
 @torch.no_grad()
 def _width(body: nn.Module, size: int) -> int:
+    """Count a user's network's features by running it on two blank images."""
     modes = {layer: layer.training for layer in body.modules()}
     wanted = f"a backbone takes [batch, 3, {size}, {size}] to [batch, dim]"
     try:

@@ -40,8 +40,8 @@ class Checkpoint:
     """A checkpoint's content, upgraded to today's format."""
 
     path: Path
-    # `format`; the `role`; the `model`, `backbone` and `data` settings of the run; whether the
-    # network `adapts`; `val_accuracy`.
+    # The metadata has the `format`, the run's `role` and `val_accuracy`, its `model`, `backbone`
+    # and `data` settings, and whether the network `adapts`.
     metadata: dict[str, Any]
     weights: Weights
     hyper_parameters: dict[str, Any] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class Checkpoint:
 
     @property
     def training(self) -> dict[str, Any]:
-        """How it was trained. Empty for FEAT's files, the bundled Conv-4 models and format 1."""
+        """The record of its training. FEAT's files, the bundled Conv-4s and format 1 have none."""
         return self.metadata.get("training", {})
 
     @property
@@ -116,6 +116,7 @@ def read_run(folder: Path) -> dict[str, Any]:
 
 
 def require_network(path: StrPath, metadata: Mapping[str, Any]) -> None:
+    """Refuse a checkpoint that holds a tester, where a backbone is needed."""
     if metadata["role"] == Role.TESTER:
         name = metadata.get("tester", metadata["model"])["name"]
         raise InputError(

@@ -18,7 +18,7 @@ def conv4(image_size: int = 84, channels: str = "rgb") -> Backbone:
 
 
 def _block(inputs: int) -> nn.Sequential:
-    # Pooling commutes with the ReLU, and going first leaves it a quarter of the work.
+    # Pooling before the ReLU gives the same result, and leaves the ReLU a quarter of the work.
     return nn.Sequential(
         nn.Conv2d(inputs, WIDTH, 3, padding=1),
         nn.BatchNorm2d(WIDTH),

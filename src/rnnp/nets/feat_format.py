@@ -1,4 +1,4 @@
-"""The weights that FEAT (Ye et al., CVPR 2020) publishes: `{"params": state_dict}`, no settings."""
+"""Reading the weights that FEAT (Ye et al., CVPR 2020) publishes, whose files hold no settings."""
 
 import re
 from collections.abc import Mapping

@@ -13,7 +13,7 @@ MOST_ROWS = 20_000  # Enough to estimate the medians.
 
 
 def far_offset(values: np.ndarray) -> np.ndarray:
-    """[dim]: the median of each column that lies far beyond all variation, else 0.
+    """Return an offset to subtract, [dim]: a column's median if it dwarfs all variation, else 0.
 
     Such an offset says nothing of an image, but it would swamp every cosine, and the precision
     of float32. No backbone's features have one, so they stay as they are.
@@ -27,8 +27,8 @@ def far_offset(values: np.ndarray) -> np.ndarray:
 class Centred(NamedTuple):
     """Subtracts the supports' mean, and divides by their root mean squared distance from it."""
 
-    # The mean is the sum of these two, [episodes, 1, dim] each. Under a large offset, float32
-    # rounds the first by more than the classes differ, and the second takes that error back.
+    # The true mean is `mean + remainder`, each [episodes, 1, dim]. Under a large offset, float32
+    # rounds `mean` by more than the classes differ, and `remainder` holds that rounding error.
     mean: Tensor
     remainder: Tensor
     unit: Tensor  # [episodes, 1, 1]
@@ -49,7 +49,7 @@ class Centred(NamedTuple):
 
 
 class Normalised(NamedTuple):
-    """L2-normalise, subtract the supports' mean, and L2-normalise again."""
+    """L2-normalises points, subtracts the supports' mean, and L2-normalises them again."""
 
     centred: Centred
 
@@ -64,6 +64,6 @@ class Normalised(NamedTuple):
 
 
 def directions(points: Tensor) -> Tensor:
-    """Scale each of [..., dim] to a length of 1, however small it is. Zero stays zero."""
+    """Scale each vector, [..., dim], to a length of 1, however small it is. Zero stays zero."""
     lengths = torch.linalg.vector_norm(points, dim=-1, keepdim=True)
     return points / or_one(lengths)

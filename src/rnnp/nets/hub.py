@@ -1,4 +1,4 @@
-"""Files of the Hugging Face Hub: from its cache if they are there, or else downloaded."""
+"""Getting files of the Hugging Face Hub, from its cache if possible."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ class MissingFileError(InputError):
 
 
 def cached(model: str, *names: str) -> Path | None:
-    """The first of these files of `OWNER/MODEL[@REVISION]` that has been downloaded."""
+    """Return the first of these files of `OWNER/MODEL[@REVISION]` that the cache has, if any."""
     from huggingface_hub import try_to_load_from_cache
 
     repository, revision = _revision(model)
@@ -29,13 +29,20 @@ def cached(model: str, *names: str) -> Path | None:
 
 
 def fetch(model: str, *names: str) -> Path:
-    """The first of these files that the model has. The Hub is asked only if none is cached."""
-    if file := cached(model, *names):
-        return _undamaged(file)
-    for name in names:
-        if file := _download(model, name):
-            return _undamaged(file)
-    raise MissingFileError(f"{model} on huggingface.co has no {names[0]}: choose another backbone.")
+    """Return the first of these files that the model has. Ask the Hub only if none is cached."""
+    downloads = (_download(model, name) for name in names)
+    if not (file := cached(model, *names) or next(filter(None, downloads), None)):
+        raise MissingFileError(
+            f"{model} on huggingface.co has no {names[0]}: choose another backbone."
+        )
+    try:
+        if file.suffix == ".safetensors":
+            safe_open(file, "np")  # This fails if it is cut short, or holds a login page.
+    except SafetensorError as error:
+        raise InputError(
+            f"{file.resolve()} is damaged: delete it, and it is downloaded again."
+        ) from error
+    return file
 
 
 def _revision(model: str) -> tuple[str, str | None]:
@@ -43,21 +50,8 @@ def _revision(model: str) -> tuple[str, str | None]:
     return repository, revision or PINNED.get(repository)
 
 
-def _undamaged(file: Path) -> Path:
-    """Refuse a file of weights that is cut short, or that holds something else, such as a page."""
-    if file.suffix == ".safetensors":
-        try:
-            with safe_open(file, "np"):
-                pass
-        except SafetensorError as error:
-            raise InputError(
-                f"{file.resolve()} is damaged: delete it, and it is downloaded again."
-            ) from error
-    return file
-
-
 def _download(model: str, name: str) -> Path | None:
-    """None if the model has no such file."""
+    """Download one file. Return None if the model has no such file."""
     from huggingface_hub import errors, hf_hub_download
 
     repository, revision = _revision(model)

@@ -43,7 +43,7 @@ class Network(nn.Module):
 
 
 def build_backbone(settings: Mapping[str, Any]) -> Backbone:
-    """A built-in backbone, from the `settings` that a file stored."""
+    """Build a built-in backbone from the `settings` that a file stored."""
     if (build := BACKBONES.get(settings["family"])) is None:
         raise InputError(
             f"backbone={settings['family']} is not built in: use it with train.py or test.py and "
@@ -58,10 +58,10 @@ def weights_fingerprint(module: nn.Module) -> str:
 
 
 def backbone_fingerprint(backbone: Backbone, *, layers: bool = True) -> str:
-    """A hash that changes with anything that changes the features of a given photo.
+    """Return a hash that changes with anything that changes the features of a given photo.
 
-    A file that names the architecture itself leaves out the `layers`, and so outlasts timm's
-    renaming of a layer's class.
+    With `layers=False`, the names of the layers' classes are left out. A file that stores the
+    architecture's name uses that, so that it still opens after timm renames a class.
     """
     kinds = [[type(layer).__name__ for layer in backbone.modules()]] if layers else []
     return fingerprint(weights_fingerprint(backbone), *kinds, asdict(backbone.preprocessing))

@@ -8,12 +8,12 @@ TINY = 1e-12
 
 
 def weighted_means(points: Tensor, weights: Tensor) -> Tensor:
-    """Eq. 2: [..., points, dim] and [..., points, ways] to prototypes, [..., ways, dim]."""
+    """Average the points, [..., points, dim], by [..., points, ways], into [..., ways, dim]."""
     return (weights / weights.sum(-2, keepdim=True).clamp_min(TINY)).mT @ points
 
 
 def squared_distances(points: Tensor, centres: Tensor) -> Tensor:
-    """[..., points, centres]: squared distances, of [..., points, dim] and [..., centres, dim]."""
+    """Return each point's squared distance to each centre, as [..., points, centres]."""
     # Measuring from the centres' mean keeps float32 exact enough far from the origin.
     origin = centres.detach().mean(-2, keepdim=True)
     points, centres = points - origin, centres - origin
@@ -23,9 +23,9 @@ def squared_distances(points: Tensor, centres: Tensor) -> Tensor:
 
 
 def held_out_distances(points: Tensor, weights: Tensor) -> Tensor:
-    """[..., points, ways]: squared distances to the weighted means of the *other* points.
+    """Return each point's squared distances to the weighted means of the *other* points.
 
-    A distance is infinite where a class has no other point.
+    They are [..., points, ways]. A distance is infinite where a class has no other point.
     """
     total = weights.sum(-2, keepdim=True)
     distances = squared_distances(points, weighted_means(points, weights))
@@ -34,12 +34,12 @@ def held_out_distances(points: Tensor, weights: Tensor) -> Tensor:
 
 
 def squared_norms(points: Tensor) -> Tensor:
-    """The squared length of each of [..., dim]."""
+    """Return the squared length of each vector in [..., dim]."""
     return torch.linalg.vector_norm(points, dim=-1).square()
 
 
 def cosines(points: Tensor, others: Tensor) -> Tensor:
-    """[..., points, others]: the cosines between [..., points, dim] and [..., others, dim]."""
+    """Return each point's cosine with each of the others, as [..., points, others]."""
     return normalize(points, dim=-1) @ normalize(others, dim=-1).mT
 
 

@@ -42,7 +42,7 @@ def restart_drop_ramp(backbone: nn.Module) -> None:
 
 
 class Block(nn.Module):
-    """Three convolutions with a shortcut around them, then pooling, which halves the maps."""
+    """Applies three convolutions with a shortcut around them, and pools to half the size."""
 
     def __init__(self, inputs: int, width: int, drops_blocks: bool) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ def drop_blocks(maps: Tensor, rate: Tensor) -> Tensor:
     side = min(DROP_BLOCK_SIZE, height, width)
     side -= 1 - side % 2  # A square is centred on a cell, so its side is odd.
     rows, columns = height - side + 1, width - side + 1
-    chance = rate * height * width / (side**2 * rows * columns)  # Their Eq. 1.
+    chance = rate * height * width / (side**2 * rows * columns)  # The paper's Eq. 1.
     centres = torch.rand(*others, rows, columns, device=maps.device) < chance
     kept = 1 - max_pool2d(pad(centres.float(), [side // 2] * 4), side, 1, side // 2)
     return maps * (kept / kept.mean().clamp_min(1e-6)).to(maps.dtype)

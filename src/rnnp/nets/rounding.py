@@ -18,6 +18,6 @@ def from_bytes(codes: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 
 def row_ranges(weights: Tensor) -> Tensor:
-    """[2, outputs, 1, ...]: the least and the greatest weight of each of a layer's outputs."""
+    """Return the least and the greatest weight of each output, as [2, outputs, 1, ...]."""
     inputs = tuple(range(1, weights.ndim))
     return torch.stack([weights.amin(inputs, keepdim=True), weights.amax(inputs, keepdim=True)])

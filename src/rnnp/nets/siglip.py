@@ -19,7 +19,7 @@ from rnnp.nets import hub
 from rnnp.nets.backbone import Backbone, Preprocessing, Squared, Weights
 
 MODEL = "google/siglip2-base-patch16-224"
-DOWNLOAD_BYTES = 1_535_000_000  # Three quarters are the text side, which is in the same file.
+DOWNLOAD_BYTES = 1_535_000_000  # One file holds both sides, and the text side is 3/4 of it.
 SIZE, PATCH = 224, 16
 SHAPE: dict[str, Any] = {"embed_dim": 768, "depth": 12, "num_heads": 12}
 PROMPT, TOKENS = "a photo of {}", 64  # It was trained on texts that were padded to this length.
@@ -31,7 +31,7 @@ SAW_THE_WEB = (
     "SigLIP 2 was pre-trained on web images with their captions, which may include the test "
     "classes: these results are not comparable with the paper's."
 )
-# From the names of the image side's weights in transformers to those in timm.
+# This maps transformers' names for the image side's weights to timm's.
 RENAMED = {
     "embeddings.patch_embedding": "patch_embed.proj",
     "embeddings.position_embedding.weight": "pos_embed",
@@ -57,14 +57,14 @@ class Siglip(Backbone):
 
 
 def siglip2(image_size: int | None = None, pretrained: bool = True) -> Siglip:
-    """SigLIP 2 base. It sees a photo squashed to a square, as it did in training."""
+    """Build SigLIP 2 base. It sees a photo squashed to a square, as it did in training."""
     if image_size is not None:
         require_image_size("backbone.image_size", image_size)
     import timm  # Takes seconds, and most runs don't need it.
 
     size = (image_size or SIZE) // PATCH * PATCH  # A part of a patch would go unseen.
     weights = _image_weights(size) if pretrained else None
-    with torch.device("meta" if weights else "cpu"):  # Random weights take a second to draw.
+    with torch.device("meta" if weights else "cpu"):  # This skips drawing random weights.
         body = timm.create_model(
             "vit_base_patch16_siglip_224",
             num_classes=0,
@@ -82,7 +82,7 @@ def siglip2(image_size: int | None = None, pretrained: bool = True) -> Siglip:
 
 
 def readable(name: str) -> str:
-    """A class's name as words: `black_bear`, `BlackBear` and `012.Black_Bear` are "black bear".
+    """Turn a class's name into words: `BlackBear` and `012.Black_Bear` both give "black bear".
 
     Of a path through a taxonomy, such as `mammalia;felidae;bobcat`, only the last level is read.
     """
@@ -97,12 +97,12 @@ def readable(name: str) -> str:
 
 
 def prompt(name: str, words: str | None = None) -> str:
-    """The text whose features describe a class: from `words` if given, or else from its name."""
+    """Write the text that describes a class, from `words` if given, or else from its name."""
     return PROMPT.format(_plain(words) if words else readable(name))
 
 
 def _plain(text: str) -> str:
-    """In lower case and without punctuation, as SigLIP 2's own code gives it text.
+    """Put text in lower case and drop its punctuation, as SigLIP 2's own code does.
 
     The marks that belong to a name or a number stay, as in B+, 2.5 or >50, to keep classes apart.
     """
@@ -112,7 +112,7 @@ def _plain(text: str) -> str:
 
 @torch.no_grad()
 def text_features(texts: Sequence[str]) -> Tensor:
-    """[texts, dim], on the CPU. Compare them with the features of images by their cosine."""
+    """Embed the texts on the CPU, as [texts, dim]. Compare them with images by their cosine."""
     tokens, network = _tokens(texts), _text_side()
     batches = tokens.split(PROMPTS_PER_BATCH)
     return torch.cat([network(input_ids=batch).pooler_output for batch in batches])
@@ -143,7 +143,7 @@ def _text_side() -> nn.Module:
 
 
 def _image_weights(size: int) -> Weights:
-    """The image side's weights as timm lays them out, for images of this size."""
+    """Read the image side's weights, and lay them out for timm and for images of this size."""
     from timm.layers import resample_abs_pos_embed
 
     weights = {}
@@ -163,7 +163,7 @@ def _image_weights(size: int) -> Weights:
 
 
 def _weights(prefix: str) -> Weights:
-    """One side's weights. The other's are never read from the disk."""
+    """Read the weights under `prefix`, and leave the rest of the file unread."""
     with safe_open(hub.fetch(MODEL, hub.WEIGHTS), "pt") as file:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
         return {name.removeprefix(prefix): file.get_tensor(name) for name in names}

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -36,7 +37,7 @@ def timm_backbone(
     config: dict[str, Any] | None = None,
     any_aspect: bool = False,
 ) -> Backbone:
-    """`name` is timm's, or `hf-hub:OWNER/MODEL`, or `local-dir:FOLDER`.
+    """Build a timm model. `name` is timm's, or `hf-hub:OWNER/MODEL`, or `local-dir:FOLDER`.
 
     A folder's `config.json` is kept in the settings as `config`, and then stands in for the folder.
     With `any_aspect`, it takes images that are not square, if its architecture can.
@@ -78,8 +79,8 @@ def timm_backbone(
     if config:
         settings["config"] = config
     elif source.startswith(LOCAL_DIR):
-        own = Path(source.removeprefix(LOCAL_DIR))
-        settings |= {"name": own.resolve().name, "config": json.loads((own / CONFIG).read_bytes())}
+        file, settings["config"] = _read_config(source)
+        settings["name"] = file.parent.resolve().name
     backbone = Backbone(body, dim, preprocessing, settings)
     backbone.provenance, backbone.convert_weights = SAW_IMAGENET, _as_timm_loads
     backbone.is_resampled = is_resampled
@@ -100,9 +101,9 @@ def possible_files(name: str) -> Iterator[Path]:
 
 
 def self_contained(settings: dict[str, Any]) -> dict[str, Any]:
-    """Settings that build the same backbone, without its weights, and ask nothing of the Hub."""
+    """Return settings that build the same backbone offline, without its weights."""
     if settings.get("name", "").startswith(HUB) and "config" not in settings:
-        settings = settings | {"config": json.loads(_config_file(settings["name"]).read_bytes())}
+        settings = settings | {"config": _read_config(settings["name"])[1]}
     return settings | {"pretrained": False}
 
 
@@ -111,7 +112,7 @@ def skip_unread_tokens(body: Any) -> None:
 
     Their values come out wrong, but nothing reads them.
     """
-    body = getattr(body, "vit", body)  # As `InnerLayers` wraps it.
+    body = getattr(body, "vit", body)  # `InnerLayers` keeps its ViT there.
 
     def class_token(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
         return inputs[0][:, :1]
@@ -127,7 +128,7 @@ def skip_unread_tokens(body: Any) -> None:
 
 
 def _cell(body: Any, size: int) -> int | None:
-    """What the sides of its images must be multiples of, or None if it needs a square."""
+    """Return the number that its images' sides must be multiples of, or None if they are fixed."""
     if getattr(body, "dynamic_img_size", False):
         return max(body.patch_embed.patch_size)
     return None if body.pretrained_cfg.get("fixed_input_size") or size % STRIDE else STRIDE
@@ -136,7 +137,7 @@ def _cell(body: Any, size: int) -> int | None:
 def _create(
     name: str, image_size: int | None, pretrained: bool, any_aspect: bool
 ) -> tuple[Any, bool]:
-    """The network, and whether its weights had to be fitted to `image_size`.
+    """Create the network, and tell whether its position table was resized for `image_size`.
 
     timm would contact the Hub at every use, so the files are fetched here and it gets their paths.
     """
@@ -144,10 +145,7 @@ def _create(
 
     options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
     if name.startswith((*HUB, LOCAL_DIR)):
-        file = _config_file(name)
-        content = json.loads(file.read_bytes())
-        if "architecture" not in content:
-            raise _not_timms(name)
+        file, content = _read_config(name)
         architecture, own = content["architecture"], content.get("pretrained_cfg", content)
         if pretrained and name.startswith(HUB) and not own.get("hf_hub_filename"):
             hub.fetch(name.partition(":")[2], *WEIGHTS)
@@ -158,7 +156,7 @@ def _create(
         own = vars(config) if (config := timm.get_pretrained_cfg(name)) else {}
         if pretrained and own.get("hf_hub_id") and own["custom_load"] != "hf":
             names = WEIGHTS
-            if (listed := own["hf_hub_filename"]) is not None:  # timm prefers its safetensors twin.
+            if (listed := own["hf_hub_filename"]) is not None:  # Prefer safetensors, as timm does.
                 twin = Path(listed.replace("pytorch_model", "model")).with_suffix(".safetensors")
                 names = twin.as_posix(), listed
             weights = hub.fetch(own["hf_hub_id"], *names)
@@ -172,17 +170,14 @@ def _create(
     return timm.create_model(name, **options), is_resampled
 
 
-def _config_file(name: str) -> Path:
-    """The `config.json` of `hf-hub:OWNER/MODEL[@REVISION]` or `local-dir:FOLDER`."""
+def _read_config(name: str) -> tuple[Path, dict[str, Any]]:
+    """Return the path and the content of the `config.json` of a `hf-hub:` or `local-dir:` model."""
     place = name.partition(":")[2]
-    try:
-        return Path(place, CONFIG) if name.startswith(LOCAL_DIR) else hub.fetch(place, CONFIG)
-    except hub.MissingFileError as error:
-        raise _not_timms(name) from error
-
-
-def _not_timms(name: str) -> InputError:
-    return InputError(
+    with suppress(hub.MissingFileError):
+        file = Path(place, CONFIG) if name.startswith(LOCAL_DIR) else hub.fetch(place, CONFIG)
+        if "architecture" in (content := json.loads(file.read_bytes())):
+            return file, content
+    raise InputError(
         f"{name} is not a timm model, but one for another library, such as transformers: choose "
         "one from https://huggingface.co/models?library=timm."
     )

@@ -14,13 +14,13 @@ from rnnp.nets.timm_backbone import timm_backbone
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 DINOV2_DOWNLOAD_BYTES = 88_000_000
-INNER_BLOCKS = (9, 6)  # Of its 12. They tell scenes and textures apart better than the last does.
+INNER_BLOCKS = (9, 6)  # These tell scenes and textures apart better than its 12th and last block.
 NETWORKS = {"small": ["dinov2"], "siglip2": ["siglip2"], "best": ["dinov2", "siglip2"]}
 """The backbones that `--backbone` knows by a short name, and the networks that each one runs."""
 
 
 def small(image_size: int | None = None, pretrained: bool = True) -> Backbone:
-    """DINOv2-small's class token, and its mean patch token after each of `INNER_BLOCKS`."""
+    """Build DINOv2-small. Its views are its class token, and a mean for each of `INNER_BLOCKS`."""
     plain = timm_backbone(DINOV2, image_size or DINOV2_IMAGE_SIZE, pretrained, any_aspect=True)
     views = (plain.dim,) * (1 + len(INNER_BLOCKS))
     settings = {"family": "small", "image_size": image_size, "pretrained": pretrained}
@@ -31,7 +31,7 @@ def small(image_size: int | None = None, pretrained: bool = True) -> Backbone:
 
 
 def best(image_size: int | None = None, pretrained: bool = True) -> Backbone:
-    """The views of `small`, and then SigLIP 2's features.
+    """Build the backbone that gives the views of `small`, and then SigLIP 2's features.
 
     Both networks take the pixels that `small` would, so a photo is framed once, and an exported
     model has one input. SigLIP 2 squashes them to its square itself, which moves its features a
@@ -44,7 +44,7 @@ def best(image_size: int | None = None, pretrained: bool = True) -> Backbone:
 
 
 def bytes_to_download(name: str) -> int:
-    """The size of those weights of one of `NETWORKS` that this machine doesn't have yet."""
+    """Count the bytes that still have to be downloaded for one of the backbones in `NETWORKS`."""
     downloads = {
         "dinov2": (f"timm/{DINOV2}", DINOV2_DOWNLOAD_BYTES),
         "siglip2": (siglip.MODEL, siglip.DOWNLOAD_BYTES),
@@ -54,7 +54,7 @@ def bytes_to_download(name: str) -> int:
 
 
 class InnerLayers(nn.Module):
-    """A ViT's own features, then the mean patch token of inner blocks, through its final norm."""
+    """Gives a ViT's own features, and then the mean normalised patch token of each inner block."""
 
     def __init__(self, vit: Any) -> None:
         super().__init__()
@@ -78,7 +78,7 @@ class Squash(nn.Module):
 
 
 class SideBySide(Backbone):
-    """Backbones that see the same pixels, framed for the first. Each standardises them its way."""
+    """Joins the features of several backbones, which all get the photo in the first's geometry."""
 
     body: nn.ModuleList
 

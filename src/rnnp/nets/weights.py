@@ -16,6 +16,7 @@ NEGLIGIBLE = 1e-20
 
 
 def read_tensors(path: Path) -> Any:
+    """Read a safetensors or `torch.save` file, which may hold only tensors and plain values."""
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)

@@ -68,4 +68,4 @@ DISPLAY_NAMES = {
     **{"ronfa": "RoNFA", "tranfs": "TraNFS", "alpha_tim": "Alpha-TIM"},
     **{"coteaching_plus": "Co-teaching+", "jocor": "JoCoR"},
 }
-"""Their names in a report. These stay out of the YAML files, which users' variants inherit from."""
+"""The testers' names in a report. In the YAML files, users' variants would inherit them."""

@@ -14,7 +14,7 @@ from rnnp.testers.scale import spread
 
 
 class AlphaTIM(Tester):
-    """Veilleux, Boudiaf, Piantanida and Ben Ayed, NeurIPS 2021. It is transductive.
+    """Fits class centres to the supports and the queries together (Veilleux et al., NeurIPS 2021).
 
     Features `z` have length 1, and `p_ik = softmax_k(-|z_i - w_k|^2 / T)`. The centres `w`
     start at the class means, and Adam lowers `label_weight * the supports' cross-entropy - I`.

@@ -1,4 +1,4 @@
-"""What every tester promises, as checks that anyone can run on their own."""
+"""The promises that every tester must keep, as checks that users can run on their own tester."""
 
 import copy
 import math

@@ -14,7 +14,7 @@ from rnnp.errors import require_count, require_positive, require_share
 from rnnp.nets.prototypes import squared_distances, weighted_means
 from rnnp.testers.scale import spread
 
-HEAD_TEMPERATURE = 0.25  # A multiple of the supports' spread.
+HEAD_TEMPERATURE = 0.25  # It divides a peer's squared distances, in units of `spread`.
 
 
 class Peer(nn.Module):

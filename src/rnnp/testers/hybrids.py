@@ -67,7 +67,7 @@ class Hybrids:
 
 
 class Line(NamedTuple):
-    """Where each support stands once they are sorted by class, as [episodes, supports, 1]."""
+    """Each support's place in a line of the supports sorted by class: [episodes, supports, 1]."""
 
     start: Tensor  # Where its class starts in the line.
     size: Tensor  # How many supports its class has.

@@ -15,7 +15,7 @@ from rnnp.testers.scale import in_typical_gaps, spread
 
 
 class LDA(HeadTester):
-    """The logits are `(x - m_c / 2) . inverse(C) m_c`, on `Normalised` features.
+    """Classifies `Normalised` features `x` by the logits `(x - m_c / 2) . inverse(C) m_c`.
 
     With `W` the n supports' offsets from their class means `m_c`, and `v` their variance per
     dimension, `C = (W'W + k v I) / (n + k)`, where `k = shrinkage * (n + dim)`.
@@ -41,11 +41,11 @@ class LDA(HeadTester):
 
 
 def _solved(rows: Tensor, right: Tensor) -> Tensor:
-    """`inverse(rows' rows + I) right`, by inverting the smaller of two matrices."""
+    """Compute `inverse(rows' rows + I) right`. With few rows, Woodbury's identity is quicker."""
     if rows.shape[1] > rows.shape[2]:
         ones = torch.ones_like(right[..., :1])
         return KernelRidge.fit(rows.mT @ rows, ones, ones).dual(right)
-    ones = torch.ones_like(rows[..., :1])  # Woodbury's identity.
+    ones = torch.ones_like(rows[..., :1])
     return right - rows.mT @ KernelRidge.fit(rows @ rows.mT, ones, ones).dual(rows @ right)
 
 

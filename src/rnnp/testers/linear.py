@@ -12,7 +12,7 @@ from rnnp.nets.frame import Centred
 
 
 class LinearProbe(HeadTester):
-    """Minimise `sum of cross-entropies + penalty / 2 * |weights|^2` by Nesterov's method.
+    """Minimises `sum of cross-entropies + penalty / 2 * |weights|^2` by Nesterov's method.
 
     Features are centred and scaled to a mean squared norm of 1. A constant feature of 1 serves
     as the bias. The weights stay a combination of the supports, so only inner products are used.
@@ -31,7 +31,7 @@ class LinearProbe(HeadTester):
         frame, support = Centred.fit(task.support, present)
         gram = (support @ support.mT + 1) * present * present.mT
 
-        # The softmax's curvature is at most 1/2, and the Frobenius norm bounds the Gram matrix's.
+        # The step is 1 over a bound on the curvature: a softmax's 1/2, times the Gram's norm.
         curvature = torch.linalg.matrix_norm(gram, keepdim=True) / 2 + self.penalty
         root = (self.penalty / curvature).sqrt()
         momentum = (1 - root) / (1 + root)

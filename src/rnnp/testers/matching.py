@@ -10,7 +10,7 @@ from rnnp.testers.voting import VotingTester
 
 
 class Matching(VotingTester):
-    """A softmax of `cosine / temperature` over the supports, summed per label."""
+    """Takes a softmax of `cosine / temperature` over the supports, and sums it for each label."""
 
     reads_checked = True  # Every support votes in full already, so a checked one needs no help.
 

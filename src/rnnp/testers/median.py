@@ -9,7 +9,7 @@ from rnnp.testers.scale import spread
 
 
 class SpatialMedian(HeadTester):
-    """From the class mean, re-weigh the supports by `1 / sqrt(distance^2 + smoothing^2)`.
+    """Starts at the class means, and re-weighs the supports by `1 / hypot(distance, smoothing)`.
 
     `smoothing` is in units of the supports' typical distance from their class mean.
     """

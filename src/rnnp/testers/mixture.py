@@ -12,7 +12,7 @@ from rnnp.testers.assignment import Assignment
 LARGEST_DENSE = 2**22  # An episode's mixing matrix with more entries is never held whole.
 CACHED_ELEMENTS = 2**19  # An array of this many numbers stays in a CPU's cache.
 
-Product = Callable[[Tensor], Tensor]  # Multiplies [episodes, rows, ways, columns] by a matrix.
+Product = Callable[[Tensor], Tensor]  # It multiplies [episodes, rows, ways, columns] by a matrix.
 
 
 class Mixture:
@@ -92,7 +92,7 @@ class Sparse:
 
     def split(self, few: int) -> list[Product]:
         """Join the matrices of every `few` episodes into one, along its diagonal."""
-        if torch.compiler.is_compiling():  # An export, of one episode. ONNX has no `embedding_bag`.
+        if torch.compiler.is_compiling():  # An export has one episode, and no `embedding_bag`.
             return [self._scattered]
         episodes, entries = self.values.shape
         place = torch.arange(episodes, device=self.values.device).unsqueeze(1) % few

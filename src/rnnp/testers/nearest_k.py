@@ -23,6 +23,6 @@ class NearestK(VotingTester):
         distances = squared_distances(points, task.support).masked_fill(barred, torch.inf)
         nearest = distances.topk(min(self.k, distances.shape[-1]), largest=False)
         rank = torch.arange(nearest.indices.shape[-1], device=points.device)
-        votes = (1 + 0.01 * 0.5**rank) * nearest.values.isfinite()
+        votes = (1 + 0.01 * 0.5**rank) * nearest.values.isfinite()  # The small bonus breaks ties.
         ballots = torch.zeros_like(distances).scatter_(-1, nearest.indices, votes.to(distances))
         return (ballots @ task.labels + PRIOR_VOTES).log()

@@ -1,4 +1,4 @@
-"""Nearest-prototype testing: what ProtoNet and FEAT do as they come."""
+"""Nearest-prototype testing, which is how ProtoNet and FEAT classify in their own papers."""
 
 from functools import partial
 
@@ -11,20 +11,20 @@ from rnnp.testers.scale import in_typical_gaps
 
 
 class NNP(HeadTester):
-    """A query's logits are -squared distance to `adapt(class means)` (Eqs. 2 and 4)."""
+    """Scores a query by minus its squared distance to each of `adapt(class means)`."""
 
     def fit_head(self, task: Task) -> Head:
         return nearest_prototype(task, weighted_means(task.support, task.labels))
 
 
 class Oracle(NNP):
-    """NNP with the wrong supports hidden by the evaluation, as a reference for the others."""
+    """A reference for the other testers: NNP, from which the evaluation hides wrong supports."""
 
     uses_truth = True
 
 
 def query_logits(task: Task) -> Tensor:
-    """NNP's logits, without the cost of judging the supports: every tester's paired baseline."""
+    """Return NNP's logits for the queries alone. They are the baseline in every test."""
     return _logits(task.adapt(weighted_means(task.support, task.labels)), task.query)
 
 
@@ -35,7 +35,7 @@ def nearest_prototype(task: Task, means: Tensor) -> Head:
 
 
 def _logits(prototypes: Tensor, points: Tensor) -> Tensor:
-    """Minus the squared distances. Not centring the points halves `squared_distances`' time.
+    """Return `-squared_distances(points, prototypes)`, but quicker, by not centring the points.
 
     Far from the origin, rounding then shifts all of a point's logits alike, which is harmless.
     """

@@ -12,7 +12,7 @@ SMALLEST_SHARE = 1e-6
 
 
 class Paddle(Tester):
-    """Martin, Boudiaf, Chouzenoux, Pesquet and Ben Ayed, NeurIPS 2022. It is transductive.
+    """Clusters all the queries together, around the class means (Martin et al., NeurIPS 2022).
 
     The centres `w` start at the class means, and each iteration makes three updates:
 

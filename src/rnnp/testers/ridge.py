@@ -10,11 +10,11 @@ from rnnp.errors import require_positive
 from rnnp.nets.frame import Normalised
 from rnnp.nets.kernel_ridge import KernelRidge, balanced, cosine_kernel
 
-SHARPNESS = 10  # Makes logits of scores that lie between 0 and 1. It changes no answer.
+SHARPNESS = 10  # This turns scores from 0 to 1 into logits, and changes no query's class.
 
 
 class Ridge(HeadTester):
-    """Kernel ridge regression onto the labels, with every class weighted equally.
+    """Fits a kernel ridge regression to the labels, with every class weighted equally.
 
     The kernel is `exp(cosine - 1)` of `Normalised` features. A support is judged by its
     leave-one-out scores.

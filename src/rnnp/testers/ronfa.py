@@ -1,4 +1,4 @@
-"""RoNFA (Xiang, Xing and Jin, 2025): receptive fields about softly clustered representatives."""
+"""RoNFA (Xiang, Xing and Jin, 2025), which clusters the supports to find the prototypes."""
 
 from rnnp.defaults import MAX_ITERATIONS
 from rnnp.episode import Head, HeadTester, Task
@@ -11,8 +11,8 @@ from rnnp.testers.scale import clustering_scale
 class RoNFA(HeadTester):
     """Soft k-means over the supports, from the class means, gives each class a representative.
 
-    RoNFA then resizes all the classes' receptive fields together, until a query excites just one.
-    They have one shape, so that is the nearest representative's, and no search is needed.
+    The paper then resizes a receptive field around each representative, until a query falls in
+    just one. All fields have one shape and size, so we simply take the nearest representative.
 
     Args:
         iterations: How many rounds of k-means to run.

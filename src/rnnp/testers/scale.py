@@ -13,7 +13,7 @@ TUNED_WAYS = 5  # The temperatures of k-means were chosen on episodes with so ma
 
 
 def spread(task: Task) -> Tensor:
-    """[episodes, 1, 1]: the supports' mean squared distance from their class means.
+    """Return the supports' mean squared distance from their class means, as [episodes, 1, 1].
 
     With one shot, or only duplicates, that is zero, and their mean squared distance from their
     overall mean stands in. If all supports coincide, it is 1.
@@ -24,15 +24,14 @@ def spread(task: Task) -> Tensor:
     between = _mean_square(
         means - weighted_means(task.support, present), task.labels.sum(1)[..., None]
     )
-    stand_in = or_one(between)
-    return torch.where(within > NEGLIGIBLE * between, within, stand_in)
+    return torch.where(within > NEGLIGIBLE * between, within, or_one(between))
 
 
 def clustering_scale(task: Task) -> Tensor:
-    """[episodes, 1, 1]: the unit of soft k-means' temperature: the `spread`, less for many classes.
+    """Return the unit of soft k-means' temperature: the `spread`, lowered if classes are many.
 
-    A softmax leaks a little of every point to each far centre, and many classes' leaks would drown
-    a centre's own points. To outweigh them, the gaps between logits must grow with log(ways).
+    A softmax gives each centre a little of every far point. With many classes, those shares would
+    outweigh the centre's own points, unless the gaps between logits grow with log(ways).
     """
     return spread(task) / max(1, math.log(task.labels.shape[-1], TUNED_WAYS))
 

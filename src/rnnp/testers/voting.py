@@ -8,7 +8,7 @@ from rnnp.episode import Prediction, Task, Tester
 
 
 class VotingTester(Tester):
-    """Queries and supports are judged alike, except that no support votes for itself."""
+    """Classifies queries and supports by the same vote, in which no support votes on itself."""
 
     most_examples = MAX_COMPARED
 

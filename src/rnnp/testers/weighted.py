@@ -17,7 +17,7 @@ DISSIMILARITIES = {
 
 
 class SimilarityWeighted(HeadTester):
-    """Weigh each support by `softmax(mean similarity to its classmates / temperature)`.
+    """Weighs each support by `softmax(mean similarity to its classmates / temperature)`.
 
     `temperature` is in units of the mean dissimilarity between classmates in the episode.
     """

@@ -1,6 +1,6 @@
 """The standard benchmarks: each one's classes and sizes, and where it is published.
 
-`benchmark_classes.csv` lists the classes of each split. The splits are the work of:
+`benchmark_classes.csv` lists each split's size and classes. The splits are the work of:
 
 - mini-ImageNet: Ravi and Larochelle (ICLR 2017).
 - tiered-ImageNet: Ren et al. (ICLR 2018).
@@ -15,6 +15,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rnnp.errors import InputError, some
 from rnnp.labels.names import SPLITS
@@ -38,14 +39,14 @@ class Published:
 class Benchmark:
     """What a whole copy of a benchmark holds, whatever its layout."""
 
-    name: str  # As in `data=NAME`.
+    name: str  # The name in `data=NAME`.
     title: str
     classes: Mapping[str, Sequence[str]]  # The ids of each split's classes.
     images: Mapping[str, int]  # The number of images in each split.
-    per_class: int | None  # The number in each class, or None if the classes differ.
-    folder_names: tuple[str, ...]  # How the name of a copy's folder starts, in letters and digits.
+    folder_names: tuple[str, ...]  # A copy's folder starts with one of these, punctuation aside.
+    per_class: int | None = None  # The number of images in each class, or None if they differ.
     downloads: Sequence[str] = ()  # Its files in learn2learn's Zenodo record, if it is there.
-    archive: Published | None = None  # Otherwise, what `data.download=true` fetches.
+    archive: Published | None = None  # The file to download, if it is not in that record.
     how_to_get: str = "fetch one with data.download=true"
     image_size: int = Geometry.size
     feat_channels: str = "rgb"  # The order of colours that FEAT's published weights expect.
@@ -55,7 +56,7 @@ class Benchmark:
         return {name for split in SPLITS for name in self.classes[split]}
 
     def is_downloaded(self, folder: Path) -> bool:
-        """Whether `folder` holds all that a download would put there."""
+        """Tell whether `folder` holds all that a download would put there."""
         names = [self.archive.folder] if self.archive else self.downloads
         return bool(names) and all((folder / name).exists() for name in names)
 
@@ -111,11 +112,13 @@ class Benchmark:
         return found if len(set(found)) == len(names) else None
 
 
-def _classes(benchmark: str) -> dict[str, list[str]]:
-    rows = csv.DictReader(
-        Path(__file__).with_name("benchmark_classes.csv").read_text().splitlines()
-    )
-    return {row["split"]: row["classes"].split() for row in rows if row["benchmark"] == benchmark}
+def _benchmark(name: str, title: str, **facts: Any) -> Benchmark:
+    """Describe a benchmark, with the classes and the numbers of images that the table lists."""
+    table = Path(__file__).with_name("benchmark_classes.csv").read_text().splitlines()
+    rows = [row for row in csv.DictReader(table) if row["benchmark"] == name]
+    classes = {row["split"]: row["classes"].split() for row in rows}
+    images = {row["split"]: int(row["images"]) for row in rows}
+    return Benchmark(name, title, classes, images, **facts)
 
 
 CIFAR_100_ARCHIVE = Published(
@@ -130,22 +133,18 @@ CUB_ARCHIVE = Published(
     md5="97eceeb196236b17998738112f37df78",
     folder="CUB_200_2011",
 )
+FROM_CIFAR_100 = {"per_class": 600, "archive": CIFAR_100_ARCHIVE, "image_size": 32}
 
-MINI = Benchmark(
+MINI = _benchmark(
     "mini_imagenet",
     "mini-ImageNet",
-    _classes("mini_imagenet"),
-    images={"train": 38_400, "val": 9_600, "test": 12_000},
-    per_class=600,
     folder_names=("mini",),
+    per_class=600,
     downloads=[f"mini-imagenet-cache-{split}.pkl" for split in ("train", "validation", "test")],
 )
-TIERED = Benchmark(
+TIERED = _benchmark(
     "tiered_imagenet",
     "tiered-ImageNet",
-    _classes("tiered_imagenet"),
-    images={"train": 448_695, "val": 124_261, "test": 206_209},
-    per_class=None,
     folder_names=("tiered",),
     downloads=[
         f"tiered-imagenet-{split}_{part}.pkl"
@@ -154,41 +153,14 @@ TIERED = Benchmark(
     ],
     feat_channels="bgr",  # FEAT's copy is in BGR order, and its loader leaves it so.
 )
-CIFAR_FS = Benchmark(
-    "cifar_fs",
-    "CIFAR-FS",
-    _classes("cifar_fs"),
-    images={"train": 38_400, "val": 9_600, "test": 12_000},
-    per_class=600,
-    folder_names=("cifarfs", "cifar100"),
-    archive=CIFAR_100_ARCHIVE,
-    image_size=32,
+CIFAR_FS = _benchmark(
+    "cifar_fs", "CIFAR-FS", folder_names=("cifarfs", "cifar100"), **FROM_CIFAR_100
 )
-FC100 = Benchmark(
-    "fc100",
-    "FC100",
-    _classes("fc100"),
-    images={"train": 36_000, "val": 12_000, "test": 12_000},
-    per_class=600,
-    folder_names=("fc100", "cifar100"),
-    archive=CIFAR_100_ARCHIVE,
-    image_size=32,
-)
-CUB = Benchmark(
-    "cub",
-    "CUB",
-    _classes("cub"),
-    images={"train": 5_885, "val": 2_950, "test": 2_953},
-    per_class=None,
-    folder_names=("cub",),
-    archive=CUB_ARCHIVE,
-)
-CUB_FEAT = Benchmark(
+FC100 = _benchmark("fc100", "FC100", folder_names=("fc100", "cifar100"), **FROM_CIFAR_100)
+CUB = _benchmark("cub", "CUB", folder_names=("cub",), archive=CUB_ARCHIVE)
+CUB_FEAT = _benchmark(
     "cub_feat",
     "FEAT-CUB",
-    _classes("cub_feat"),
-    images={"train": 5_891, "val": 2_932, "test": 2_965},
-    per_class=None,
     folder_names=("cub",),
     how_to_get="make one as data/README.md at https://github.com/Sha-Lab/FEAT describes",
 )

@@ -44,7 +44,7 @@ class BenchmarkCopy(DataSource):
 
     @property
     def root(self) -> Path:
-        """`data.path`, or else the folder in the cache that a download goes to."""
+        """The folder of the copy: `data.path`, or else the place in the cache for a download."""
         if self.path is not None:
             return as_folder(self.path)
         archive = self.benchmark.archive  # CIFAR-FS and FC100 share one download.
@@ -130,7 +130,7 @@ class BenchmarkCopy(DataSource):
             if self.name == "cub":
                 yield find_in_original(root, benchmark, split)
                 yield find_in_closer_look_list(root, split)
-            yield find_in_feat_table(root, split)  # For `cub`, the refusal points to `cub_feat`.
+            yield find_in_feat_table(root, split)  # `cub` refuses it, and suggests `cub_feat`.
         yield find_split_folders(root, split)
 
     def _folders(self, folder: Path, depth: int) -> Iterator[Path]:
@@ -153,7 +153,5 @@ class BenchmarkCopy(DataSource):
             return listing
 
         # It needs its own stamp, since `data=folder` may have stored the same files unchecked.
-        def stamp() -> str:
-            return fingerprint(self.name, split, source.stamp())
-
-        return replace(source, stamp=stamp, load=load)
+        own = self.name, split
+        return replace(source, stamp=lambda: fingerprint(*own, source.stamp()), load=load)

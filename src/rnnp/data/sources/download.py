@@ -1,6 +1,6 @@
 """Downloading a benchmark, from its makers' archive or from learn2learn's Zenodo record.
 
-A transfer resumes where it broke off, even in a later command. pooch would start 12 GB over.
+A transfer resumes where it broke off, even in a later command. pooch is not used, since it can't.
 """
 
 import hashlib
@@ -31,7 +31,7 @@ CHUNK = 2**20
 
 
 class _Retry(Retry):
-    """Tells the user about each wait."""
+    """Retries as urllib3 does, and tells the user about each wait."""
 
     def sleep(self, response: Any = None) -> None:
         wait = (response and self.get_retry_after(response)) or self.get_backoff_time()
@@ -162,7 +162,7 @@ def _refuse_page(url: str, start: bytes) -> None:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    """Replace a tar file by the one of its folders that has the name of `folder`."""
+    """Take the folder with the name of `folder` out of a tar file, and then delete the file."""
     unpacked = archive.with_suffix(".unpacking")
     with tarfile.open(archive) as tar:
         tar.extraction_filter = getattr(tarfile, "data_filter", None)  # New in Python 3.11.4.

@@ -18,7 +18,7 @@ ClassFolders = Mapping[str, Path]
 
 
 def class_folders(root: Path, depth: int = 1) -> dict[str, Path]:
-    """Return the folders `depth` levels down, each under its path from `root` as a class name."""
+    """Return the folders `depth` levels down. Each one's key is its path from `root`."""
     folders = [root]
     for _ in range(depth):
         folders = [child for folder in folders for child in subfolders(folder)]
@@ -44,7 +44,7 @@ def split_folders(root: Path) -> dict[str, Path]:
 
 
 def files_of(classes: ClassFolders, where: Path, notes: tuple[str, ...] = ()) -> Source:
-    """Return the photos in these class folders. Messages call their place `where`."""
+    """Make a `Source` of the photos in these class folders. Messages call their place `where`."""
 
     def entries() -> Iterator[tuple[str, Path]]:
         return ((name, path) for name, folder in classes.items() for path in photos_in(folder))
@@ -76,7 +76,7 @@ def find_in_original(root: Path, benchmark: Benchmark, split: str) -> Source | N
     divides the classes instead, so it takes a class's images from both.
     """
     parts = [class_folders(folder) for folder in split_folders(root).values()]
-    if sum(map(len, parts)) > len(set().union(*parts)):  # Some class is in more than one.
+    if sum(map(len, parts)) > len(set().union(*parts)):  # Some class is in several parts.
         return _pooled(parts, benchmark.classes[split], root)
     for pool in filter(Path.is_dir, (root, root / "data", root / "images")):
         if files := _pooled([class_folders(pool)], benchmark.classes[split], pool):
@@ -118,7 +118,7 @@ def find_in_imagenet(root: Path, benchmark: Benchmark, split: str) -> Source | N
 def _sample_of(classes: ClassFolders, pool: Path, table: Path | None, per_class: int) -> Source:
     """Pick mini-ImageNet's images out of ImageNet's larger classes.
 
-    The number in a file's name in `table` is the image's place in its class, counting from 1.
+    `table` names each image by its class and its place in that class, counting from 1.
     """
     places: dict[str, list[int]] = {name: [] if table else [*range(per_class)] for name in classes}
     for filename, label in sorted(read_table(table).items()) if table else ():
@@ -142,7 +142,7 @@ def _sample_of(classes: ClassFolders, pool: Path, table: Path | None, per_class:
 
 
 def photos_in(folder: Path) -> Iterator[Path]:
-    """Yield the photos of a class's folder, which must have one."""
+    """Yield the photos in a class's folder, and refuse a folder that has none."""
     photos = filter(is_photo, files_under(folder))
     if (first := next(photos, None)) is None:
         raise InputError(f"The class folder {folder} has 0 images: add some, or remove it.")

@@ -28,12 +28,12 @@ from rnnp.util.arguments import StrPath
 from rnnp.util.console import printable, say_once
 from rnnp.util.fingerprint import fingerprint
 
-USUAL_WAYS = 5  # A seeded split gets this many classes, if there are enough.
+USUAL_WAYS = 5  # Each random split gets at least this many classes, if there are enough.
 
 
 @dataclass(frozen=True)
 class OwnFolder(DataSource):
-    """The user's own images. Folders and tables give the labels that the photo commands read."""
+    """The user's own images, whose folders or table are read as the photo commands read them."""
 
     split_settings = ("seed", "val_share", "test_share", "depth")
 
@@ -101,13 +101,13 @@ class OwnFolder(DataSource):
         return _has_tables(root) or any(map(class_folders, split_folders(root).values()))
 
     def _pools(self) -> list[Path]:
-        """The folders that hold the class folders. A data set made of tables has none."""
+        """List the folders that hold the class folders. A data set made of tables has none."""
         if (root := self.root).is_file() or _has_tables(root):
             return []
         return [*split_folders(root).values()] if self._is_split() else [root]
 
     def _remarks(self) -> list[str]:
-        """A sentence for each folder and each setting that the user gave and that goes unused."""
+        """Write a sentence about each of the user's folders and settings that goes unused."""
         root, pools = self.root, self._pools()
         folders = [each for pool in pools for each in left_out(pool, self.depth)]
         folders += [
@@ -150,7 +150,7 @@ class OwnFolder(DataSource):
         return files_of({name: folders[name] for name in sorted(names)}, root, (note,))
 
     def _class_folders(self, pool: Path) -> dict[str, Path]:
-        """The folder of each class, by the class's name."""
+        """Map each class's name to its folder, and refuse two folders of one class."""
         folders: dict[str, Path] = {}
         for spelling, folder in class_folders(pool, self.depth).items():
             if (name := _class_of(spelling)) and folders.setdefault(name, folder) != folder:
@@ -158,7 +158,7 @@ class OwnFolder(DataSource):
         return folders
 
     def _deal(self, spellings: dict[str, str]) -> dict[str, list[str]]:
-        """The classes of each split. `spellings` holds what is hashed for each class."""
+        """Deal the classes to the splits at random, by the hash of each one's spelling."""
         # Hashes shuffle alike on every machine, and in every version of NumPy.
         order = sorted(spellings, key=lambda name: fingerprint(self.seed, spellings[name]))
         fewest = min(USUAL_WAYS, len(order) // 3)
@@ -174,13 +174,13 @@ def _has_tables(root: Path) -> bool:
 
 
 def _class_of(folders: str) -> str:
-    """The class at the end of these nested folders, or an empty string if any is not a class."""
+    """Name the class of these nested folders, or return "" if one of them means no class."""
     names = [*map(class_name, folders.split("/"))]
     return "" if "" in names or NONE in names else "/".join(names)
 
 
 def _by_name(table: Path) -> dict[str, str]:
-    """The class of each file that a split's table names. Finding their paths would be slow."""
+    """Map each file's name in a split's table to its class, without the slow search for files."""
     rows = defaultdict(list)
     for row in read_rows(table):
         rows[row.path.strip()].append(row)
@@ -191,7 +191,7 @@ def _by_name(table: Path) -> dict[str, str]:
 
 
 def _listed(table: Path) -> list[tuple[str, Path]]:
-    """(class, photo) pairs from a table, without its guesses and its photos of no class."""
+    """List a table's (class, photo) pairs, without its guesses and its photos of no class."""
     records = merge_sources([read_table(table)])
     require_labels(table, records.values())
     labels = dict(with_classes(records))

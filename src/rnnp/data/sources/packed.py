@@ -115,7 +115,7 @@ def _tiered_array(images: Path, labels: Path) -> tuple[Images, ClassNumbers]:
 
 
 def _tiered_labels(file: Path) -> ClassNumbers:
-    """Read FEAT's labels or Ren's. Ren's can lie beside an array too, which its code unpacks."""
+    """Read a pickle of labels in FEAT's format or in Ren's. Either can come with an array."""
     content = read_pickle(file)
     if "label_specific" not in content:
         return content["labels"], {}
@@ -149,7 +149,7 @@ def _cifar_original(wanted: Sequence[str], meta: Path, *files: Path) -> tuple[Im
         )
         if names[label] in wanted
     ]
-    # In order of name, as in a copy with a file per image, so that both give the same episodes.
+    # Sort by name, so that a copy with a file for each image gives the same episodes.
     _, labels, images = zip(*sorted(chosen, key=itemgetter(0)), strict=True)
     return _rgb_array(np.stack(images)), (labels, names)
 

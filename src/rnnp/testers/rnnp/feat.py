@@ -35,7 +35,7 @@ from rnnp.testers.rnnp.spaces import (
 
 
 class Projections(NamedTuple):
-    """What is computed once for each image. The shapes below follow the images' own axes."""
+    """The values that are computed once for each image. Each shape below is that of one image."""
 
     key: Tensor  # [dim]
     parts: Tensor  # [2, dim]: its residual and its value, each less its mean.

@@ -41,7 +41,7 @@ class Closeness(NamedTuple):
 class Frame(NamedTuple):
     """Subtracts an `origin` among the supports from points, and divides them by a `unit`.
 
-    The first keeps float32 precise. The unit is sqrt(temperature), so squared distances are logits.
+    That origin keeps float32 precise. The unit is sqrt(temperature), so distances give logits.
     """
 
     origin: Tensor  # [episodes, 1, dim]

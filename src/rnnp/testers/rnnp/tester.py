@@ -21,17 +21,17 @@ from rnnp.testers.scale import clustering_scale
 
 AUTO_TEMPERATURE = 0.15  # A multiple of `clustering_scale`, chosen on validation classes.
 EMPTY = 1e-20  # A cluster with less weight than this keeps its last mean.
-LARGEST_ARRAY = 2**24  # In numbers per episode. Queries are clustered in turns to stay below it.
+LARGEST_ARRAY = 2**24  # Queries are clustered in turns, to keep an episode's arrays this small.
 MOST_MOVED = 20  # In a test, a query moves only this many centres: those around its nearest.
 
-SpaceOf = Callable[[Tensor], Space]  # Builds the space for some queries.
+SpaceOf = Callable[[Tensor], Space]  # A function that builds the space for some queries.
 
 
 class Prepared(NamedTuple):
-    """All the work that needs no query."""
+    """The parts of a clustering that depend only on the supports, so all queries share them."""
 
     task: Task
-    unit: Tensor  # The root of the temperature.
+    unit: Tensor  # The square root of the temperature.
     mixture: Mixture
     space_of: SpaceOf
 
@@ -42,7 +42,7 @@ class Prepared(NamedTuple):
 
 
 class RNNP(Tester):
-    """Refine the prototypes by k-means over the supports, their hybrids and one query at a time.
+    """Refines the prototypes by k-means over the supports, their hybrids and one query at a time.
 
     Args:
         alpha: A support's share in each of its hybrids (Eq. 3).
@@ -102,7 +102,7 @@ class RNNP(Tester):
     def fit_head(self, task: Task) -> Head:
         """Make the hybrids once. Each query still needs a clustering of its own.
 
-        That has every class, however many there are, because `_pulls` can't be exported to ONNX.
+        Those clusterings move every centre, because the shortcut `_pulls` can't be exported.
         """
         prepared = self._prepare(task)
         support_logits = self._clustered(prepared, task.query[:, :0], joins=False).support_logits
@@ -166,7 +166,7 @@ class RNNP(Tester):
         return Prediction(torch.cat(logits, 1), support_logits[:, :supports])
 
     def _cluster(self, prepared: Prepared, space: Space, joins: bool) -> Iterator[Means]:
-        """Yield the class means (Eq. 2), then the clusters' means after each iteration."""
+        """Yield the class means, and then the clusters' means after each iteration."""
         labels, mixture = prepared.task.labels, prepared.mixture
         extra_vectors = mixture.basis.shape[1] - labels.shape[1]
         labels = pad(labels, (0, 0, 0, extra_vectors)).unsqueeze(-1)
