@@ -1,4 +1,4 @@
-"""`rnnp label`."""
+"""The command `rnnp label`, which opens the live page."""
 
 import re
 import time
@@ -32,7 +32,7 @@ from rnnp.util.console import printable, say
 if TYPE_CHECKING:
     from rnnp.photos.labelling.session import Session
 
-COMMAS = re.compile("[,\uff0c\u3001\u060c]")  # Also those of Chinese, Japanese and Arabic.
+COMMAS = re.compile("[,\uff0c\u3001\u060c]")  # Chinese, Japanese and Arabic have their own.
 
 
 def label(
@@ -83,9 +83,8 @@ def label(
     prepare(outputs=[output], overwrite=True)
     names = [name for name in COMMAS.split(classes) if name.strip()]
     words, layout = parse_descriptions(describe), TableLayout(root, path_column, label_column)
-    from rnnp.photos.labelling.inputs import Options
     from rnnp.photos.labelling.server import listen, serving
-    from rnnp.photos.labelling.session import open_session
+    from rnnp.photos.labelling.session import Options, open_session
 
     options = Options(backbone, tester, image_size, device, words, layout)
     with (
@@ -96,9 +95,9 @@ def label(
         _say_what_was_found(session, sources)
         say(printable(f"Each answer is saved in {output} at once. To stop, press Ctrl+C."))
         with suppress(KeyboardInterrupt):
-            with tqdm.external_write_mode():  # Apart from the bar of the photos being read.
+            with tqdm.external_write_mode():  # Keep the address clear of the progress bar.
                 print(address, flush=True)
-            if not no_browser:  # In a thread, since some browsers don't return until they close.
+            if not no_browser:  # This needs a thread, since some browsers block until they close.
                 Thread(target=webbrowser.open, args=(address,), daemon=True).start()
             while True:
                 time.sleep(60)
@@ -113,8 +112,6 @@ def _say_what_was_found(session: "Session", sources: list[Path]) -> None:
     given = {line.original for line in lines} - {""}
     if given and not session.table.answered and any(path.is_dir() for path in sources):
         say(
-            printable(
-                f"The sources give the classes {some(given)}. If those are only the names of "
-                "folders, start again with --unlabelled FOLDER."
-            )
+            f"The sources give the classes {printable(some(given))}. If those are only the names "
+            "of folders, start again with --unlabelled FOLDER."
         )

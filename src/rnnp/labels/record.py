@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from rnnp.labels.names import NONE
 from rnnp.labels.table import Row
@@ -55,6 +55,13 @@ class Record:
     def standing(self) -> tuple[bool, bool, bool]:
         """A key that ranks records: a person's decision, then any label, then a model's guess."""
         return self.is_decided, bool(self.label) or self.dropped, bool(self.guess)
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Return the record with its label and its votes under these new names of classes."""
+        if not names:
+            return self
+        votes = tuple(Vote(names.get(label, label), worker) for label, worker in self.votes)
+        return replace(self, label=names.get(self.label, self.label), votes=votes)
 
 
 def record_of(rows: Sequence[Row]) -> Record:
@@ -133,12 +140,7 @@ def _with_renamed_classes(
     }
     for old, new in names.items():
         say(printable(f"The class {old} is now called {new}, and so are its checked photos."))
-    return {key: _renamed(record, names) if names else record for key, record in older.items()}
-
-
-def _renamed(record: Record, names: Mapping[str, str]) -> Record:
-    votes = tuple(Vote(names.get(label, label), worker) for label, worker in record.votes)
-    return replace(record, label=names.get(record.label, record.label), votes=votes)
+    return {key: record.renamed(names) for key, record in older.items()}
 
 
 def _say_what_was_kept(merged: Mapping[Key, Record], newer: Mapping[Key, Record]) -> None:

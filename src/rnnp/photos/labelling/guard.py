@@ -20,8 +20,8 @@ HEADERS = {
 class Guard:
     """Refuses a request unless it has the key, names this server, and comes from no other site.
 
-    The key keeps out the machine's other users. `Host` keeps out a site whose name is made to lead
-    here, and `Origin` a site that posts here from another tab.
+    The key keeps out the machine's other users. Checking `Host` stops DNS rebinding, and checking
+    `Origin` stops another site from posting here.
     """
 
     app: ASGIApp

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
+
+from pydantic import TypeAdapter, ValidationError
 
 from rnnp.errors import InputError
 from rnnp.labels.names import name_key
@@ -16,8 +18,8 @@ from rnnp.photos.labelling.spot_check import SpotCheck
 from rnnp.util.files import require_format, write_text
 
 FORMAT = 2  # Format 1 was the table alone.
-# Undo takes back these kinds of event. The others are "undo" itself, the classes of an "option",
-# what was "given" before the page opened, and the contents that were "found" in the files.
+# Undo can take back these kinds of event. It can't take back "undo" itself, "option" (classes from
+# the command line), "given" (labels from before the page opened) or "found" (a file's content).
 ACTIONS = "answer", "edit", "mark", "unmark", "add", "rename", "merge", "draw", "end"
 
 
@@ -27,14 +29,16 @@ class Entry(NamedTuple):
     name: str  # Its path, as the table spells it.
     content: str  # A hash of its pixels. Until the photo has been read, its name stands in.
     label: str = ""
-    is_decided: bool = False  # With no label, the photo is then dropped.
-    seal: str = ""  # For an edit, that of the row in which it was made.
+    is_decided: bool = False  # A photo that is decided and has no label is dropped.
+    seal: str = ""  # For an edit, the seal of the row that was edited.
 
 
 class Event(NamedTuple):
+    """One line of the history."""
+
     kind: str
     photos: Sequence[Entry] = ()
-    classes: Sequence[str] = ()  # Those that it adds.
+    classes: Sequence[str] = ()  # The classes that it adds.
     renamed: Sequence[Sequence[str]] = ()  # Old and new names. An empty new one removes the class.
     spot_check: SpotCheck | None = None  # For a draw, whose `photos` are the sample.
 
@@ -47,17 +51,30 @@ class Answer(NamedTuple):
 
 @dataclass
 class Outcome:
-    """What the events come to, without those that were undone."""
+    """The state that the events lead to, when those that were undone are left out."""
 
     # By content and then by name, since an older table may give two copies different answers.
     answers: dict[str, dict[str, Answer]] = field(default_factory=dict)
-    rejected: dict[str, set[str]] = field(default_factory=dict)  # By content, what it is not.
-    classes: list[str] = field(default_factory=list)  # Those that a person has named.
-    renamed: dict[str, str] = field(default_factory=dict)  # What the sources' classes are called.
-    undoable: list[int] = field(default_factory=list)  # The steps, with the latest last.
+    rejected: dict[str, set[str]] = field(default_factory=dict)  # By content, classes ruled out.
+    classes: list[str] = field(default_factory=list)  # The classes that a person has named.
+    renamed: dict[str, str] = field(default_factory=dict)  # New names of the sources' classes.
+    undoable: list[int] = field(default_factory=list)  # The steps that undo can take back.
     spot_check: SpotCheck | None = None
 
-    def apply(self, step: int, event: Event) -> None:
+    @classmethod
+    def of(cls, events: Sequence[Event]) -> Self:
+        outcome, undone = cls(), set()
+        for step, event in enumerate(events, 1):
+            if event.kind in ACTIONS:
+                outcome.undoable.append(step)
+            elif event.kind == "undo":
+                undone.add(outcome.undoable.pop())
+        for step, event in enumerate(events, 1):
+            if step not in undone:
+                outcome._apply(step, event)
+        return outcome
+
+    def _apply(self, step: int, event: Event) -> None:
         # Merging or removing a class changes what counts as a mistake, so it ends a spot check.
         if event.kind in ("draw", "end", "merge") or not all(new for _, new in event.renamed):
             self.spot_check = event.spot_check
@@ -102,10 +119,12 @@ class Outcome:
                 by_name[name] = Answer(entry._replace(label=now(entry.label)), step, now(original))
 
 
-class History:
+class HistoryFile:
+    """The file that holds the events, after a header with its format and its key."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.key = path, secrets.token_hex(8)  # The key tells it from other histories.
-        self.events: list[Event] = []
+        self.saved: list[Event] = []
         # A kill may leave half a line, of an action that the page never showed as accepted.
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         self._size = sum(len(line) + 1 for line in lines)
@@ -113,52 +132,34 @@ class History:
             if lines:
                 header, *events = map(json.loads, lines)
                 require_format(path, header["format"], FORMAT)
-                self.key, self.events = header["key"], [_event_of(**each) for each in events]
-        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+                self.key = header["key"]
+                self.saved = TypeAdapter(list[Event]).validate_python(events)
+        except (json.JSONDecodeError, ValidationError, UnicodeError, KeyError, TypeError) as error:
             raise InputError(
                 f"{path} is damaged: move it away, and the answers in the table will be used."
             ) from error
 
-    def outcome(self, unsaved: Sequence[Event] = ()) -> Outcome:
-        outcome, undone, events = Outcome(), set(), [*self.events, *unsaved]
-        for step, event in enumerate(events, 1):
-            if event.kind in ACTIONS:
-                outcome.undoable.append(step)
-            elif event.kind == "undo":
-                undone.add(outcome.undoable.pop())
-        for step, event in enumerate(events, 1):
-            if step not in undone:
-                outcome.apply(step, event)
-        return outcome
-
     @contextmanager
-    def adding(self, events: Sequence[Event]) -> Iterator[None]:
-        """Put the events on disk. If that or the block fails, they never happened."""
-        if not (self._size and self.path.exists()):  # It is new, or was deleted meanwhile.
+    def saving(self, events: list[Event]) -> Iterator[None]:
+        """Append those events that are new. If that or the block fails, cut them off again."""
+        if not (self._size and self.path.exists()):  # The file is new, or was deleted meanwhile.
             header = json.dumps({"format": FORMAT, "key": self.key})
-            write_text(self.path, f"{header}\n{_lines(self.events)}")
+            write_text(self.path, f"{header}\n{_lines(self.saved)}")
             self._size = self.path.stat().st_size
-        before, text = self.events, _lines(events).encode()
+        text = _lines(events[len(self.saved) :]).encode()
         try:
             with self.path.open("ab") as file:
                 file.truncate(self._size)
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
-            self.events = [*before, *events]
             yield
         except BaseException:
-            self.events = before
             os.truncate(self.path, self._size)
             raise
-        self._size += len(text)
+        self.saved, self._size = events, self._size + len(text)
 
 
 def _lines(events: Sequence[Event]) -> str:
     parts = ({name: part for name, part in each._asdict().items() if part} for each in events)
     return "".join(json.dumps(each) + "\n" for each in parts)
-
-
-def _event_of(photos: Sequence[Sequence] = (), spot_check: Sequence = (), **parts: Any) -> Event:
-    check = SpotCheck(*spot_check) if spot_check else None
-    return Event(photos=[Entry(*each) for each in photos], spot_check=check, **parts)

@@ -1,8 +1,9 @@
-"""What the server tells the page, as plain values. Call these with the session's lock held."""
+"""What the server tells the page, as plain values."""
 
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
@@ -14,32 +15,40 @@ from rnnp.photos.labelling.finishing import Finisher
 from rnnp.photos.labelling.session import Session
 from rnnp.photos.labelling.spot_check import SpotCheck
 from rnnp.photos.review.static_page import LONGEST_TEXT
+from rnnp.util.fingerprint import fingerprint
 from rnnp.util.paths import common_start
 
-QUESTIONS, RECENT = 4, 12  # How many of each the page is sent.
-OPTIONS = 9  # One for each digit.
+QUESTIONS, RECENT = 4, 12  # The page is sent this many coming questions, and past answers.
+OPTIONS = 9  # A question offers one class for each of the keys 1 to 9.
 
 Message = dict[str, Any]
 
 
 class Messages:
+    """Describes a session to the page. Hold the session's lock while you call its methods."""
+
     def __init__(self, session: Session, finisher: Finisher) -> None:
-        self._session, self._finisher = session, finisher
+        self._session, self._store, self._finisher = session, session.store, finisher
         self._root = len(common_start(path.parent.parts for path in session.store.paths))
-        self._folded_names: list[str] = []
+
+    def version(self) -> str:
+        """Return a hash that changes whenever the page has something new to show."""
+        session, finisher = self._session, self._finisher
+        counts = session.changes, session.fits, self._store.tried, [*session.skipped]
+        return fingerprint(counts, session.problems, finisher.running, finisher.results)
 
     def state(self) -> Message:
-        """All that the page shows beside its grids."""
-        session, store, outlook = self._session, self._session.store, self._session.outlook
+        """Return all that the page shows, apart from its grids."""
+        session, store, outlook = self._session, self._store, self._session.outlook
         lines, classes, answered = session.table.lines, session.classes, self._answered()
         labelled = Counter(line.record.label for line in lines.values())
         queue, skipped = outlook.queue if outlook else [], [*session.skipped]
-        if check := session.table.spot_check:  # Only its sample is asked about.
+        if check := session.table.spot_check:  # A spot check asks only about its sample.
             queue = session.sample_left
             skipped = [photo for photo in skipped if photo in queue]
         asked = chain((photo for photo in queue if photo not in session.skipped), skipped)
         return {
-            "version": session.version,
+            "version": self.version(),
             "step": session.table.step,
             "news": session.table.news._asdict(),
             "unseen": outlook.unseen if outlook else [],
@@ -69,30 +78,28 @@ class Messages:
         }
 
     def listing(self, view: str, text: str, start: int, count: int) -> Message:
-        """A screenful of one of the page's grids. `text` is a class, or for a search, a file."""
-        session = self._session
+        """Return a screenful of a grid. `text` names its class, or is what to search for."""
         if view == "search":
             photos = self._named_like(text)
         elif view == "class":
             photos = self._proposed(text)
         elif view == "labelled":
-            lines = session.table.lines.items()
-            photos = session.store.readable(p for p, line in lines if line.record.label == text)
+            lines = self._session.table.lines.items()
+            photos = self._store.readable(p for p, line in lines if line.record.label == text)
         else:
             photos = self._answered()
         return {"total": len(photos), "cards": self.cards(photos[start : start + count])}
 
     def cards(self, photos: Iterable[int]) -> list[Message]:
-        """For each photo, what is known of it, and the classes to offer, the likeliest first."""
+        """Describe each photo, with the classes to offer for it, the likeliest first."""
         classes = self._session.classes
         return [self._card(photo, classes) for photo in photos]
 
     def alike(self, photo: int) -> Message:
-        """By class, the labelled photos most like this one. This alone needs no lock."""
-        session, outlook = self._session, self._session.outlook
-        if not outlook:
+        """Return, by class, the labelled photos most like this one. This needs no lock."""
+        if not (outlook := self._session.outlook):
             return {}
-        found = outlook.alike(photo, np.array(session.store.features[photo]))
+        found = outlook.alike(photo, np.array(self._store.features[photo]))
         flagged = {*outlook.numbers[outlook.advice.is_flagged[: len(outlook.numbers)]]}
         return {
             name: [each | {"flagged": each["id"] in flagged} for each in self._still_of(name, near)]
@@ -100,12 +107,12 @@ class Messages:
         }
 
     def _still_of(self, name: str, photos: Iterable[int]) -> list[Message]:
-        """Those of the photos whose label has not changed since the model last looked."""
+        """Describe those of the photos that still have this label, which the last fit saw."""
         return [self._photo(n) for n in photos if self._session.line(n).record.label == name]
 
     def _spot_check(self, check: SpotCheck, left: int, skipped: int) -> Message:
-        """How far it has come. The bound waits until the whole sample is answered or skipped."""
-        store, bound = self._session.store, None
+        """Describe the check's progress, and its bound once the sample is answered or skipped."""
+        store, bound = self._store, None
         if left == skipped and store.finished.is_set():
             readable = compress(store.paths, store.is_ready)
             bound = self._session.table.bound(check, readable)._asdict()
@@ -129,13 +136,13 @@ class Messages:
         }
 
     def _photo(self, photo: int) -> Message:
-        path = self._session.store.paths[photo]
-        if row := self._session.store.files.rows.get(path):
+        path = self._store.paths[photo]
+        if row := self._store.files.rows.get(path):
             return {"id": photo, "name": row.id, "text": (row.text or row.id)[:LONGEST_TEXT]}
         return {"id": photo, "name": self._name(path), "path": str(path)}
 
     def _name(self, path: Path) -> str:
-        if row := self._session.store.files.rows.get(path):
+        if row := self._store.files.rows.get(path):
             return f"{row.id} {row.text or ''}"
         return "/".join(path.parts[self._root :])
 
@@ -151,7 +158,7 @@ class Messages:
         }
 
     def _proposed(self, name: str) -> list[int]:
-        """The photos to confirm as this class, also while the model has yet to catch up."""
+        """Return the photos to confirm as this class, without any answered since the last fit."""
         session, outlook = self._session, self._session.outlook
         return [
             photo
@@ -160,24 +167,25 @@ class Messages:
         ]
 
     def _rejected(self, photo: int) -> set[str]:
-        return self._session.table.rejected.get(self._session.store.paths[photo], set())
+        return self._session.table.rejected.get(self._store.paths[photo], set())
 
     def _undecided(self, photos: Iterable[int]) -> Iterable[int]:
         return (photo for photo in photos if not self._session.is_decided(photo))
 
     def _answered(self) -> list[int]:
-        return self._session.store.readable(self._session.table.answered)
+        return self._store.readable(self._session.table.answered)
 
     def _named_like(self, text: str) -> list[int]:
-        store, text = self._session.store, _folded(text)
-        names = self._folded_names = self._folded_names or [
-            _folded(self._name(p)) for p in store.paths
-        ]
-        found = (n for n, name in enumerate(names) if text in name and store.is_ready[n])
+        names, text, is_ready = self._search_keys, _folded(text), self._store.is_ready
+        found = (n for n, name in enumerate(names) if text in name and is_ready[n])
         return sorted(found, key=names.__getitem__)
+
+    @cached_property
+    def _search_keys(self) -> list[str]:
+        return [_folded(self._name(path)) for path in self._store.paths]
 
 
 def _folded(text: str) -> str:
-    """Without case or accents, so that a search need not spell them."""
+    """Remove case and accents, so that a search need not spell them."""
     letters = unicodedata.normalize("NFKD", text.strip().casefold())
     return "".join(letter for letter in letters if not unicodedata.combining(letter))

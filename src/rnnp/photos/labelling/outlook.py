@@ -2,115 +2,91 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import Self
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
 
 import numpy as np
 
-from rnnp.estimator import FewShotClassifier
 from rnnp.labels.record import Record
+from rnnp.photos.collection import Method
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.labelling.advice import Advice, advise
 from rnnp.photos.labelling.store import PhotoStore
 from rnnp.photos.labelling.table import AnswerTable
 from rnnp.photos.review.typical import ALIKE, central_first
 
-# To catch up quickly, the model looks at only so many unlabelled photos at once. Of a larger pile
-# it keeps the most useful ones that it has met, and draws the rest anew for each fit.
+# To catch up quickly, a fit takes only SAMPLE unlabelled photos. From a larger pile it keeps the
+# KEPT most useful ones that it has met, and draws the rest anew.
 SAMPLE, KEPT = 1000, 100
-TYPICAL = 4
+TYPICAL = 4  # This many labelled photos stand for each class.
 
 
-@dataclass(frozen=True)
 class Outlook:
-    """Photos are named by their numbers in the store."""
+    """One fit of the model, and what the page reads from it. Photos are numbers in the store."""
 
-    advice: Advice
-    numbers: np.ndarray  # [rows]: the photo in each row of `advice`.
-    queue: list[int]
-    proposed: dict[str, list[int]]  # By class, its undecided photos, the surest first.
-    typical: dict[str, list[int]]  # By class, a few of its labelled photos.
-    guessed: dict[str, int]  # By class, how many unlabelled photos in all it would get.
-    undecided: int
-    estimate: float | None  # How many of those are wrong, by the sum of the model's doubts.
-    unseen: list[str]  # The classes that have no readable example.
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         store: PhotoStore,
         table: AnswerTable,
+        method: Method,
         classes: Sequence[str],
-        classifier: FewShotClassifier,
-        stored: Sequence[ExampleSet],
         wanted: Sequence[int],
         only: Sequence[int] | None = None,
-    ) -> Self:
-        """`stored` has the examples of the models among the sources.
+    ) -> None:
+        """Fit the labelled photos and a sample of the pile, which includes the first of `wanted`.
 
-        A sample of a large pile keeps the first of `wanted`. `only` takes the sample's place.
+        With `only`, those photos of the pile take the sample's place.
         """
         lines = table.lines.items()
         records = {store.numbers[p]: line.record for p, line in lines if p in store.numbers}
         numbers, weights = _choose_rows(store, records, wanted, only)
         own = store.examples(numbers, [records.get(n, Record()) for n in numbers.tolist()])
+        stored = [m.examples.where(~m.examples.is_unlabelled) for m in method.models]
         examples = reduce(ExampleSet.updated, [*stored, own]) if len(own) else own
-        advice = advise(examples, classifier, classes)
-        paths = [store.paths[number] for number in numbers]
-        advice = _without(advice, [table.rejected.get(path, set()) for path in paths])
-        frozen = enumerate(map(table.frozen_guess, paths))
-        advice = replace(advice, frozen={row: g for row, g in frozen if g in advice.choices})
+        advice = advise(examples, method.classifier(classes), classes)
+        self.advice = advice = _as_told(advice, table, [store.paths[n] for n in numbers])
+        self.numbers = numbers  # [rows]: the photos in the first rows of `advice`.
+        self.rows = {number: row for row, number in enumerate(numbers.tolist())}
 
-        # The rows of `own` come first. The others have no photo to show.
+        # The other rows are the examples of stored models, which have no photo to show.
         queue = np.array([row for row in advice.queue if row < len(own)], int)
-        labels, is_flagged = examples.labels[: len(own)], advice.is_flagged[: len(own)]
-        guesses = advice.guesses[: len(own)]
+        labels, guesses = examples.labels[: len(own)], advice.guesses[: len(own)]
         pile = queue[labels[queue] == ""]
         surest = queue[np.argsort(advice.wrong[queue], kind="stable")]
-        shown = np.where(is_flagged, "", np.where(labels == "", guesses, labels))
+        shown = np.where(advice.is_flagged[: len(own)], "", np.where(labels == "", guesses, labels))
         centred = own.features - own.features.mean(0) if len(own) else own.features
-        proposed, guessed, typical = {}, {}, {}
+        self.proposed: dict[str, list[int]] = {}  # A class's undecided photos, the surest first.
+        self.typical: dict[str, list[int]] = {}  # A few of its labelled photos.
+        self.guessed: dict[str, int] = {}  # How many photos of the whole pile it would get.
         for name in advice.choices:
-            proposed[name] = numbers[surest[shown[surest] == name]].tolist()
-            guessed[name] = round(weights[pile[guesses[pile] == name]].sum())
+            self.proposed[name] = numbers[surest[shown[surest] == name]].tolist()
+            self.guessed[name] = round(weights[pile[guesses[pile] == name]].sum())
             # The guesses help to find the class's middle, since its labelled photos are odd ones.
             members = np.flatnonzero(shown == name)
             members = members[central_first(centred[members])]
-            typical[name] = numbers[members[labels[members] == name][:TYPICAL]].tolist()
+            self.typical[name] = numbers[members[labels[members] == name][:TYPICAL]].tolist()
 
-        unseen = [name for name in classes if name not in examples.labels]
-        # The model can't count its mistakes on photos, or on classes, that it has not met.
-        has_met_all = not unseen if len(pile) else store.is_whole
+        self.queue: list[int] = numbers[queue].tolist()
+        self.undecided = round(weights[queue].sum())
+        self.unseen = [name for name in classes if name not in examples.labels]
+        # The sum of the model's doubts estimates its mistakes, once it has met every class.
+        has_met_all = not self.unseen if len(pile) else store.is_whole
         can_count = advice.fitted and advice.are_chances and has_met_all
-        return cls(
-            advice,
-            numbers,
-            queue=numbers[queue].tolist(),
-            proposed=proposed,
-            typical=typical,
-            guessed=guessed,
-            undecided=round(weights[queue].sum()),
-            estimate=float(weights[queue] @ advice.wrong[queue]) if can_count else None,
-            unseen=unseen,
-        )
-
-    @cached_property
-    def rows(self) -> dict[int, int]:
-        return {number: row for row, number in enumerate(self.numbers.tolist())}
+        self.estimate = float(weights[queue] @ advice.wrong[queue]) if can_count else None
 
     def chances(self, photo: int) -> dict[str, float]:
-        """Each choice's chance. Empty if there is no guess for this photo."""
+        """Return each choice's chance, or nothing if there is no guess for this photo."""
         if (row := self.rows.get(photo)) is None or not self.advice.chances[row].any():
             return {}
         return dict(zip(self.advice.choices, self.advice.chances[row].tolist(), strict=True))
 
     def guess(self, photo: int) -> str:
-        """The class that the page proposes and that Sort takes, or "" if there is none."""
+        """Return the class that the page proposes and that Sort takes, or "" if there is none."""
         return self.advice.guesses[self.rows[photo]] if photo in self.rows else ""
 
     def alike(self, photo: int, features: np.ndarray) -> dict[str, list[int]]:
-        """By class, the labelled photos most like this one, but none of its own burst."""
+        """Return, by class, the labelled photos most like this one, outside its own burst."""
         found: dict[str, list[int]] = defaultdict(list)
         if fitted := self.advice.fitted:
             rows = np.flatnonzero(self.advice.examples.has_class)
@@ -122,18 +98,21 @@ class Outlook:
         return {name: photos[:ALIKE] for name, photos in found.items()}
 
 
-def _without(advice: Advice, rejected: Sequence[set[str]]) -> Advice:
-    """Rule out, for each of the first rows, the classes that a person has said it is not.
+def _as_told(advice: Advice, table: AnswerTable, photos: Sequence[Path]) -> Advice:
+    """Keep a spot check's frozen guesses, and rule out the classes that were marked as wrong.
 
-    The other classes gain nothing by that, so the photo stays doubtful and is soon asked about.
+    The other classes gain nothing by a mark, so its photo stays doubtful and is soon asked about.
     """
-    chances, is_flagged = advice.chances.copy(), advice.is_flagged.copy()
-    for row, names in enumerate(rejected):
+    chances, is_flagged, frozen = advice.chances.copy(), advice.is_flagged.copy(), {}
+    for row, photo in enumerate(photos):
+        if (guess := table.frozen_guess(photo)) in advice.choices:
+            frozen[row] = guess
+        names = table.rejected.get(photo)
         if names and chances[row].any() and not advice.examples.is_decided[row]:
             chances[row] = chances[row].clip(1e-6) * [name not in names for name in advice.choices]
             chances[row, -1] = chances[row, -1] if chances[row, :-1].any() else 1
             is_flagged[row] |= advice.examples.labels[row] in names
-    return replace(advice, chances=chances, is_flagged=is_flagged)
+    return replace(advice, chances=chances, is_flagged=is_flagged, frozen=frozen)
 
 
 def _choose_rows(
@@ -142,7 +121,7 @@ def _choose_rows(
     wanted: Sequence[int],
     only: Sequence[int] | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The photos to judge, the labelled ones first, and how many photos each one stands for."""
+    """Return the photos to judge, the labelled ones first, and how many each one stands for."""
     tried, is_ready = store.tried, store.is_ready.copy()
     listed = np.array([number for number in records if is_ready[number]], int)
     if only is not None:

@@ -22,13 +22,13 @@ class Bound(NamedTuple):
 
     wrong: int
     undecided: int
-    mistakes: int  # Those that the sample's answers have corrected.
-    unanswered: int  # The rest of the sample, which counts as wrong.
-    uncovered: int  # The photos that came or changed after the draw, which count as wrong too.
+    mistakes: int  # How many of the sample's photos a person has corrected.
+    unanswered: int  # How many of them have no answer. They count as wrong.
+    uncovered: int  # How many photos came or changed after the draw. They count as wrong too.
 
 
 class SpotCheck(NamedTuple):
-    """Photos are named by their contents, so copies count once, and files may move."""
+    """A drawn sample. It names photos by content, so copies count once and files may move."""
 
     subject: str  # `GUESSES` or `LABELS`.
     claims: Mapping[str, str]  # Each photo's guess or label at the moment of the draw.
@@ -43,7 +43,7 @@ class SpotCheck(NamedTuple):
 
         `answers` has what a person has said of the other photos, with None for a dropped one.
         People skip what is hard, so a photo of the sample that has no answer counts as wrong.
-        So does a dropped one, but a drop outside the sample is not taken for a mistake mended.
+        So does a dropped one. A drop outside the sample doesn't count as a corrected mistake.
         """
         claims = self.claims
         corrected = {photo for photo, label in answers.items() if claims.get(photo, label) != label}
@@ -57,7 +57,7 @@ class SpotCheck(NamedTuple):
 
 
 def most_wrong(total: int, drawn: int, mistakes: int) -> int:
-    """How many of `total` can be wrong, if a random sample of `drawn` shows so many mistakes.
+    """Return how many of `total` can be wrong, if a random sample of `drawn` has these mistakes.
 
     With any more, a sample this good would come less than once in 20 draws.
     """

@@ -1,7 +1,7 @@
 """The photos' features and previews, read in the background. They lie on disk, not in memory."""
 
 import io
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -25,14 +25,14 @@ LARGE = 1600  # The longer side of a photo that is shown by itself.
 
 
 class PhotoStore:
-    """A photo's number is its place in `paths`, which is also the order in which they are read."""
+    """Reads the photos in the order of `paths`. A photo's number is its place in that list."""
 
     def __init__(
         self, paths: Sequence[Path], files: FeatureFiles, encoder: Encoder, device: str
     ) -> None:
         self.paths, self.files, self._encoder, self._device = paths, files, encoder, device
         self.contents: list[tuple[Path, str]] = []  # Each readable photo, and its pixels' hash.
-        self._stamps: dict[Path, object] = {}  # Those of the files when they were read.
+        self._stamps: dict[Path, object] = {}  # Each file's stamp at the time that it was read.
         self._first_copies: dict[bytes, int] = {}
         self.numbers = {path: number for number, path in enumerate(paths)}
         self.tried = 0  # How many have been read, or found unreadable.
@@ -52,13 +52,14 @@ class PhotoStore:
         """Whether every photo has been read, or found unreadable."""
         return self.tried == len(self.paths)
 
-    def read(self, labels: Sequence[str], on_progress: Callable[[], object], stop: Event) -> None:
-        """Embed every photo. The first ones have these `labels`, and are searched for bursts."""
+    def read(self, labels: Sequence[str]) -> Generator[int]:
+        """Embed the photos, and yield the number tried after each one.
+
+        The first photos have these `labels`, and are searched for bursts once they are all read.
+        """
         photos = self.files.outcomes(self.paths, self._encoder, previews=True, device=self._device)
         with closing(cast(Generator[Outcome], photos)) as outcomes:
             for number, outcome in enumerate(outcomes):
-                if stop.is_set():
-                    return
                 if isinstance(outcome, str):
                     say(printable(f"Left out {self.paths[number]} (unreadable: {outcome})"))
                 else:
@@ -66,9 +67,10 @@ class PhotoStore:
                 self.tried += 1
                 if self.tried == len(labels) and not self.files:
                     self._find_bursts(labels)
-                on_progress()
+                yield self.tried
 
     def readable(self, paths: Iterable[Path]) -> list[int]:
+        """Return the numbers of those of the photos that have been read."""
         numbers = map(self.numbers.get, paths)
         return [number for number in numbers if number is not None and self.is_ready[number]]
 
@@ -83,7 +85,7 @@ class PhotoStore:
             return self._previews.read(size)
 
     def enlarged(self, number: int) -> bytes:
-        """A JPEG of the photo's pixels, which any browser can show. The file itself is not sent."""
+        """Encode the photo as a JPEG without metadata, which any browser can show."""
         with inputs.room_to_decode(self.paths[number], LARGE // 2):
             photo = inputs.decode(self.paths[number], LARGE // 2, self._encoder.scales)
             photo.thumbnail((LARGE, LARGE))
@@ -94,9 +96,8 @@ class PhotoStore:
         examples = ExampleSet.of_features(np.asarray(self.features[numbers]), records)
         examples.groups[:], examples.hashes[:] = self._groups[numbers], self.hashes[numbers]
         if self.files:
-            examples.groups[:] = groups_of(
-                [self.files.rows[self.paths[n]] for n in numbers], records
-            )
+            rows = [self.files.rows[self.paths[number]] for number in numbers]
+            examples.groups[:] = groups_of(rows, records)
         return examples
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The sources' labels with a person's answers over them, as a view of the history."""
+"""The table of the live page: the sources' labels, overlaid with the history's answers."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,29 +9,30 @@ from typing import NamedTuple
 
 from rnnp.errors import InputError, some
 from rnnp.labels.names import NONE, name_key, require_distinct
-from rnnp.labels.record import Record, Vote
+from rnnp.labels.record import Record
 from rnnp.labels.renamed_folders import with_renamed_folders
 from rnnp.labels.sources import Records
 from rnnp.labels.table import Row
 from rnnp.photos.embedding.feature_rows import FeatureRow
-from rnnp.photos.labelling.classes import as_class_name, require_room
-from rnnp.photos.labelling.history import Answer, Entry, Event, History
+from rnnp.photos.labelling.classes import require_room
+from rnnp.photos.labelling.history import Answer, Entry, Event, HistoryFile, Outcome
 from rnnp.photos.labelling.spot_check import GUESSES, Bound, SpotCheck
 from rnnp.photos.labelling.table_file import Line, TableFile, seal_in, step_in
 from rnnp.util.files import read_versioned_json
 
 
 class News(NamedTuple):
-    """What to tell the user of the last edit."""
+    """What to tell the user about their last edit to the table."""
 
     text: str = ""
     step: int = 0  # It grows with each edit, so that the same words are shown again.
 
 
 class AnswerTable:
-    """A change is on disk before it counts. One thread may use it at a time.
+    """Holds each photo's label, and saves every change before it counts.
 
-    A change replaces what it shows, such as `lines`, so another thread may read a shallow copy.
+    Only one thread may use it at a time. A change replaces attributes such as `lines`, and never
+    alters them, so another thread may read a shallow copy.
     """
 
     def __init__(
@@ -41,79 +42,82 @@ class AnswerTable:
         classes: Sequence[str] = (),
         features: Mapping[Path, FeatureRow] | None = None,
     ) -> None:
-        """Nothing is written until `save`."""
+        """Read the history and the table. Nothing is written until `save` or the first change."""
         self.path, self._sources, self.news = path, sources, News()
         self._given = {photo: each for photo, each in sources.items() if not each.is_unlabelled}
         require_distinct({each.label for each in self._given.values()})
-        self._history = History(path.with_suffix(".history.jsonl"))
+        self._history = HistoryFile(path.with_suffix(".history.jsonl"))
         self._file = TableFile(path, self._history.key, features or {})
-        # What each file holds, as far as is known.
+        # This has the hash of each file's content, as far as that is known.
         self._contents = {row: self._file.name_of(row) for row in features or ()}
         self._own: dict[Path, None] = {}  # The photos that only the table lists.
-        self._remember(self._history.events)
-        self._derive()
+        self._events: list[Event] = []
+        self._apply(*self._history.saved)
         rows = self._file.read()
         followed = with_renamed_folders({photo: [row] for photo, row in rows.items()})
         moved = {photo: each[-1] for photo, each in followed.items()}
         if self._history.path.exists():
             labels = {row.where: row.label for row in rows.values()}
-            renamed = {(labels[row.where], row.label) for row in moved.values()}
-            renamed = {(old, new) for old, new in renamed if old != new}
-            self._unsaved = [*self._edits(rows), Event("given", renamed=sorted(renamed))]
+            pairs = sorted({(labels[row.where], row.label) for row in moved.values()})
+            renamed = [(old, new) for old, new in pairs if old != new]
+            self._apply(*self._edits(rows), Event("given", renamed=renamed))
         else:
-            self._unsaved = self._earlier_work(moved)
-        # A name counts only when an option first brings it, so the same command undoes no renaming.
-        events = [*self._history.events, *self._unsaved]
-        brought = {name for each in events if each.kind == "option" for name in each.classes}
-        self._unsaved.append(Event("option", classes=[n for n in classes if n not in brought]))
-        self._unsaved = [each for each in self._unsaved if any(each[1:])]
-        self._remember(self._unsaved)
-        self._derive(self._unsaved)
-        require_distinct({*self.classes, *(name for name in classes if name not in brought)})
+            self._apply(*self._earlier_work(moved))
+        # --classes adds each name only once, so that repeating the command undoes no renaming.
+        known = {name for each in self._events if each.kind == "option" for name in each.classes}
+        added = [name for name in classes if name not in known]
+        self._apply(Event("option", classes=added))
+        require_distinct({*self.classes, *added})
 
     @property
     def records(self) -> Records:
-        """Those of every photo, as `fit` would read them from the sources and then this table."""
+        """Every photo's record, as `fit` would read it from the sources and then this table."""
         photos = [*self._sources, *self._own]
         return {photo: self.lines.get(photo, Line()).record for photo in photos}
 
     @property
+    def labelled(self) -> set[Path]:
+        return {path for path, line in self.lines.items() if line.record.label}
+
+    @property
     def answered(self) -> list[Path]:
-        """The latest first."""
+        """The photos that a person has answered, the latest first."""
         paths = [path for path, line in self.lines.items() if line.step and line.record.is_decided]
         return sorted(paths, key=lambda path: -self.lines[path].step)
 
     @property
     def step(self) -> int:
         """The number of the latest event."""
-        return len(self._history.events)
+        return len(self._events)
 
-    def save(self) -> None:
-        self._commit(*self._unsaved)
+    def save(self, *events: Event) -> None:
+        """Apply any events, and write both files. If that fails, nothing changes in memory."""
+        self._file.require_writable()
+        before = vars(self) | {"_contents": {**self._contents}, "_own": {**self._own}}
+        try:
+            self._apply(*events)
+            with self._history.saving(self._events):
+                self._file.write(dict.fromkeys(self._own, Line()) | self.lines, self.step)
+        except BaseException:
+            vars(self).update(before)
+            raise
 
     def answer(self, photos: Sequence[Path], label: str | None, is_new: bool = False) -> None:
-        """Give the photos this label, or drop them for None. `is_new` may add the class."""
-        added = []
-        if label not in (None, NONE, *self.classes):
-            if not (label and is_new):
-                raise InputError(f"{label} is no longer a class: choose again.")
-            added.append(label := as_class_name(label, self.classes))
-        labelled = {path for path, line in self.lines.items() if line.record.label}
-        require_room(len(labelled | {*photos}) if label else 0, 0)
+        """Give the photos this label, or drop them for None. With `is_new`, it may add a class."""
+        added = [label] if label and label not in (NONE, *self.classes) else []
+        if added and not is_new:
+            raise InputError(f"{label} is no longer a class: choose again.")
+        require_room(labels=len(self.labelled | {*photos}) if label else 0)
         entries = [self._entry(photo, label or "", is_decided=True) for photo in photos]
-        self._commit(Event("answer", entries, added))
+        self.save(Event("answer", entries, added))
 
     def mark(self, photos: Iterable[Path], label: str, *, is_wrong: bool) -> None:
         """Say that these photos are not of this class, or take that back."""
         entries = [self._entry(photo, label) for photo in photos]
-        self._commit(Event("mark" if is_wrong else "unmark", entries))
+        self.save(Event("mark" if is_wrong else "unmark", entries))
 
-    def add_classes(self, typed: Sequence[str]) -> None:
-        names: list[str] = []
-        for name in typed:
-            names.append(as_class_name(name, [*self.classes, *names]))
-        if new := [name for name in dict.fromkeys(names) if name not in self.classes]:
-            self._commit(Event("add", classes=new))
+    def add_classes(self, names: Sequence[str]) -> None:
+        self.save(Event("add", classes=[name for name in names if name not in self.classes]))
 
     def rename(self, old: str, new: str) -> None:
         """Rename a class, merge it into another, or with an empty name remove an unused one."""
@@ -121,21 +125,22 @@ class AnswerTable:
             raise InputError(f"{old} is no longer a class.")
         if not new and any(line.record.label == old for line in self.lines.values()):
             raise InputError(f"{old} is the label of some photos: merge it into another class.")
-        self._commit(Event("merge" if new in self.classes else "rename", renamed=[(old, new)]))
+        self.save(Event("merge" if new in self.classes else "rename", renamed=[(old, new)]))
 
     def draw(self, subject: str, claims: Mapping[Path, str], size: int) -> None:
         """Start a spot check: freeze these guesses or labels, and then draw a sample of them."""
         check = SpotCheck.drawn(subject, self._by_content(claims.items()), size)
         places = {self._contents[photo]: photo for photo in claims}
         sample = [self._entry(places[content], "") for content in check.sample]
-        self._commit(Event("draw", sample, spot_check=check))
+        self.save(Event("draw", sample, spot_check=check))
 
-    def end_spot_check(self) -> None:
+    def end(self) -> None:
+        """End the spot check, if one is under way."""
         if self.spot_check:
-            self._commit(Event("end"))
+            self.save(Event("end"))
 
     def frozen_guess(self, photo: Path) -> str:
-        """The guess that the spot check holds, or "". One that was marked as wrong is let go."""
+        """Return the guess that the spot check froze, or "" if it has none or was marked wrong."""
         check = self.spot_check
         if not (check and check.subject == GUESSES) or photo in self.lines:
             return ""
@@ -143,7 +148,7 @@ class AnswerTable:
         return "" if guess in self.rejected.get(photo, ()) else guess
 
     def bound(self, check: SpotCheck, readable: Iterable[Path]) -> Bound:
-        """What the spot check says of those `readable` photos that nobody has decided on."""
+        """Bound the mistakes among those `readable` photos that nobody has decided on."""
         records = {photo: line.record for photo, line in self.lines.items()}
         if check.subject == GUESSES:
             pile = (self._contents.get(photo, "") for photo in readable if photo not in records)
@@ -162,15 +167,15 @@ class AnswerTable:
         """Take back the last action. Return its step, the action, and the photos that it named."""
         if not (step := self.last_action):
             raise InputError("There is nothing to undo.")
-        event = self._history.events[step - 1]
-        self._commit(Event("undo"))
+        event = self._events[step - 1]
+        self.save(Event("undo"))
         places = {content: path for path, content in self._contents.items() if self._has(path)}
         return step, event, [places[e.content] for e in event.photos if e.content in places]
 
     def follow_edits(self) -> bool:
         """Take in what someone has changed in the table, and return whether they had saved it."""
         if has_changed := self._file.has_changed:
-            self._commit(*(each for each in self._edits(self._file.read()) if any(each[1:])))
+            self.save(*self._edits(self._file.read()))
         return has_changed
 
     def recognise(self, contents: Mapping[Path, str]) -> None:
@@ -182,14 +187,17 @@ class AnswerTable:
             if content != self._contents.get(path) and (path in self._contents or content in known)
         ]
         if found:
-            self._commit(Event("found", found))
+            self.save(Event("found", found))
         self._contents.update(contents)
 
     def _has(self, photo: Path) -> bool:
         return photo in self._sources or photo in self._own
 
+    def _is_new_file(self, photo: Path) -> bool:
+        return not self._has(photo) and self._file.is_photo_file(photo)
+
     def _by_content(self, claims: Iterable[tuple[Path, str]]) -> dict[str, str]:
-        """Copies that disagree get the claim "", which is wrong whatever the answer."""
+        """Key the claims by content. Copies that disagree get "", which is wrong in any case."""
         found: dict[str, str] = {}
         for photo, claim in claims:
             if found.setdefault(content := self._contents.get(photo, ""), claim) != claim:
@@ -200,28 +208,18 @@ class AnswerTable:
         name = self._file.name_of(photo)
         return Entry(name, self._contents.get(photo, name), label, is_decided)
 
-    def _commit(self, *events: Event) -> None:
-        """If writing fails, nothing changes in memory either."""
-        self._file.require_writable()
-        before = vars(self) | {"_contents": {**self._contents}, "_own": {**self._own}}
-        try:
-            with self._history.adding(events):
-                self._remember(events)
-                self._derive()
-                self._file.write(dict.fromkeys(self._own, Line()) | self.lines, self.step)
-        except BaseException:
-            vars(self).update(before)
-            raise
-
-    def _remember(self, events: Sequence[Event]) -> None:
-        for entry in (entry for event in events for entry in event.photos):
+    def _apply(self, *events: Event) -> None:
+        """Add the events in memory, except those that say nothing, and work out their effect."""
+        said = [each for each in events if each.kind in ("undo", "end") or any(each[1:])]
+        for entry in (entry for event in said for entry in event.photos):
             self._contents[photo := self._file.photo_of(entry.name)] = entry.content
-            if not self._has(photo) and self._file.is_photo_file(photo):
+            if self._is_new_file(photo):
                 self._own[photo] = None
+        self._events = [*self._events, *said]
+        self._derive(Outcome.of(self._events))
 
-    def _derive(self, unsaved: Sequence[Event] = ()) -> None:
+    def _derive(self, outcome: Outcome) -> None:
         """Work out each photo's line, and the classes, from the sources and the history."""
-        outcome = self._history.outcome(unsaved)
         spellings = {NONE: NONE}  # Of two spellings of a class, the first one met stays.
 
         @cache
@@ -230,40 +228,38 @@ class AnswerTable:
 
         lines = {}
         for photo, record in self._given.items():
-            record = _renamed(record, outcome.renamed) if outcome.renamed else record
+            record = record.renamed(outcome.renamed)
             if (label := spelled(record.label)) != record.label:
                 record = replace(record, label=label)
             lines[photo] = Line(record, record.label)
         named = [*map(spelled, outcome.classes)]
         self.spot_check = check = outcome.spot_check
-        sample: dict[str, list[Path]] = {content: [] for content in (check.sample if check else ())}
+        sample = check.sample if check else ()
         self._known_contents = {*outcome.answers, *outcome.rejected, *sample}
-        copies, self.rejected = defaultdict(list), {}
+        files = defaultdict(list)  # These are the files that hold each of those contents.
         for photo, content in self._contents.items():
-            if content in outcome.answers:
-                copies[content].append(photo)
-            if content in outcome.rejected:
-                self.rejected[photo] = outcome.rejected[content]
-            if content in sample:
-                sample[content].append(photo)
-        self.sample = [*sample.values()]  # The files of each photo in the spot check's sample.
-        for content, photos in copies.items():
-            answers = outcome.answers[content]
-            # A photo that is nowhere to be found keeps its row, since it may come back.
-            for photo in [*filter(self._has, photos)] or photos[-1:]:
-                answer = answers.get(self._file.name_of(photo)) or [*answers.values()][-1]
-                lines[photo] = _over(lines.get(photo, Line()), answer, spelled(answer.entry.label))
+            if content in self._known_contents:
+                files[content].append(photo)
+        self.rejected = {p: names for each, names in outcome.rejected.items() for p in files[each]}
+        self.sample = [files[content] for content in sample]
+        for content, photos in files.items():
+            if answers := outcome.answers.get(content):
+                # A photo that is nowhere to be found keeps its row, since it may come back.
+                for photo in [*filter(self._has, photos)] or photos[-1:]:
+                    answer = answers.get(self._file.name_of(photo)) or [*answers.values()][-1]
+                    label = spelled(answer.entry.label)
+                    lines[photo] = _overlaid(lines.get(photo, Line()), answer, label)
         self.lines = {photo: line for photo, line in lines.items() if not line.record.is_unlabelled}
         used = {line.record.label for line in self.lines.values() if line.record.has_class}
         self.classes = [*dict.fromkeys([*named, *sorted(used)])]  # The named ones come first.
         self.last_action = max(outcome.undoable, default=0)  # The step that undo would take back.
 
     def _edits(self, rows: Mapping[Path, Row]) -> list[Event]:
-        """What a person has changed in these rows, which may be those of an old copy."""
-        # A spreadsheet that stays open saves each of its edits again and again.
+        """Return events for what a person has changed in these rows, even in an old copy."""
+        # A spreadsheet that stays open repeats its old edits at each save, so those are skipped.
         seen = {
             (entry.name, entry.seal): (entry.label, entry.is_decided)
-            for event in self._history.events
+            for event in self._events
             if event.kind == "edit"
             for entry in event.photos
         }
@@ -277,7 +273,7 @@ class AnswerTable:
             is_same = said == (now.label, now.is_decided and "checked" in row.cells)
             if is_edited and not is_same:
                 edits[photo] = entry
-            elif not self._has(photo) and self._file.is_photo_file(photo):
+            elif self._is_new_file(photo):
                 listed.append(self._entry(photo, "" if row.is_checked else row.label))
         # A class takes a new spelling only if all of its rows do.
         kept = {line.record.label for photo, line in self.lines.items() if photo not in edits}
@@ -298,14 +294,14 @@ class AnswerTable:
         return [Event("given", listed), Event("edit", [*edits.values()], renamed=renamed)]
 
     def _earlier_work(self, rows: Mapping[Path, Row]) -> list[Event]:
-        """Events that lead to a table which has no history, such as one of format 1."""
+        """Make up the events that lead to a table with no history, such as one of format 1."""
         given, steps = [], defaultdict(list)
         for photo, row in rows.items():
             source = self._sources.get(photo)
             if step := step_in(row):
                 steps[step].append(self._entry(photo, row.label, True))
                 given += [] if photo in self._given else [self._entry(photo, row.original)]
-            # A row that only repeats what a source says, or once said, leaves the source to speak.
+            # Skip a row that only repeats what a source says or once said, so the source decides.
             elif (
                 not source
                 or row.is_checked > source.is_decided
@@ -321,13 +317,8 @@ class AnswerTable:
         return events + [Event("answer", steps[step]) for step in sorted(steps)]
 
 
-def _renamed(record: Record, names: Mapping[str, str]) -> Record:
-    votes = tuple(Vote(names.get(label, label), worker) for label, worker in record.votes)
-    return replace(record, label=names.get(record.label, record.label), votes=votes)
-
-
-def _over(source: Line, answer: Answer, label: str) -> Line:
-    """The answer's line, unless the source outranks it, as it would in `fit`."""
+def _overlaid(source: Line, answer: Answer, label: str) -> Line:
+    """Return the answer's line, or the source's if that outranks it, as it would in `fit`."""
     is_decided, original = answer.entry.is_decided, source.original or answer.original
     checked, dropped = is_decided and bool(label), is_decided and not label
     record = Record(label, source.record.votes, checked, dropped, original if is_decided else "")

@@ -1,4 +1,4 @@
-"""The CSV file that shows the answers, and that a person may edit."""
+"""Reading and writing the live page's CSV file, which a person may edit."""
 
 import os
 import time
@@ -16,7 +16,7 @@ from rnnp.photos.embedding.feature_rows import ROW_HASH, FeatureRow, naming_cell
 from rnnp.util.fingerprint import stamp_files
 
 COLUMNS = "label", "checked", "original_label", "step", "seal"
-RETIRED = "guess_chance", "guess_was_right"  # Release 0.3.0 kept these for its estimate.
+RETIRED = "guess_chance", "guess_was_right"  # Release 0.3.0 wrote these columns too.
 SETTLING = 0.05  # A file that has not changed for so many seconds counts as fully saved.
 
 
@@ -29,9 +29,9 @@ class Line(NamedTuple):
 
 
 class TableFile:
-    """Each row has a seal: the table's version, and a hash of what the row said when written.
+    """The table on disk. It tells a row that a person has changed from one that is only old.
 
-    So a row that a person has changed can be told from one that is only out of date.
+    For that, each row has a seal: the table's version, and a hash of what the row said.
     """
 
     def __init__(self, path: Path, key: str, features: Mapping[Path, FeatureRow]) -> None:
@@ -42,7 +42,7 @@ class TableFile:
         self._stamp: str | None = None
 
     def name_of(self, photo: Path) -> str:
-        """A photo's path from the table's folder, or what a feature file's row is known by."""
+        """Return a photo's path from the table's folder, or a feature row's hash or id."""
         if row := self._features.get(photo):
             return row.keys.get(ROW_HASH, row.id)
         return photo.as_posix() if self._features else self._spelled(photo)
@@ -58,7 +58,7 @@ class TableFile:
 
     @property
     def has_changed(self) -> bool:
-        """Whether someone else has saved or deleted it since it was written."""
+        """Whether someone else has saved or deleted the file since it was last written."""
         return self._stamp != self._stamp_now()
 
     def is_as_written(self, row: Row, latest_version: int) -> bool:
@@ -67,9 +67,9 @@ class TableFile:
         return is_ours and seal_in(row) == self._seal(int(version), row.label, row.is_checked)
 
     def read(self) -> dict[Path, Row]:
-        """Its rows. A table that holds more than `write` would keep is refused, not cut down."""
+        """Return the rows by photo. Refuse a table that holds more than `write` would keep."""
         stamp = None
-        while stamp != (stamp := self._stamp_now()):
+        while stamp != (stamp := self._stamp_now()):  # Wait until any save has finished.
             time.sleep(SETTLING)
         if not (stamp and self.path.read_bytes().strip(b'\xef\xbb\xbf,;" \t\r\n')):
             return {}
@@ -89,11 +89,10 @@ class TableFile:
         return rows
 
     def require_writable(self) -> None:
-        """Replacing a file asks only its folder for permission, so the file is asked here."""
-        if self.path.exists() and not (
-            self.path.stat().st_mode & 0o222 and os.access(self.path, os.W_OK)
-        ):
-            raise InputError(f"{self.path} is read-only: allow writing to it, or choose another.")
+        """Refuse a read-only table, which an atomic write would otherwise replace."""
+        path = self.path
+        if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+            raise InputError(f"{path} is read-only: allow writing to it, or choose another.")
 
     def write(self, lines: Mapping[Path, Line], version: int) -> None:
         def cells(path: Path, line: Line) -> list[object]:

@@ -93,7 +93,8 @@ $("#draw").onsubmit = (event) => {
   // Enter in the field presses the first button, even if that is hidden.
   const body = { size: size.valueAsNumber, labels: event.submitter === labels || guesses.hidden };
   exclusively(async () => {
-    awaitsSample = Boolean(await ask(size.hidden ? "end" : "draw", body, refuse("draw")));
+    if (size.hidden) await ask("end", {}, refuse("draw"));
+    else awaitsSample = Boolean(await ask("draw", body, refuse("draw")));
   });
 };
 for (const kind in JOBS) {
