@@ -62,7 +62,8 @@ def test_a_landmark_ridge_is_the_ridge_of_the_kernel_that_its_anchors_imply(anch
     points, targets, ones = torch.randn(1, 30, 5), torch.rand(1, 30, 3), torch.ones(1, 30, 1)
     kernel, penalty = (-torch.cdist(points, points).square() / 9).exp(), 0.1 + torch.rand(1, 30, 1)
     root = landmarks.kernel_root(kernel[:, :anchors, :anchors], ones[:, :anchors])
-    described = landmarks.describe(kernel[..., :anchors], root, torch.eye(30, anchors) > 0)
+    is_self, columns = torch.eye(30, anchors) > 0, kernel[..., :anchors].clone()
+    described = landmarks.describe(columns, root, ones[:, :anchors], is_self)
     ours = landmarks.LandmarkRidge.fit(landmarks.Tall(described.clone()), root, penalty, ones)
     implied = described @ described.mT
     implied[0].fill_diagonal_(1)
@@ -147,6 +148,12 @@ def test_chances_are_honest_where_few_supports_are_anchors():
     chances = model.predict_proba(features[5000:])
     accuracy = (chances.argmax(1) == np.arange(5000, 6000) % 60).mean()
     assert abs(chances.max(1).mean() - accuracy) < 0.1
+
+
+def test_the_axes_keep_what_too_few_anchors_would_blur():
+    features, given, _ = generate(4000, 200)
+    model = sampled(770).fit(features[:3000], given[:3000])
+    assert model.score(features[3000:], np.arange(1000) % 200) > 0.89  # Without them, 0.86.
 
 
 def test_a_checked_label_is_never_doubted():

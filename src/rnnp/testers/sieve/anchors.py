@@ -3,6 +3,7 @@
 There are two *views* of the points, `Centred` and `Normalised`, and three *ridges* on them.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -53,6 +54,9 @@ class Anchors(NamedTuple):
     contrast: Tensor
     spacing: Tensor  # [episodes, 1, 1]: the mean squared distance to the nearest other anchor.
 
+    # [episodes, views, dim, axes]: directions at right angles, if the anchors are only a sample.
+    axes: Tensor | None = None
+
     @torch.no_grad()
     def compare(self, points: Tensor) -> Compared:
         views = [frame(points).to(self.views) for frame in (self.centred, self.normalised)]
@@ -61,9 +65,21 @@ class Anchors(NamedTuple):
         return Compared(views, lengths, cosines, distances_of(dots, lengths, self.lengths))
 
     def kernels(self, compared: Compared) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each ridge's kernel between the points and the anchors."""
+        """Return each ridge's kernel between the points and the anchors, and then the axes.
+
+        Both kernels have the form `g(x) g(y) exp(s x . y)`, whose linear term is the product of
+        the features `g(x) sqrt(s) x`. A sample of anchors would blur that term where the features
+        vary little, so it is kept exactly along each axis.
+        """
         cosine = cosine_kernel(compared.cosines)
-        return cosine, cosine, local_kernel(compared.distances, self.spacing)
+        local = local_kernel(compared.distances, self.spacing)
+        if self.axes is not None:
+            raw, unit = map(torch.matmul, compared.views, self.axes.unbind(1))
+            height = local_kernel(compared.lengths.from_mean, self.spacing)
+            slope = (2 / (BANDWIDTH * self.spacing.sqrt())).sqrt()
+            cosine = torch.cat([cosine, unit / math.sqrt(math.e)], -1)
+            local = torch.cat([local, height * slope * raw], -1)
+        return cosine, cosine, local
 
 
 def lengths_of(points: Tensor, mean_square: Tensor, centred: Tensor) -> Lengths:

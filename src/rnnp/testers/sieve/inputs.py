@@ -20,10 +20,10 @@ MOST_CELLS = 12  # A support is weighed against so many classes: its label and i
 FEW = 50  # `log_count` tells counts apart up to this, and `log_many` from here on.
 LARGEST_TRAINED = 1000  # Counts above this look like it to the network.
 RIDGE_SCALE = 4  # A ridge's scores lie between 0 and 1.
-SHRINKAGE = 0.5  # Members of similarity zero that every class has, so that an empty one has a mean.
+SHRINKAGE = 0.5  # This is added to a class's size, so that an empty class has a mean.
 FARTHEST = -8  # The floor of `closeness`.
 NEAR_ZERO = 0.05  # Added to what may be zero, before a logarithm or a division.
-LEAST_CONTRAST = 0.03  # That of about a thousand dimensions. Any less looks the same.
+LEAST_CONTRAST = 0.03  # Features of about 1,000 dimensions have this. Any less is read as this.
 LONGEST = 3  # The ceiling of `log_lengths`.
 USUAL_LOG_COUNT, USUAL_LOG_CONTRAST = 1.5, -2  # Subtracted, so that usual inputs are near zero.
 
@@ -50,7 +50,7 @@ class Labels(NamedTuple):
         return cls(cells, given, present, checked, sizes, labels @ sizes.mT, held_out)
 
     def class_mean(self, per_support: Tensor) -> Tensor:
-        """[episodes, supports, ...] to [episodes, ways, ...], over each label's supports."""
+        """Average [episodes, supports, ...] over each label, into [episodes, ways, ...]."""
         return self.cells.totals(self.given, per_support) / self.sizes.mT.clamp_min(1)
 
     def episode_mean(self, per_support: Tensor) -> Tensor:
@@ -99,7 +99,7 @@ class SupportInputs(NamedTuple):
         )
 
     def joined(self) -> Tensor:
-        """[episodes, supports, SUPPORT_INPUTS]."""
+        """Join the inputs into [episodes, supports, SUPPORT_INPUTS]."""
         return torch.cat([part.expand(-1, self.lengths.shape[1], -1) for part in self], -1)
 
 
@@ -129,7 +129,7 @@ class CellInputs(NamedTuple):
 
     @classmethod
     def of(cls, similarities: Similarities, labels: Labels, belief: Tensor, voice: Tensor) -> Self:
-        """`belief` is [episodes, supports, cells], and `voice` [episodes, supports, 1]."""
+        """Compute the inputs from each cell's `belief`, and each support's `voice`."""
         cells, pairs = labels.cells, similarities.pairs
 
         def over_all(values: Tensor) -> Tensor:
@@ -180,7 +180,7 @@ class CellInputs(NamedTuple):
         )
 
     def joined(self) -> Tensor:
-        """[episodes, supports, cells, CELL_INPUTS]. In memory channels go first, for speed."""
+        """Return [episodes, supports, cells, CELL_INPUTS], with the channels first in memory."""
         return torch.cat([part.transpose(0, 1) for part in self]).movedim(0, -1)
 
 
@@ -198,7 +198,7 @@ def _cells(labels: Tensor, similarities: Similarities) -> Cells:
 
 
 def channels(inputs: type[NamedTuple], **widths: int) -> list[str]:
-    """The name of each channel of the joined `inputs`. A field has one, unless `widths` differs."""
+    """Name each channel of the joined `inputs`. A field has one, unless it is in `widths`."""
     return [name for name in inputs._fields for _ in range(widths.get(name, 1))]
 
 
@@ -212,7 +212,7 @@ CELL_INPUTS = channels(
 
 
 def by_name(names: list[str], **values: float) -> Tensor:
-    """A value for each of the channels in `names`: zero, unless it is named."""
+    """Give each channel in `names` the value of its keyword, or else zero."""
     return torch.tensor([float(values.get(name, 0)) for name in names])
 
 
@@ -233,7 +233,7 @@ def sharpness(votes: Tensor, inside: Tensor, outside: Tensor) -> Tensor:
 
 
 def closeness(distances: Tensor, anchors: Anchors) -> Tensor:
-    """`-log((d + spacing) / (the least d + spacing)) / (2 contrast)`, over the last axis.
+    """Return `-log((d + spacing) / (the least d + spacing)) / (2 contrast)` for each class.
 
     `distances` are the squared ones d to each class mean, [episodes, 1, points, ways], in units of
     the centred view's contrast. The logarithm keeps the nearest mean ahead by a useful margin
@@ -245,7 +245,7 @@ def closeness(distances: Tensor, anchors: Anchors) -> Tensor:
 
 
 def log_lengths(lengths: Lengths) -> Tensor:
-    """[episodes, points, 2]: log(squared length), from zero and from the supports' mean."""
+    """Return log(squared length), from zero and from the supports' mean: [episodes, points, 2]."""
     return (torch.cat(lengths, -1) + NEAR_ZERO).log().clamp_max(LONGEST)
 
 

@@ -2,7 +2,8 @@
 
 Each support is compared with a sample of them, the anchors. A kernel `K` then becomes
 `F F' + diag(what that leaves of K's diagonal)`, where `F` has a column for each anchor (FITC:
-Snelson and Ghahramani, NeurIPS 2005). If every support is an anchor, that is exactly `K`.
+Snelson and Ghahramani, NeurIPS 2005), and one for each of some axes of the features. If every
+support is an anchor, that is exactly `K`.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from rnnp.testers.sieve.cells import Cells
 
 # This much of each penalty is moved into the anchors' kernel, so that it can always be factored.
 MOVED_PENALTY = 0.02
-STRIPS = 6
+STRIPS = 6  # `_add_lower_triangle` does less work with more strips, but in slower products.
 
 _solve = partial(torch.linalg.solve_triangular, upper=True, left=False)
 
@@ -89,12 +90,19 @@ def _add_lower_triangle(matrix: Tensor, rows: Tensor) -> None:
 
 
 def kernel_root(kernel: Tensor, present: Tensor) -> Tensor:
-    """Factor the anchors' kernel as `R'R`. `present` is 0 for an anchor that is padding."""
-    kernel = (kernel * present * present.mT).double()
-    kernel.diagonal(dim1=1, dim2=2).fill_(1 + MOVED_PENALTY)
-    return torch.linalg.cholesky(kernel, upper=True).float()
+    """Factor the kernel among the anchors and the axes as `R'R`.
+
+    `kernel` has the anchors' rows of it, and `present` is 0 for an anchor that is padding.
+    """
+    episodes, anchors, columns = kernel.shape
+    upper = torch.eye(columns).to(kernel.device, torch.float64).repeat(episodes, 1, 1)
+    upper[:, :anchors] = kernel * present
+    upper[..., :anchors] *= present.mT
+    upper.diagonal(dim1=1, dim2=2)[:, :anchors] = 1 + MOVED_PENALTY
+    return torch.linalg.cholesky(upper, upper=True).float()
 
 
-def describe(kernel: Tensor, root: Tensor, is_self: Tensor) -> Tensor:
-    """Return some supports' rows of `F`, given their `kernel` with the anchors."""
-    return _solve(root, kernel.float().masked_fill(is_self, 1 + MOVED_PENALTY))
+def describe(kernel: Tensor, root: Tensor, present: Tensor, is_self: Tensor) -> Tensor:
+    """Return some supports' rows of `F`, and overwrite their `kernel` with the anchors and axes."""
+    kernel[..., : present.shape[1]].mul_(present.mT).masked_fill_(is_self, 1 + MOVED_PENALTY)
+    return _solve(root, kernel.float())

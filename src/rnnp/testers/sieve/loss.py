@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 from rnnp.episode import Task, as_labels
 from rnnp.testers.sieve.network import MOST_ANCHORS, SieveNetwork
 
-EARLY_WEIGHT = 0.1  # Of each round but the last.
+EARLY_WEIGHT = 0.1  # The loss of each round but the last has this weight.
 
 
 def sieve_loss(
@@ -18,7 +18,7 @@ def sieve_loss(
     support_weight: float,
     most_anchors: int = MOST_ANCHORS,
 ) -> tuple[Tensor, Tensor]:
-    """The queries' cross-entropy, plus `support_weight` x that of the supports' true classes.
+    """Return the queries' cross-entropy, plus `support_weight` times that of the supports.
 
     `truth` is [episodes, supports], with -1 for none of the classes, and `target` is
     [episodes, queries]. Also returns the queries' logits.

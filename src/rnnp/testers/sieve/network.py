@@ -25,7 +25,7 @@ from rnnp.testers.sieve.inputs import (
 from rnnp.testers.sieve.queries import Classes, QueryScorer
 from rnnp.testers.sieve.similarities import Similarities
 
-MOST_ANCHORS = 1800
+MOST_ANCHORS = 1500
 
 
 class Verdict(NamedTuple):

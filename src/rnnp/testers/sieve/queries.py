@@ -145,7 +145,7 @@ class QueryScorer(nn.Module):
         return Classes(anchors, prototypes / anchors.contrast, length, duals, gains, episode)
 
     def forward(self, classes: Classes, query: Tensor) -> Tensor:
-        """Logits, [episodes, queries, ways], for queries of [episodes, queries, dim]."""
+        """Score queries of [episodes, queries, dim] with logits of [episodes, queries, ways]."""
         compared = classes.anchors.compare(query)
         scores = torch.cat(QueryScores.of(compared, classes), 1)
         logits = ((scores * classes.gains[:, :-1]).sum(1) + classes.gains[:, -1]).mT
@@ -163,7 +163,7 @@ class QueryScorer(nn.Module):
 
 
 def _lead_over_others(scores: Tensor) -> Tensor:
-    """Each class's score minus the best of the other classes', along the last axis."""
+    """Subtract the best of the other classes' scores from each class's, along the last axis."""
     best, where = scores.max(-1, keepdim=True)
     second = scores.scatter(-1, where, scores.amin(-1, keepdim=True)).amax(-1, keepdim=True)
     return scores - best.expand_as(scores).scatter(-1, where, second)

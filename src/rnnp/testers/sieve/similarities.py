@@ -7,6 +7,7 @@ The network needs only sums over the pairs of supports. `AllPairs` takes them as
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +20,7 @@ from rnnp.testers.sieve.anchors import (
     SHARP_PENALTY,
     SMOOTH_PENALTY,
     Anchors,
+    Compared,
     Lengths,
     crowding,
     distances_of,
@@ -120,7 +122,7 @@ class Similarities(NamedTuple):
         sharp = SHARP_PENALTY * torch.ones_like(present)
         penalties = sharp, balanced(SMOOTH_PENALTY, labels), sharp
 
-        rows = _anchor_rows(task, most_anchors)
+        rows, spanning = _sample(task, most_anchors)
         own_views = views if rows is None else views.take_along_dim(rows.unsqueeze(1), 2)
         *own_lengths, is_anchor = (
             each if rows is None else each.take_along_dim(rows, 1) for each in (*lengths, present)
@@ -142,13 +144,16 @@ class Similarities(NamedTuple):
         anchors = Anchors(
             centred, normalised, own_views, mean_square, Lengths(*own_lengths), contrast, spacing
         )
-        if rows is None:
+        if rows is None or spanning is None:
             kernels = zip((cosine.clone(), cosine, local), penalties, strict=True)
             ridges = [KernelRidge.fit(kernel, penalty, present) for kernel, penalty in kernels]
             pairs = AllPairs(between.div_(contrast), neighbour_weights(between[:, 1]), ridges)
             return cls(anchors, pairs, views, lengths, own, nearest, copies)
 
-        roots = [kernel_root(kernel, is_anchor) for kernel in (cosine, local)]
+        axes = torch.linalg.qr(views.take_along_dim(spanning.unsqueeze(1), 2).mT).Q
+        anchors = anchors._replace(axes=axes)
+        of_anchors = Compared([*own_views.unbind(1)], anchors.lengths, between[:, 1], distances)
+        roots = [kernel_root(kernel, is_anchor) for kernel in anchors.kernels(of_anchors)[1:]]
         nearest, copies, neighbours, of_cosine, of_local = _against_anchors(
             task.support, anchors, rows, is_anchor, roots
         )
@@ -161,17 +166,26 @@ class Similarities(NamedTuple):
         return cls(anchors, sampled, views, lengths, own, nearest, copies)
 
 
-def _anchor_rows(task: Task, most: int) -> Tensor | None:
-    """Choose up to `most` supports, to which the classes give in turn. None stands for all."""
+def _sample(task: Task, most: int) -> tuple[Tensor, Tensor] | tuple[None, None]:
+    """Choose `most` supports, to which the classes give in turn, unless that is all of them.
+
+    Returns those that are anchors, and those that span the axes, each as [episodes, rows, 1]. Each
+    support over `most` turns one anchor into an axis, until the axes span the features or are half.
+    """
     if task.support.shape[1] <= most:
-        return None
+        return None, None
     present, labels = task.labels.max(-1)
+    beyond = max(int(present.sum(1).max()) - most, 0)
+    count = most - min(most // 2, task.support.shape[-1], beyond)
     chosen = []
     for support, given, is_there in zip(task.support, labels, present > 0, strict=True):
-        rows = is_there.nonzero()[:, 0]
-        sample = even_sample(support[rows].cpu().numpy(), given[rows].cpu().numpy(), most)
-        chosen.append(torch.cat([rows[sample], (~is_there).nonzero()[:, 0]])[:most])
-    return torch.stack(chosen).unsqueeze(-1)
+        rows, padding = is_there.nonzero()[:, 0], (~is_there).nonzero()[:, 0]
+        points, given = support[rows].cpu().numpy(), given[rows].cpu().numpy()
+        anchors, sample = (even_sample(points, given, size) for size in (count, most))
+        in_order = np.r_[anchors, np.setdiff1d(sample, anchors)]
+        chosen.append(torch.cat([rows[in_order], padding])[:most])
+    sampled = torch.stack(chosen).unsqueeze(-1)
+    return sampled[:, :count], sampled[:, count:]
 
 
 def _against_anchors(
@@ -179,8 +193,10 @@ def _against_anchors(
 ) -> tuple[Tensor, Tensor, Tall, Tall, Tall]:
     """Return the supports' `crowding`, their neighbours, and their `F` under both kernels."""
     episodes, supports, _ = support.shape
-    shape = episodes, supports, anchor_rows.shape[1]
-    neighbours, *described = (support.new_empty(shape, dtype=torch.float16) for _ in range(3))
+    neighbours, *described = (
+        support.new_empty(episodes, supports, each.shape[1], dtype=torch.float16)
+        for each in (anchor_rows, *roots)
+    )
     nearest, copies = (is_anchor.new_empty(episodes, supports, 1) for _ in range(2))
     numbers = torch.arange(supports, device=support.device).unsqueeze(-1)
     for rows in turns(supports):
@@ -190,5 +206,5 @@ def _against_anchors(
         similarities = compared.cosines * is_other / anchors.contrast[:, 1]
         neighbours[:, rows] = neighbour_weights(similarities)
         for own, kernel, root in zip(described, anchors.kernels(compared)[1:], roots, strict=True):
-            own[:, rows] = describe(kernel * is_anchor.mT, root, is_self)
+            own[:, rows] = describe(kernel, root, is_anchor, is_self)
     return nearest, copies, Tall(neighbours), Tall(described[0]), Tall(described[1])

@@ -61,5 +61,5 @@ class Sieve(HeadTester):
 
 @cache
 def _bundled() -> Checkpoint:
-    """Read once, because reading takes longer than a small fit."""
+    """Read the bundled weights only once, because reading takes longer than a small fit."""
     return read_weights(BUNDLED, "sieve")
