@@ -12,7 +12,7 @@ from rnnp.data.features import read_features
 from rnnp.episode import Task
 from rnnp.testers import TESTERS, Sieve
 from rnnp.testers.evidence import fit_with_evidence, predict_with_evidence
-from rnnp.testers.evidence.views import DAMPING, Blend, View
+from rnnp.testers.evidence.views import KNEE, Blend, View
 from support import falls_short
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -216,9 +216,9 @@ def test_padding_and_the_other_episodes_change_nothing(tester):
 
 def test_a_view_damps_each_direction_by_its_share_of_the_variance():
     points = torch.randn(1, 30, 6, generator=torch.Generator().manual_seed(0)).double().cumsum(-1)
-    view = View.fit(points, torch.ones_like(points[..., :1]), 0.1, torch.ones(1, 1, 1))
+    view = View.fit(points, torch.ones_like(points[..., :1]), torch.ones(1, 1, 1))
     standardised = ((points - view.mean) * view.scale)[0]
     standardised /= standardised.square().sum(1).mean().sqrt()
     shares, axes = torch.linalg.eigh(standardised.T @ standardised / 30)
-    expected = standardised @ axes * (1 - DAMPING * shares / (shares + 0.1)) @ axes.T
+    expected = standardised @ axes * (1 - shares / (shares + KNEE)) @ axes.T
     torch.testing.assert_close(view(points)[0], expected / expected.square().sum(1).mean().sqrt())

@@ -20,7 +20,7 @@ MOST_LIKELY = 32  # Only so many classes' chances are kept for each row, to boun
 # A flag takes LEAST_DOUBT, except among this share of the labels, where SLIGHT_DOUBT will do.
 SHORT_LIST, SLIGHT_DOUBT, LEAST_DOUBT = 0.025, 0.04, 0.25
 SHIFT_VARIANCE = 2  # How far the log-odds of a mistake are expected to be off, before any trial.
-LEAST_CHANCE = 1e-4  # No trial can be a greater surprise than this.
+LEAST_CHANCE = 1e-4  # Chances are kept this far from 0 and 1, so that no one check counts too much.
 
 
 class Beliefs(NamedTuple):
@@ -115,7 +115,7 @@ def probably_wrong(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
     quality = beliefs.quality(labels)
     if beliefs.are_chances:
         return quality < 0.5
-    # For the only example of a class, scores tell just whether it may vote for itself.
+    # Scores can't judge the only example of a class, since no classmate can vote for it.
     return ((quality < beliefs.chances.max(1)) | beliefs.fits_no_class) & ~is_alone(labels)
 
 

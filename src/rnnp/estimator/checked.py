@@ -40,7 +40,7 @@ def fit_with_checked(tester: Tester, task: Task) -> Head:
 
 
 def _is_unlike_its_class(support: Tensor, labels: Tensor) -> Tensor:
-    """Whether each support has a much smaller margin than is usual in its class.
+    """Tell whether each support has a much smaller margin than is usual in its class.
 
     A margin is the distance to the nearest other class, minus that to the rest of one's own.
     The support with a class's median margin is never unlike it, so no class is left empty.

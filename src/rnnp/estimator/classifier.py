@@ -199,20 +199,20 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         return pile, sample
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """[queries, classes]. A query's row never depends on the other queries."""
+        """Return the chances, [queries, classes]. No query's row depends on the other queries."""
         return in_turns(self._chances, self._queries(X)).numpy()
 
     def familiarity(self, X: ArrayLike) -> np.ndarray:
-        """[queries]: the chance that each is of any of the classes, and not something else."""
+        """Return the chance that each query is of any of the classes, and not something else."""
         return in_turns(self._familiarity, self._queries(X)).numpy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """[queries]: the likeliest of `classes_`."""
+        """Return the likeliest of `classes_` for each query."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
     def answer(self, query: Tensor) -> tuple[Tensor, Tensor]:
-        """`predict_proba` and `familiarity` as one function of a tensor, which can be traced.
+        """Compute `predict_proba` and `familiarity` from a tensor, in a way that can be traced.
 
         A traced function can't refuse a row of zeros, so it answers one with zeros.
         """
@@ -239,7 +239,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def is_sure(self, X: ArrayLike) -> np.ndarray:
-        """[queries]: whether each fits a class, with a confidence of at least `threshold`."""
+        """Tell whether each query fits a class, with a confidence of at least `threshold`."""
         return in_turns(self._best, self._queries(X)).numpy()[:, 0] >= self.threshold
 
     @property
@@ -255,7 +255,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         of_class: ArrayLike | None = None,
         leave_out: ArrayLike | None = None,
     ) -> np.ndarray:
-        """[queries, count]: the examples most like each query, as rows of the X given to `fit`.
+        """Find the examples most like each query, as [queries, count] rows of the X given to `fit`.
 
         The most alike comes first, and -1 fills the places for which there are too few. Rows are
         compared as the tester sees them, with each view weighed as far as it is trusted.
@@ -280,7 +280,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         return found
 
     def next_questions(self, count: int = 10) -> np.ndarray:
-        """Up to `count` rows of the unlabelled pile: a varied start, then the least sure."""
+        """Choose up to `count` rows of the pile to label: a varied start, then the least sure."""
         check_is_fitted(self, "fit_")
         require_count("count", count, 0)
         return self.fit_.questions[:count].copy()
@@ -352,7 +352,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             fit, self._tester_logits = learn(
                 judge, examples, self.originals_, self.strangers_, pile, places, offset
             )
-        # Sums are rounded in the order of the memory, so the fit takes the order that a file has.
+        # Rounding depends on the layout in memory, so the fit gets the layout of a loaded one.
         return self._adopt(stored.from_named_tensors(stored.named_tensors(fit)))
 
     def _adopt(self, fit: stored.Fit) -> Self:
@@ -407,14 +407,14 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         return self.fit_.evidence.logits(self._tester_logits, query[None])[0].softmax(-1)
 
     def _best(self, query: Tensor) -> Tensor:
-        """[queries, 2]: each one's `sureness`, and the number of its likeliest class."""
+        """Return each query's `sureness` and the number of its likeliest class, [queries, 2]."""
         chances, familiarity = self.answer(query)
         confidence = sureness(familiarity[:, None] * chances, familiarity)
         return torch.stack([confidence, chances.argmax(1)], 1)
 
     @torch.no_grad()
     def _probed(self) -> Tensor:
-        """Answer a few fixed queries. A file holds no code, so only they show a change in that."""
+        """Answer a few fixed queries, which show whether the tester changed since it was saved."""
         chances, familiarity = self.answer(probes(as_tensor(self.support_)))
         return torch.stack([chances.amax(1), familiarity])
 

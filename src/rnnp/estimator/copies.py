@@ -1,4 +1,4 @@
-"""Knowing a row of features again after it was saved in fewer bits, or embedded elsewhere.
+"""Recognising a row of features after it was saved in fewer bits, or embedded elsewhere.
 
 A gap is 1 minus the cosine of two rows.
 """
@@ -7,20 +7,19 @@ from collections.abc import Callable
 
 import numpy as np
 from sklearn.metrics.pairwise import cosine_distances
-from sklearn.utils import gen_batches
 
 from rnnp.labels.feature_file import FEWEST_EMBEDDED
+from rnnp.nets.samples import turns
 from rnnp.util.neighbours import neighbourhoods
 
 ROUNDING_GAP = 1e-2  # How far computing in 8 or 16 bits may move a row from its features in 32.
 SURELY_NEARER = 0.1  # The most that a copy's gap may be, as a share of that to any other row.
-AT_A_TIME = 512  # Rows, to bound the memory of their distances.
 
 
 def find_copies(
     features: np.ndarray, known: np.ndarray, names: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the known row that each row is but for rounding, or -1, and its gap to the nearest.
+    """Find the known row that each row is a rounded copy of, or -1, and its gap to the nearest.
 
     `names` has a number for each known row, which exact copies share.
     """
@@ -51,7 +50,7 @@ def nearest_two(
     Returns that row, the distance to it, and the distance to the nearest row outside its group.
     """
     rows, (first, second) = np.zeros(len(points), int), np.zeros((2, len(points)))
-    for batch in gen_batches(len(points), AT_A_TIME):
+    for batch in turns(len(points)):
         distances = measure(points[batch], known)
         rows[batch] = len(known) - 1 - distances[:, ::-1].argmin(1)
         first[batch] = distances.min(1)

@@ -16,14 +16,14 @@ from rnnp.nets.samples import turns
 from rnnp.util.console import progress
 
 FOLDS = 10
-# More groups than this are cut into quarters, and only enough of those to hold out so many are
-# answered. The interval is then about 3 points or less either way, and more only cost time.
+# A set of more groups than this is cut into quarters, and testing stops once so many are answered.
+# The interval is then about 3 points or less either way.
 ENOUGH_HELD_OUT = 1000
 # Where every example must be answered, a set of more groups than this is cut into halves instead.
 MOST_IN_QUARTERS = 10_000
 FEWEST_TO_JUDGE = 5
-# Between two classes alone, guessing gives a mean recall of 0.5. They can't be told apart if theirs
-# is below the first of these, and if there are photos enough to rule out the second.
+# Between two classes alone, guessing gives a mean recall of 0.5. They are called inseparable if the
+# recall is below NEAR_GUESSING, and there are enough photos to show that it is below TOLD_APART.
 NEAR_GUESSING, TOLD_APART = 0.6, 0.8
 SIGNIFICANCE = 0.01
 FEWEST_TO_COMPARE = 8  # In smaller classes, one or two wrong labels upset most of the answers.
@@ -108,7 +108,7 @@ def cross_validate(fitted: FewShotClassifier) -> Scores | None:
 
 
 def held_out_chances(fitted: FewShotClassifier) -> csr_array:
-    """[examples, classes]: each one's likeliest classes, by a fit that saw nothing of its group.
+    """Return the chances, [examples, classes], from fits that left out each example's group.
 
     A class's only group is never held out, and its rows stay empty.
     """
@@ -127,7 +127,7 @@ def held_out_chances(fitted: FewShotClassifier) -> csr_array:
 
 
 def _one_of_each_group(fitted: FewShotClassifier) -> np.ndarray:
-    """The rows that may be held out, class by class."""
+    """Return the rows that may be held out, class by class."""
     # Sorted by their features, the folds don't depend on the order of the files.
     order = np.lexsort((fitted.support_.sum(1), fitted.given_))
     firsts = order[np.sort(np.unique(fitted.groups_[order], return_index=True)[1])]

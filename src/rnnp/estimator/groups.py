@@ -18,8 +18,8 @@ from rnnp.nets.samples import even_sample, rows_by_class, turns
 # Shots are merged only if their distance is at most this share of that to the nearest example of
 # another label. The second share is for a group whose label is in doubt.
 ALIKE, ALIKE_IN_DOUBT = 0.4, 0.75
-LARGE_GROUPS = 3  # A class with so many large groups is made that way, as by fixed cameras.
-FEWEST_KEPT = 5  # So few shots outvote little, and merging them would lose what they show.
+LARGE_GROUPS = 3  # If so many groups of a class are large, as from fixed cameras, they stay so.
+FEWEST_KEPT = 5  # A group keeps at least so many shots, which are too few to outvote a class.
 # To bound the work on a large group, a shot is merged only into one of the same run of so many.
 LONGEST_RUN = 4000
 
@@ -39,7 +39,7 @@ class Supports(NamedTuple):
     def of(
         cls, features: np.ndarray, labels: np.ndarray, checked: np.ndarray, groups: np.ndarray
     ) -> Self:
-        """One support for each example."""
+        """Make one support of each example."""
         return cls(features, labels, checked, groups, np.arange(len(labels)))
 
     def merged(self, keys: np.ndarray) -> Self:
@@ -92,7 +92,7 @@ def judge_in_groups(
 
 
 def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.ndarray:
-    """[examples]: the row of the shot that each one is merged into, which may be itself.
+    """Return the row of the shot that each example is merged into, which may be itself.
 
     A part in doubt is thinned as far as its shots are alike. Any other is thinned only so far
     that it doesn't outvote the rest of its class.
@@ -117,7 +117,7 @@ def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.
 
 
 def _room(examples: Supports, rows: np.ndarray) -> np.ndarray:
-    """[examples]: for those in `rows`, the distance to the nearest example of another label."""
+    """Return each example's distance to the nearest one of another label, if it is in `rows`."""
     features, labels = examples.features, examples.labels
     sample = even_sample(features, labels, MAX_COMPARED)
     others, room = torch.from_numpy(features[sample]).double(), np.full(len(labels), np.inf)
@@ -128,21 +128,21 @@ def _room(examples: Supports, rows: np.ndarray) -> np.ndarray:
 
 
 def _runs(rows: np.ndarray, parts: np.ndarray) -> Iterator[np.ndarray]:
-    """The given rows, part by part, and at most `LONGEST_RUN` at a time."""
+    """Yield the given rows part by part, and at most `LONGEST_RUN` at a time."""
     for members in rows_by_class(np.unique(parts[rows], return_inverse=True)[1]):
         for start in range(0, len(members), LONGEST_RUN):
             yield rows[members[start : start + LONGEST_RUN]]
 
 
 def _first_equal(points: np.ndarray) -> list[int]:
-    """For each point, the first that equals it. `np.unique` is slow on long rows."""
+    """Find the first point that equals each point. `np.unique` is slow on long rows."""
     first: dict[bytes, int] = {}
     # Adding zero turns -0.0 into 0.0.
     return [first.setdefault(point.tobytes(), row) for row, point in enumerate(points + 0)]
 
 
 def _first_within(points: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """[points]: the leader of each. A point leads unless an earlier leader is within its radius."""
+    """Give each point a leader: an earlier leader within its radius, or else itself."""
     centred = torch.from_numpy(points - points[0]).double()
     is_near = torch.cdist(centred, centred).fill_diagonal_(0).numpy() <= radius
     leaders, left = np.arange(len(points)), np.ones(len(points), bool)

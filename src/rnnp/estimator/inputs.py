@@ -16,7 +16,7 @@ from rnnp.util.console import say_once
 
 
 def untensored(values: Any) -> Any:
-    """A tensor as an array, whatever its device, gradient or precision."""
+    """Turn a tensor into an array, whatever its device, gradient or precision."""
     if not isinstance(values, Tensor):
         return values
     values = values.detach().cpu()
@@ -37,7 +37,7 @@ def labels_and_mask(labels: ArrayLike | None) -> tuple[Any, np.ndarray]:
             f"y has no label for {len(missing)} of the examples (None or NaN), the first in row "
             f"{missing[0]}: leave those out of X and y, and give their features as `unlabelled`."
         )
-    if str(GAP) in values:  # NumPy makes this of the number, in an array of names.
+    if str(GAP) in values:  # In an array of names, NumPy turns the number into this string.
         say_once('The string "-1" is read as a class. For no label, give the number -1 in a list.')
     is_labelled = given.ravel() != GAP
     if is_labelled.all() or not marks_gaps({*values}, "give the labels as strings"):
@@ -144,7 +144,7 @@ def as_views(views: Sequence[int] | None, width: int) -> tuple[int, ...]:
 def as_descriptions(
     descriptions: Mapping[Any, ArrayLike] | None, classes: np.ndarray, width: int
 ) -> np.ndarray | None:
-    """[classes, width], each of length 1, or zero for a class that has no description."""
+    """Return [classes, width] vectors of length 1, or zero for a class with no description."""
     if descriptions is not None and not isinstance(descriptions, Mapping):
         raise InputError("`descriptions` must be a dict from each class's label to its vector.")
     if not descriptions:
@@ -180,5 +180,5 @@ def within_range(features: np.ndarray) -> np.ndarray:
 
 
 def _is_missing(value: object) -> bool:
-    """Whether it is None, NaN, or one of pandas' marks for a gap. Text never is."""
+    """Tell whether a value is None, NaN, or one of pandas' marks for a gap. Text never is."""
     return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")

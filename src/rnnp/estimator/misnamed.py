@@ -17,7 +17,7 @@ NEARLY_ALL = 0.95
 
 
 def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dict[int, int | None]:
-    """Each misnamed class, with the class whose description fits it better, or else None.
+    """Map each misnamed class to the class whose description fits it better, or to None.
 
     `texts` has a row for each class, of length 1 or 0, in the space of the last columns.
     """
@@ -32,7 +32,7 @@ def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dic
     found: dict[int, int | None] = {}
     bias = means.mean(0)  # Some descriptions suit every image.
     right = [np.mean((each - bias).argmax(1) == c) for c, each in enumerate(of_class)]
-    # Where the names mostly work, one that fits its class under half as well is foreign to it.
+    # If most names work, report one that fits its class less than half as well as is usual.
     if np.median(own) >= LEAST_FIT and np.median(right) >= 0.5:
         found = dict.fromkeys(judged[own < np.median(own) / 2].tolist())
 

@@ -41,7 +41,7 @@ def require_numbers(values: Tensor) -> Tensor:
 
 
 def probes(support: Tensor) -> Tensor:
-    """[PROBES, dim]: trial queries between pairs of supports. The first are the least clear."""
+    """Make PROBES trial queries between pairs of supports. The first are the least clear."""
     rows = torch.linspace(0, len(support) - 1, PROBES).long()
     shares = torch.linspace(0.4, 0.05, PROBES).to(support)[:, None]
     return support[rows].lerp(support[rows.roll(PROBES // 3)], shares)

@@ -19,7 +19,7 @@ class Coverage(NamedTuple):
 
     @classmethod
     def of(cls, features: np.ndarray, rows: np.ndarray, labelled: np.ndarray) -> Self:
-        """The pile is in these `rows` of `features`, and `labelled` is [examples, dim]."""
+        """Compare the pile, which is in these `rows` of `features`, with the `labelled` rows."""
         rows = rows[:SAMPLE]
         pile = features[rows]
         mean, spread = pile.mean(0), pile.std(0)

@@ -18,7 +18,9 @@ from rnnp.nets.frame import directions
 from rnnp.nets.prototypes import or_one, squared_distances, squared_norms
 from rnnp.nets.samples import even_sample, turns
 
-RARE_LOOK = 1.5  # Beside an example, a point counts as at most so many times as far from a mean.
+# A point's distance to a class mean counts as at most so many times that to its nearest example,
+# so that a rare look of a class is not taken for a stranger.
+RARE_LOOK = 1.5
 COPY = 0.25  # Examples nearer than this share of the usual distance to a class mean are copies.
 FEW = 10  # With so many known strangers, or rows in the pile, what they show gets half its weight.
 REJECTED = 0.05  # The share of the members whose chance is under a half.
@@ -26,8 +28,8 @@ FARTHEST = 2.5  # That limit lies within so many deviations of the median, whate
 SLOPE = 2.0  # A point's log-odds change by this much for each deviation.
 ONE_DEVIATION = float(torch.special.ndtr(torch.tensor(1.0)))  # The quantile that lies there.
 RESOLUTION = 1e-5  # Added to a squared distance, as a share of the examples' variance.
-UNFAIR = 0.2  # If only this share of a pile is as plain as the median example, its norm is taken.
-ROUNDS = 4  # Of admitting the pile's rows as members.
+UNFAIR = 0.2  # The pile's norm is used if at most this share of it is as plain as most examples.
+ROUNDS = 4  # The pile's norm is widened so many times, each time by the rows that it admits.
 
 
 class Norm(NamedTuple):
@@ -39,7 +41,7 @@ class Norm(NamedTuple):
 
     @classmethod
     def of(cls, strangeness: Tensor) -> Self:
-        """Read it from the stranger half of some members. A few of them leave more in doubt."""
+        """Estimate it from the upper half of the members' strangeness. Few members widen it."""
         median, count = strangeness.median(), len(strangeness)
         deviation = strangeness.quantile(ONE_DEVIATION) - median + 1 / count
         # A new member is stranger than the k-th of n members with a chance of 1 - k / (n + 1).
@@ -81,7 +83,7 @@ class Strangeness(NamedTuple):
         """
         is_member = classes >= 0 if (classes >= 0).any() else np.ones(len(classes), bool)
         rows = np.flatnonzero(is_member)
-        # The checked examples take their turns as one more class, since each may show a rare look.
+        # The checked examples are sampled as one more class, since each may show a rare look.
         kinds = np.where(checked[rows], 0, classes[rows] + 2)
         members = rows[even_sample(points[rows].numpy(), kinds, MAX_COMPARED)]
         own = torch.from_numpy(np.unique(classes[rows], return_inverse=True)[1])
@@ -123,8 +125,8 @@ class Strangeness(NamedTuple):
         deviation = Norm.of(excess[rows] - (totals / sizes)[own]).deviation
 
         def allowance(total: Tensor, count: Tensor) -> Tensor:
-            # A class gets none of the excess that luck could give it, unless it is a small one. A
-            # class that is far stranger than the rest also varies more, and gets more.
+            # A class is allowed its mean excess, less what chance explains in a class of at least
+            # the mean size. One that is far stranger than the rest varies more, and gets twice.
             count = count.clamp_min(1)
             beyond_luck = total / count - deviation * count.sqrt() / count.maximum(sizes.mean())
             return beyond_luck.maximum(2 * (total / count - deviation)).clamp_min(0)
@@ -186,9 +188,13 @@ def _nearest_other(
     Twins are of one group, or within `radius`. Each point's first twin, or itself, comes second.
     """
     nearest, twins = points.new_empty(len(points), 1), np.arange(len(points))
-    compared, has_groups = points[members], len(np.unique(groups)) < len(groups)
+    centre, has_groups = points[members].mean(0), len(np.unique(groups)) < len(groups)
+    compared = points[members] - centre  # Measuring from here keeps float32 exact enough.
+    lengths = squared_norms(compared)
     for turn in turns(len(points)):
-        distances = squared_distances(compared, points[turn]).mT.numpy()
+        own = points[turn] - centre
+        distances = torch.addmm(lengths, own, compared.T, alpha=-2)
+        distances = distances.add_(squared_norms(own)[:, None]).numpy()
         is_twin = distances <= radius
         if has_groups:
             is_twin |= groups[turn, None] == groups[members]

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-# Learning from a pile takes the cube of its rows and the examples together. So it gets up to half
-# of so many places, and gives them up one by one to the examples, beside which it adds ever less.
+# Learning from a pile takes time in the cube of its rows and the examples together, so they share
+# so many places. The pile gets at most half, and fewer once the examples need the rest.
 MOST_LANDMARKS = 3000
 
 

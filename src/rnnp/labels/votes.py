@@ -39,7 +39,7 @@ Model = Callable[[np.ndarray], np.ndarray]
 
 
 def are_weighed(records: Sequence[Record]) -> np.ndarray:
-    """[records]: whether a photo's votes say more than its label alone.
+    """Tell for each record whether its votes say more than its label alone.
 
     They do if there are several, or if they come from one of several named workers.
     """
@@ -55,7 +55,7 @@ def are_weighed(records: Sequence[Record]) -> np.ndarray:
 
 
 def settled_by_votes(records: Sequence[Record]) -> list[Record]:
-    """The records, with the label that the votes alone make likeliest wherever they disagree."""
+    """Give each record whose votes disagree the label that the votes alone make likeliest."""
     if not any(len({vote.label for vote in record.votes}) > 1 for record in records):
         return list(records)
     classes = sorted({vote.label for record in records for vote in record.votes})
@@ -79,7 +79,7 @@ def with_likeliest_votes(
 
 
 def _by_name(chances: csr_array, classes: Sequence[str]) -> Iterator[dict[str, float]]:
-    """Each row of what `weigh_votes` gave, as the chances of that photo's likeliest classes."""
+    """Yield each row of what `weigh_votes` gave, as a chance for each class's name."""
     for start, end in pairwise(chances.indptr.tolist()):
         names = map(classes.__getitem__, chances.indices[start:end].tolist())
         yield dict(zip(names, chances.data[start:end].tolist(), strict=True))
@@ -88,7 +88,7 @@ def _by_name(chances: csr_array, classes: Sequence[str]) -> Iterator[dict[str, f
 def weigh_votes(
     records: Sequence[Record], classes: Sequence[str], looks: np.ndarray | csr_array | None = None
 ) -> csr_array:
-    """[records, classes]: the chances of each photo's likeliest classes, given the votes.
+    """Return the chances of each photo's likeliest classes, given the votes: [records, classes].
 
     Args:
         records: A checked one is taken as true, and so shows which of its voters were right.
@@ -135,7 +135,7 @@ def weigh_votes(
 def _candidates(
     tally: csr_array, known: np.ndarray, looks: np.ndarray | csr_array | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each photo's likeliest classes, and their log odds before the votes: [photos, candidates].
+    """Return each photo's likeliest classes and their prior log-odds, as [photos, candidates].
 
     The last candidate, numbered one past the classes, stands for all the others. `tally` counts the
     votes, [photos, classes], and `known` holds each checked photo's class, or -1.
@@ -189,11 +189,11 @@ class _Crowd:
         return ability * self.said + (1 - ability) * habit
 
     def plain_likelihoods(self, truth: np.ndarray) -> np.ndarray:
-        """As `likelihoods`, if all workers are equally able and no class is taken for another."""
+        """Return `likelihoods` as if all workers were equally able and confused no classes."""
         return self.by_habit(self._abilities(truth)[0], 1 / self.classes)
 
     def likelihoods(self, truth: np.ndarray) -> np.ndarray:
-        """[votes, candidates]: the chance that the worker would cast that vote, if each were true.
+        """Return each vote's chance if each candidate were the truth, as [votes, candidates].
 
         `truth` holds the present chances for each vote's photo. Each vote is judged by its worker's
         other votes, so that it can't vouch for itself.
@@ -218,12 +218,12 @@ class _Crowd:
 
 
 def _others(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """For each value, the sum of the others in its bin."""
+    """Sum, for each value, the others in its bin."""
     return (np.bincount(bins.ravel(), values.ravel())[bins] - values).clip(0)
 
 
 def _smoothed(
     count: np.ndarray, total: np.ndarray | int, guess: np.ndarray | float, worth: float
 ) -> np.ndarray:
-    """The share `count / total`, drawn toward `guess` as if that came from `worth` more votes."""
+    """Draw the share `count / total` toward `guess`, as if that came from `worth` more votes."""
     return (count + worth * guess) / (total + worth)

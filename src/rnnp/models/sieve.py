@@ -23,7 +23,7 @@ from rnnp.nets.backbone import Backbone
 from rnnp.nets.checkpoint import METADATA, read_checkpoint
 from rnnp.nets.migration import SIEVE_FORMAT, upgrade_sieve_run
 from rnnp.nets.timm_backbone import timm_backbone
-from rnnp.testers.evidence.views import OUTPUT_KNEE, View
+from rnnp.testers.evidence.views import View
 from rnnp.testers.learned import PREFIX, read_weights
 from rnnp.testers.sieve.loss import sieve_loss
 from rnnp.testers.sieve.network import SieveNetwork
@@ -34,14 +34,13 @@ class SieveLearner(TesterLearner):
     """Minimises `sieve_loss` over the episodes of `NoisyMix`.
 
     Args:
-        backbones: What embeds the images. Each is a checkpoint, or the `name` and `image_size` of a
-            timm model. A feature file needs none.
+        backbones: The networks that embed the images. Each is a checkpoint, or the `name` and
+            `image_size` of a timm model. A feature file needs none.
         crowd: A feature file with people's labels in `given_labels`. Only training draws on it.
         others: Feature files of other data, such as texts. Only training draws on them.
         weights: A Sieve of the same rounds and width to start from: `bundled`, or a run.
     """
 
-    needs_images = False
     mix = NoisyMix
 
     def __init__(
@@ -73,7 +72,6 @@ class SieveLearner(TesterLearner):
         return SieveNetwork(rounds, width)
 
     def check(self, data: FewShotData) -> None:
-        super().check(data)
         if not isinstance(data.source, FeatureFile):
             if not self.backbones:
                 raise InputError("model.backbones is empty: list some, as in [bundled].")
@@ -95,8 +93,11 @@ class SieveLearner(TesterLearner):
         train, val = zip(*self._features(data), strict=True)
         episodes = data.episodes, data.validation.episodes
         steps, checks = (math.ceil(count / self.batch_size) for count in episodes)
-        size, seed, others = self.batch_size, data.spec.seed, [*map(read_features, self.others)]
-        training = self.mix(train, self._crowd(), steps, size, seed, others)
+        crowd, others = self._crowd(), [*map(read_features, self.others)]
+        for further in filter(None, (crowd, *others)):
+            data.trained_classes |= TrainedClasses.of(further)
+        size, seed = self.batch_size, data.spec.seed
+        training = self.mix(train, crowd, steps, size, seed, others)
         return training, self.mix(val, None, checks, size, seed)
 
     def _features(self, data: FewShotData) -> Iterator[tuple[Features, Features]]:
@@ -105,14 +106,13 @@ class SieveLearner(TesterLearner):
             splits = data.source.training_splits(FEWEST_CLASSES, "use a file with more classes")
             base, novel = splits["train"], splits["val"]
             data.trained_classes |= TrainedClasses.of(base)
-            # Classes held out of one file are as familiar to its backbone as the rest, so only a
-            # second file can show how loose new classes are.
+            # Classes that are new to a backbone spread more widely. Only a second file can show by
+            # how much, since the backbone knows one file's held-out classes as well as the rest.
             yield as_loose_as(base, novel) if data.source.val_path else base, novel
             return
         for backbone in map(_backbone, self.backbones):
-            base, novel = (
-                data.features(split, backbone, self.images_per_class) for split in ("train", "val")
-            )
+            base = data.features("train", backbone, self.images_per_class)
+            novel = data.features("val", backbone, self.images_per_class)
             yield as_loose_as(base, novel), novel
 
     def on_fit_start(self) -> None:
@@ -143,9 +143,9 @@ class SieveLearner(TesterLearner):
 
 
 def evening(support: Tensor) -> Callable[[Tensor], Tensor]:
-    """Return what evens out an episode's features, as a photo's views are before Sieve."""
+    """Return the function that evens out an episode's features, as is done to a photo's views."""
     ones = torch.ones_like(support[..., :1])
-    return View.fit(support, ones, OUTPUT_KNEE, ones[:, :1]).__call__
+    return View.fit(support, ones, ones[:, :1]).__call__
 
 
 def _backbone(entry: str | Mapping[str, Any], **options: Any) -> Backbone:

@@ -22,25 +22,25 @@ class KernelRidge(NamedTuple):
 
     @property
     def precision(self) -> Tensor:
-        """[..., supports, 1]: `diag(A)`, one over a support's variance given all the others."""
+        """`diag(A)`, [..., supports, 1], is one over a support's variance given all the others."""
         return self.inverse.diagonal(dim1=-2, dim2=-1).unsqueeze(-1)
 
     def dual(self, targets: Tensor) -> Tensor:
-        """`A @ targets`, [..., supports, ways]. A query's scores are its row of `K` times this."""
+        """Return `A @ targets`. A query's scores are its row of `K` times this."""
         return self.inverse @ targets
 
     def held_out(self, targets: Tensor) -> Tensor:
-        """`targets - A @ targets / diag(A)`: each support's scores from a fit to all the others."""
+        """Score each support by a fit to all the others: `targets - A @ targets / diag(A)`."""
         return targets - self.dual(targets) / self.precision
 
 
 def cosine_kernel(cosines: Tensor) -> Tensor:
-    """`exp(cosine - 1)`."""
+    """Return `exp(cosine - 1)`."""
     return (cosines - 1).exp_()
 
 
 def balanced(penalty: float, labels: Tensor) -> Tensor:
-    """[episodes, supports, 1]: `penalty * class size / mean size`, so all classes pull alike."""
+    """Give each support `penalty * class size / mean size`, so that all classes weigh alike."""
     sizes = labels.sum(1, keepdim=True)
     relative = labels @ (sizes / sizes.mean(-1, keepdim=True)).mT
     return penalty * relative.clamp_min(LEAST_RELATIVE_SIZE)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-ROWS_PER_TURN = 1024  # More take memory; fewer take time.
+ROWS_PER_TURN = 1024  # Longer turns take more memory, and shorter ones more time.
 
 
 def turns(count: int) -> list[slice]:
@@ -13,7 +13,7 @@ def turns(count: int) -> list[slice]:
 
 
 def evenly_spaced(count: int, points: Tensor) -> Tensor:
-    """Up to `count` evenly spaced rows of [episodes, points, ...]."""
+    """Take up to `count` evenly spaced rows of [episodes, points, ...]."""
     total = points.shape[1]
     rows = torch.arange(count, device=points.device) * total // count
     return points if total <= count else points[:, rows]
@@ -43,5 +43,5 @@ def count_earlier(values: np.ndarray) -> np.ndarray:
 
 
 def rows_by_class(labels: np.ndarray) -> list[np.ndarray]:
-    """The numbers of each class's rows, in rising order."""
+    """List the numbers of each class's rows, in rising order."""
     return np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum()[:-1])

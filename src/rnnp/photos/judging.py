@@ -85,12 +85,12 @@ def judge(examples: ExampleSet, classifier: FewShotClassifier, *, bursts: bool =
 
 
 def doubtful_first(verdict: LabelVerdict) -> tuple[bool, bool, float]:
-    """The key that ranks labels for a review."""
+    """Return the key that ranks labels for a review."""
     return not verdict.flagged, verdict.checked, verdict.label_quality
 
 
 def count_of(review: HowMany, labels: int) -> int:
-    """How many of so many labels `--review` asks for. A share is rounded up."""
+    """Count how many of so many labels `--review` asks for. A share is rounded up."""
     text = str(review).strip().replace("_", "")
     if re.fullmatch(r"\d{1,3}(,\d{3})+|\d+", text):
         return min(int(text.replace(",", "")), labels)
@@ -106,7 +106,7 @@ def count_of(review: HowMany, labels: int) -> int:
 def with_most_doubtful_flagged(
     verdicts: dict[int, LabelVerdict], review: HowMany
 ) -> dict[int, LabelVerdict]:
-    """The verdicts, with so many of them flagged from the top of the ranking. No checked one is.
+    """Flag exactly so many of the unchecked labels, from the top of the ranking.
 
     A label that is flagged only to fill that number gets its strongest rival as the suggestion.
     """
@@ -125,7 +125,7 @@ def with_most_doubtful_flagged(
 
 
 def fit_to(examples: ExampleSet, classifier: FewShotClassifier) -> FewShotClassifier:
-    """A copy of `classifier`, fitted to the examples, the strangers and the pile."""
+    """Fit a copy of `classifier` to the examples, the strangers and the pile."""
     return clone(classifier).fit(**fit_arguments(examples))
 
 
@@ -143,7 +143,7 @@ def fit_arguments(examples: ExampleSet) -> dict[str, Any]:
 
 
 def groups_per_class(examples: ExampleSet) -> Counter[str]:
-    """How many distinct photos each class has, when a burst or a photo's copies count once."""
+    """Count each class's distinct photos. A burst, or a photo with its copies, counts once."""
     return Counter(label for label, _ in set(zip(examples.labels, examples.groups, strict=True)))
 
 
@@ -168,7 +168,7 @@ def _verdicts(
     rows: np.ndarray,
     things: np.ndarray,
 ) -> Iterator[LabelVerdict]:
-    """A verdict on the example at each of `rows`, which are those that have a class.
+    """Yield a verdict on the example at each of `rows`, which are those that have a class.
 
     A checked label settles those of its classmates that have the same number in `things`.
     """

@@ -48,7 +48,7 @@ class Advice:
 
     @cached_property
     def guesses(self) -> np.ndarray:
-        """[rows]: what `predict` would call each photo, or "" where there is no guess."""
+        """What `predict` would call each photo, or "" where there is no guess."""
         likeliest = np.c_[self.chances[:, :-1], 2 * self.fits_no_class].argmax(1)
         guesses = np.where(self.chances.any(1), np.array(self.choices, object)[likeliest], "")
         guesses[[*self.frozen]] = [*self.frozen.values()]
@@ -56,7 +56,7 @@ class Advice:
 
     @cached_property
     def wrong(self) -> np.ndarray:
-        """[rows]: the chance that a photo's label is wrong, or with no label, its guess."""
+        """For each photo, the chance that its label is wrong, or its guess if it has no label."""
         labels = self.examples.labels
         is_said = np.where(labels == "", self.guesses, labels)[:, None] == self.choices
         right = (self.chances * is_said).sum(1)

@@ -34,12 +34,12 @@ class NewClasses(NamedTuple):
         return cls(chances, ~labels.any(0), misses)
 
     def joined_with(self, learned: np.ndarray) -> np.ndarray:
-        """[photos, classes]: the new classes take their chances, and `learned` shares the rest."""
+        """Give the new classes their chances, and share the rest as `learned` does."""
         new = self.chances * self.is_new / (1 + self.misses) ** 2
         return new + (1 - new.sum(1, keepdims=True)) * learned
 
     def likeliest_examples(self, pile: np.ndarray) -> list[int]:
-        """For each new class, the row of `pile` that its name suits best, until it misses twice."""
+        """Find the row of `pile` that each new name suits best, unless it has missed twice."""
         chances = self.chances[pile]
         wanted = np.flatnonzero(self.is_new & (self.misses < 2))
         wanted = wanted[np.isin(wanted, chances.argmax(1))]

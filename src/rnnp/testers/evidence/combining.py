@@ -20,7 +20,7 @@ from rnnp.testers.evidence.views import Blend
 
 # Logits that are not chances are scaled so that a support's best class leads the mean by this.
 TYPICAL_GAP = 6.0
-LABEL_BONUS = 2.0  # Beside a pile, such a tester's logit for a support's own label gains this.
+LABEL_BONUS = 2.0  # Before a pile revises such logits, this is added to each support's own label.
 
 Logits = Callable[[Tensor], Tensor]
 
@@ -181,12 +181,12 @@ def _with_none(logits: Tensor, labels: Tensor, quality: Tensor | None) -> tuple[
 
 
 def _scale(logits: Tensor, present: Tensor) -> Tensor:
-    """[episodes, 1, 1]: the factor that gives the supports' `logits` the typical gap."""
+    """Return the factor that gives the supports' `logits` the typical gap, [episodes, 1, 1]."""
     logits = logits.nan_to_num(neginf=0)
     gaps = (logits.amax(-1, keepdim=True) - logits).mean(-1, keepdim=True)
     return TYPICAL_GAP / or_one(weighted_means(gaps, present))
 
 
 def _finite(logits: Tensor) -> Tensor:
-    """Log-chances with a floor, so that they can be mixed."""
+    """Turn logits into log-chances with a floor, so that they can be mixed."""
     return logits.softmax(-1).clamp_min(TINY).log()

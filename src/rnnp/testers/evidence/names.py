@@ -18,19 +18,18 @@ from rnnp.nets.prototypes import TINY, weighted_means
 from rnnp.nets.samples import evenly_spaced
 from rnnp.testers.evidence.views import explained
 
-SCALE = 100  # Makes logits of cosines, as CLIP and SigLIP do.
 # benchmarks/refit.py chose these on development sets.
-SHARPNESS = 1.5  # The greatest factor on those logits. The labels choose among fractions of it.
-WIDEST = 3.0  # Logits that vary more than this are from another kind of space, and are scaled down.
+SCALE = 150  # The greatest factor that makes logits of cosines. The labels choose a fraction of it.
+WIDEST = 4.5  # Logits that vary more than this are from another kind of space, and are scaled down.
 USEFUL = 1.0  # Descriptions count half once they make the labels e^this times as likely as a guess.
 FITS = 1.5  # The log-odds that a class's own description fits it, before any label is seen.
-WEIGHT = 1.5  # On the logits at one shot. It falls with the root of the shots.
+WEIGHT = 1.5  # The factor on those logits at one shot. It falls with the square root of the shots.
 AS_FEATURES = 0.8  # The spread of the descriptions' chances as a view, where the rest have 1.
 # Descriptions count twice, as a view and as logits, so this share of the final logits is taken off.
 COUNTED_TWICE = 0.2
 
-FRACTIONS = 6
-MOST_COLUMNS = 256  # Of the chances as a view. Beyond so many, several classes share a column.
+FRACTIONS = 6  # So many fractions of SCALE are tried.
+MOST_COLUMNS = 256  # As a view, the chances have at most so many columns, which classes then share.
 
 
 class Names(NamedTuple):
@@ -44,7 +43,7 @@ class Names(NamedTuple):
     def fit(
         cls, support: Tensor, labels: Tensor, descriptions: Tensor, present: Tensor | None = None
     ) -> Self:
-        """`descriptions` is [episodes, ways, dim], and zero for a class that has none.
+        """Learn how far to trust `descriptions`, [episodes, ways, dim], which are zero if missing.
 
         If `present` marks them, rows without a label also show which descriptions suit every image.
         """
@@ -58,7 +57,7 @@ class Names(NamedTuple):
         logits = _products(support, texts)
         mean = weighted_means(logits, present)  # Some descriptions suit every image.
         variance = weighted_means((logits - mean).square(), present).mean(-1, keepdim=True)
-        scale = SHARPNESS * WIDEST / variance.sqrt().clamp_min(WIDEST)
+        scale = WIDEST / variance.sqrt().clamp_min(WIDEST)
         texts, bias, logits = scale * texts, scale * mean, scale * (logits - mean)
 
         factors = (torch.arange(FRACTIONS).to(logits).view(-1, 1, 1, 1) + 1) / FRACTIONS
@@ -72,24 +71,24 @@ class Names(NamedTuple):
         return cls(factor * texts, factor * bias, useful, fits, weight)
 
     def chances(self, points: Tensor) -> Tensor:
-        """[episodes, points, ways]: what the descriptions alone say."""
+        """Return the chances by the descriptions alone, [episodes, points, ways]."""
         return self._read(points).softmax(-1)
 
     def features(self, points: Tensor) -> Tensor:
-        """[episodes, points, ways]: one more view, from which a tester learns what names mean."""
+        """Return the chances as one more view, from which a tester learns what the names mean."""
         chances, ways = (self._read(points) / 2).softmax(-1), self.texts.shape[1]
         columns = min(ways, MOST_COLUMNS)
         folded = pad(chances - 1 / ways, (0, -ways % columns)).unflatten(-1, (-1, columns)).sum(-2)
         return AS_FEATURES * self.useful * folded
 
     def logits(self, points: Tensor) -> Tensor:
-        """[episodes, points, ways], to add to a tester's. A name that doesn't fit says nothing."""
+        """Return logits to add to a tester's. A name that doesn't fit its class adds nothing."""
         chances = self.chances(points)
         ratios = self.fits * chances * chances.shape[-1] + 1 - self.fits
         return self.weight * self.useful * ratios.clamp_min(TINY).log()
 
     def added_to(self, logits: Tensor, points: Tensor) -> Tensor:
-        """A tester's `logits` for `points`, revised by the descriptions."""
+        """Revise a tester's `logits` for `points` by the descriptions."""
         return (1 - COUNTED_TWICE * self.useful) * (logits + self.logits(points))
 
     def _read(self, points: Tensor) -> Tensor:

@@ -88,8 +88,9 @@ class LearnedPile(NamedTuple):
 class PileNetwork(nn.Module):
     def __init__(self, rounds: int, width: int) -> None:
         super().__init__()
-        self.log_curvature = nn.Parameter(torch.tensor(-1.0))  # Of the ridge's kernel.
-        self.log_closeness = nn.Parameter(torch.tensor([1.5, 0.5]).view(2, 1, 1))  # Of the votes.
+        self.log_curvature = nn.Parameter(torch.tensor(-1.0))  # It shapes the ridge's kernel.
+        # These decide how fast the near and the far votes fall off with distance.
+        self.log_closeness = nn.Parameter(torch.tensor([1.5, 0.5]).view(2, 1, 1))
         self.first_voice = nn.Linear(TRAITS + 2, 2)
         self.rounds = nn.ModuleList(PileRound(width) for _ in range(rounds))
 
@@ -173,7 +174,7 @@ class PileNetwork(nn.Module):
 class PileRound(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.log_floor = nn.Parameter(torch.full((2, 1, 1), -1.0))  # Under each class's votes.
+        self.log_floor = nn.Parameter(torch.full((2, 1, 1), -1.0))  # It is added to the votes.
         self.of_point = nn.Linear(3 * SCORES + TRAITS, width)
         self.of_episode = nn.Linear(2 * width + 6, width)
         self.of_class = nn.Linear(3 * width + 2, width)
@@ -259,7 +260,7 @@ class PileRound(nn.Module):
 
 
 def _nearness(dots: Tensor, lengths: Tensor, sizes: Tensor) -> Tensor:
-    """`x . mean - mean . mean / 2`, from x's products with the classes' sums, and their lengths."""
+    """Return `x . mean - mean . mean / 2`, from the products and lengths of the classes' sums."""
     sizes = sizes.clamp_min(0) + 1
     return dots / sizes - lengths / sizes.square() / 2
 

@@ -19,19 +19,16 @@ from rnnp.nets.prototypes import TINY, or_one, squared_norms, weighted_means
 from rnnp.nets.samples import evenly_spaced
 
 # benchmarks/refit.py chose these on development sets.
-# A direction that holds much more than the knee's share of a view's variance is damped, by up to
-# DAMPING. In an inner layer, such directions are mostly colour and brightness.
-OUTPUT_KNEE, INNER_KNEE, DAMPING = 0.28, 0.075, 0.82
-# An inner layer's log-share, against its network's output, is INNER_START times how far the two
-# disagree. It then gains PER_LABELS as the labels grow many.
-INNER_START, PER_LABELS = -6.0, 2.0
-PER_LEAD = 4.0  # A view's log-share also gains this much for its lead in predicting the labels.
-HALF_TRUSTED = 30  # At so many labels, those two gains get half their full weight.
+# A direction that holds more than this share of a view's variance is damped by more than half. In
+# an inner layer, such directions are mostly colour and brightness.
+KNEE = 0.3
+INNER_START = -5.0  # An inner layer's log-share is this times its disagreement with the output.
+PER_LEAD = 2.0  # A view's log-share gains this much for its lead in predicting the labels.
 RIDGE_SHARPNESS = 10  # Makes logits of the scores of the ridge that predicts the labels.
 WRONG = 0.3  # The share of the labels that is taken to be random when evidence is weighed by them.
 
-# A view is no noise if it passes any of three tests. Its cosines vary STRUCTURED times as much as
-# noise's do, or it shows a profile or predicts the labels by CLEAR standard deviations.
+# A view is more than noise if its cosines vary STRUCTURED times as much as those of noise, or if it
+# beats noise by CLEAR standard deviations in `_profile` or in predicting the labels.
 STRUCTURED, CLEAR = 2.2, 3.75
 MOST_READ = 512  # More supports than these add cost, and little else.
 
@@ -46,15 +43,15 @@ class View(NamedTuple):
     damping: Tensor
 
     @classmethod
-    def fit(cls, support: Tensor, present: Tensor, knee: Tensor | float, strength: Tensor) -> Self:
-        """`knee` and `strength` are [episodes, 1, 1]. At strength 0, it only scales the view."""
+    def fit(cls, support: Tensor, present: Tensor, strength: Tensor) -> Self:
+        """Fit it to the supports. At a `strength` of 0, [episodes, 1, 1], it only scales them."""
         mean, scale = _standardising(support, present, strength)
         support, present = (evenly_spaced(MOST_READ, each) for each in (support, present))
         sample = (support - mean) * scale * present
         spread = _spread(sample, present)
         sample = sample / spread
-        ridge = KernelRidge.fit(sample @ sample.mT, knee * present.sum(1, keepdim=True), present)
-        damping = strength * DAMPING * ridge.dual(sample)
+        ridge = KernelRidge.fit(sample @ sample.mT, KNEE * present.sum(1, keepdim=True), present)
+        damping = strength * ridge.dual(sample)
         spread = spread * _spread(sample - sample @ sample.mT @ damping, present)
         return cls(strength * mean, scale / spread, sample, damping)
 
@@ -73,26 +70,23 @@ class Blend(NamedTuple):
     def fit(
         cls, support: Tensor, labels: Tensor, widths: Sequence[int], strength: Tensor | float = 0
     ) -> Self:
-        """`widths` has each view's number of columns.
+        """Weigh and even out the views, whose numbers of columns are in `widths`.
 
-        Evening out suits the layers of large backbones, and costs other features a little. So it
-        is done in full only if two views are no noise, and else as far as `strength` asks.
+        Evening out suits the layers of large backbones, and costs other features a little. So it is
+        done in full only if two views are more than noise, and else as far as `strength` asks.
         """
         present, blocks = labels.sum(-1, keepdim=True), support.split(list(widths), -1)
         shares, evenness = torch.ones_like(present[:, 0]), strength + 0 * present[:, :1]
-        is_output = shares > 0
         if len(blocks) > 1:
             judged = evenly_spaced(MOST_READ, labels)
             of_views = [Cues.of(evenly_spaced(MOST_READ, block), judged) for block in blocks]
             cues = Cues(*(torch.stack(field, 1) for field in zip(*of_views, strict=True)))
-            shares, is_output, is_noise = _shares(cues, present.sum(1))
+            shares, is_noise = _shares(cues, present.sum(1))
             evenness = evenness.maximum((~is_noise).sum(1).view(-1, 1, 1) > 1)
-        knees = INNER_KNEE + (OUTPUT_KNEE - INNER_KNEE) * is_output.to(shares)
-        pairs = zip(blocks, knees[:, None].split(1, -1), strict=True)
-        return cls(tuple(View.fit(block, present, knee, evenness) for block, knee in pairs), shares)
+        return cls(tuple(View.fit(block, present, evenness) for block in blocks), shares)
 
     def __call__(self, points: Tensor) -> Tensor:
-        """[episodes, points, dim] to the same shape."""
+        """Blend the views of [episodes, points, dim], which keeps that shape."""
         blocks = points.split([view.mean.shape[-1] for view in self.views], -1)
         gains = self.shares.sqrt()[:, None].split(1, -1)
         parts = zip(self.views, blocks, gains, strict=True)
@@ -133,19 +127,19 @@ class Cues(NamedTuple):
 
 
 def explained(chances: Tensor, labels: Tensor) -> Tensor:
-    """[..., supports, 1]: the log of how much likelier than a guess each label is. Padding gets 0.
+    """Return the logarithm of how much likelier than a guess each label is, [..., supports, 1].
 
-    `chances` and `labels` are [..., supports, ways]. A share `WRONG` of the labels is taken to be
-    random, so that no single label can count much against the evidence.
+    `chances` and `labels` are [..., supports, ways], and padding gets 0. A share `WRONG` of the
+    labels is taken to be random, so that no single label can count much against the evidence.
     """
     ratio = labels.shape[-1] * (chances * labels).sum(-1, keepdim=True)
     return ((1 - WRONG) * ratio + WRONG).log() * labels.sum(-1, keepdim=True)
 
 
-def _shares(cues: Cues, count: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return each view's share, whether it is a network's output, and whether it is noise.
+def _shares(cues: Cues, count: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each view's share, and whether it is noise.
 
-    All three are [episodes, views]. `count` is [episodes, 1], the number of labels.
+    Both are [episodes, views]. `count` is [episodes, 1], the number of labels.
     """
     is_real = cues.is_proven | cues.has_structure
     numbers = torch.arange(cues.fit.shape[1], device=count.device)
@@ -161,10 +155,8 @@ def _shares(cues: Cues, count: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     cosines = directions(cues.cosines)
     agreement = cosines @ cosines.mT
     with_output, with_first = (agreement.gather(2, of[..., None])[..., 0] for of in (output, first))
-    trust = count / (count + HALF_TRUSTED)
-    by_labels = PER_LEAD * trust * cues.fit + (~is_noise + TINY).log()
-    as_inner = INNER_START * (1 - with_output) + trust * PER_LABELS
-    as_layer = by_labels + as_inner * ~is_output
+    by_labels = PER_LEAD * cues.fit + (~is_noise + TINY).log()
+    as_layer = by_labels + INNER_START * (1 - with_output) * ~is_output
     within_networks = as_layer[:, None].masked_fill(~same_network, -torch.inf).softmax(-1)
 
     # Until the labels bear it out, a network that is narrow, or unrelated to the first, gets less.
@@ -172,11 +164,11 @@ def _shares(cues: Cues, count: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     unrelated = _can_tell(count) * (1 - 2 * with_first).clamp(0, 1)
     as_later = (narrowness * (1 - unrelated).square() + TINY).log() * ~cues.is_proven
     of_networks = (by_labels / 2 + as_later).masked_fill(~is_output, -torch.inf).softmax(-1)
-    return (of_networks[:, None] @ within_networks)[:, 0], is_output, is_noise
+    return (of_networks[:, None] @ within_networks)[:, 0], is_noise
 
 
 def _profile(support: Tensor, present: Tensor) -> Tensor:
-    """[episodes]: how surely the supports share their high and low columns, as a z-score.
+    """Return a z-score for how far the supports share their high and low columns, [episodes].
 
     It is the sum of the correlations between different supports, over its deviation under noise.
     """
@@ -188,14 +180,14 @@ def _profile(support: Tensor, present: Tensor) -> Tensor:
 
 
 def _can_tell(count: Tensor) -> Tensor:
-    """From 0 to 1. About their mean, two supports look the same in any view, and three nearly."""
+    """Weigh the views' agreement from 0 to 1. With two or three supports, all views agree."""
     return ((count - 2) / 3).clamp(0, 1)
 
 
 def _standardising(
     support: Tensor, present: Tensor, strength: Tensor | float = 1
 ) -> tuple[Tensor, Tensor]:
-    """The mean, and a factor for each column that brings their variances nearer to each other."""
+    """Return the mean, and a factor for each column that makes the variances more alike."""
     mean = weighted_means(support, present)
     variance = weighted_means((support - mean).square(), present)
     return mean, (1 + strength * variance / or_one(variance.mean(-1, keepdim=True))).rsqrt()
