@@ -18,15 +18,15 @@ FORMAT = 3  # Since 3, a config's `normalize` may be `best`, which earlier relea
 RESULT = "result.json"  # Written last, so it marks a finished job.
 EPISODES = "episodes.npz"
 EXAMPLE = "example.npz"
-ERROR = "error.json"  # `format` and `message`, in place of a result.
-PLAN = "plan.json"  # `format`, `command`, `arguments`, and `jobs`: each job's folder to its config.
-# The settings that can be a range, each with its lowest value and an example for messages.
+ERROR = "error.json"  # A failed job leaves this, with a `format` and a `message`.
+PLAN = "plan.json"  # Holds `format`, `command`, `arguments` and `jobs`, a config for each folder.
+# These settings can be ranges. Each has its lowest value, and an example for messages.
 SIZES = {"ways": (2, "5-10"), "shots": (1, "1-10"), "queries": (1, "1-30")}
 
 
 @dataclass(frozen=True)
 class EvaluationSetup:
-    """What was tested, in words for a table's heading."""
+    """The data and the weights that were tested, as a table's heading names them."""
 
     data: str  # Such as `mini_imagenet`, or a feature file's name.
     split: str | None  # None for a feature file, which has no splits.
@@ -61,7 +61,7 @@ class Result:
     support_accuracy: float | None  # The percent of supports that get their true class.
     auroc: float | None  # From 0 to 1: how well `label_quality` finds the wrong labels.
     calibration_error: float  # How far the top class's probability is from its accuracy.
-    label_calibration_error: float | None  # The same, for `label_quality`.
+    label_calibration_error: float | None  # How far `label_quality` is from its accuracy.
     episodes: int
     seconds: float
     subject: EvaluationSetup
@@ -73,22 +73,22 @@ class Result:
     transductive: bool | None = None  # Whether an answer depends on the other queries, if known.
     device: str | None = None
     version: str | None = None  # The version of rnnp.
-    metrics: dict[str, Any] = field(default_factory=dict)  # Those that `metrics=NAME` added.
-    # For each of those with a value for every episode: its `ci95`, and if `higher_is_better`.
+    metrics: dict[str, Any] = field(default_factory=dict)  # The values of `metrics=NAME`.
+    # A metric with a number for every episode has its `ci95` and `higher_is_better` here.
     metric_details: dict[str, dict[str, Any]] = field(default_factory=dict)
-    # The `commit` of rnnp and whether it `has_changes`, and the same for a user's own `tester`.
+    # The `commit` and `has_changes` of rnnp's code. Under `tester` are those of a user's own.
     code: dict[str, Any] = field(default_factory=dict)
     # What `normalize=best` chose: whether to `normalize`, and what that was `chosen_on`.
     normalization: dict[str, Any] | None = None
 
     @property
     def normalized(self) -> bool:
-        """Whether the tester got normalised features."""
+        """Tell whether the tester got normalised features."""
         return (self.normalization or self.config)["normalize"]
 
     @property
     def single_metrics(self) -> dict[str, float]:
-        """Those of the further `metrics` that are single numbers."""
+        """Return those of the further `metrics` that are single numbers."""
         return {name: value for name, value in self.metrics.items() if isinstance(value, float)}
 
     def logged(self) -> dict[str, float]:
@@ -166,8 +166,8 @@ def read_result(folder: StrPath) -> Result:
 
 
 def read_example(folder: Path) -> dict[str, np.ndarray]:
-    """Read the one episode of which a job kept the supports and the moving prototypes."""
-    return {"episode": np.array(0)} | read_arrays(folder / EXAMPLE)  # Format 1 kept the first.
+    """Read the supports and the moving prototypes that a job kept of one episode."""
+    return {"episode": np.array(0)} | read_arrays(folder / EXAMPLE)  # Format 1 kept episode 0.
 
 
 def read_plan_content(folder: Path) -> dict[str, Any]:
@@ -190,7 +190,7 @@ def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """Read a job's archive. `EPISODES` and `EXAMPLE` have the format of the result beside them."""
+    """Read a job's archive. `EPISODES` and `EXAMPLE` share the format number of their result."""
     try:
         with np.load(path, allow_pickle=False) as archive:
             return dict(archive)
@@ -199,7 +199,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def require_whole(path: Path) -> None:
-    """Check an archive that many jobs share. Only one that has changed is read again."""
+    """Raise `InputError` for a damaged archive. It is read again only if the file has changed."""
     _check_once(path, path.exists() and stamp_files([path]))
 
 

@@ -6,9 +6,9 @@ import torch
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
+from rnnp.engine.rows import Rows
 from rnnp.episode import Episodes, Prediction
 from rnnp.evaluation import scores
-from rnnp.evaluation.metrics import built_in_metrics
 from rnnp.evaluation.tasks import without_wrong_labels
 
 
@@ -30,13 +30,13 @@ def test_the_summary_equals_a_direct_computation():
     logits, baseline = 2 * torch.randn(2, 30, 20, 4)
     target, given, truth = torch.randint(4, (30, 20)), *torch.randint(4, (2, 30, 8))
     episodes = Episodes(torch.arange(30), given, given, truth, target, target)
-    metrics = built_in_metrics(30)
+    table = Rows(30, scores.COLUMNS)
     for rows in slice(20, 30), slice(0, 25):  # An episode that comes twice counts once.
         some = Episodes(*(part[rows] for part in episodes))
         labels, prediction = torch.eye(4)[some.given], Prediction(logits[rows])
-        metrics.update(scores.Answered(some, labels, prediction, baseline[rows]))
-    each = scores.per_episode({name: metric.gathered() for name, metric in metrics.items()})
-    figures = scores.summarise(metrics.compute(), each)
+        answered = scores.Answered(some, labels, prediction, baseline[rows])
+        table.update(some.number, scores.score_episodes(answered))
+    figures, _ = scores.summarise(table.gathered())
 
     correct = (logits.argmax(-1) == target).numpy()
     gains = 100 * (correct.mean(1) - (baseline.argmax(-1) == target).numpy().mean(1))

@@ -1,4 +1,4 @@
-"""`metrics=NAME`: scoring a tester's answers with any further `torchmetrics.Metric`."""
+"""Scoring a tester's answers with any further `torchmetrics.Metric`, for `metrics=NAME`."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,10 +19,9 @@ from rnnp.evaluation.scores import Answered
 from rnnp.results import half_width, rounded
 from rnnp.util.arguments import takes
 
-EpisodeAnswers = tuple[Tensor, Tensor]
-"""What a metric's `update` gets for one episode: probabilities, and the truth."""
+EpisodeAnswers = tuple[Tensor, Tensor]  # One episode's probabilities, and its true answers.
 
-# What a metric's `update` must take, for each thing that it may judge.
+# A metric judges one of these keys, and its `update` must take what the value describes.
 TAKES = {
     "queries": "probabilities, [queries, ways], and classes, [queries], as the multiclass ones do",
     "labels": "each label's chance of being wrong, and 1 where it is, as the binary ones do",
@@ -55,13 +54,12 @@ class AddedMetric:
         self.values(name, episodes)
 
     def values(self, name: str, episodes: Sequence[EpisodeAnswers]) -> dict[str, Tensor]:
-        """Compute [episodes, ...], or [1, ...] if pooled, for each part of the metric's value."""
+        """Compute each named part of the metric, as [episodes, ...], or [1, ...] if pooled."""
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # A warning would come again for every episode.
-                values = self._over_all(episodes) if self.pooled else self._of_each(episodes)
-                parts = [dict(_named_parts(name, value)) for value in values]
-        except Exception as error:  # It may be the user's own code.
+                parts = [dict(_named_parts(name, value)) for value in self._computed(episodes)]
+        except Exception as error:  # The metric may be the user's own code.
             raise InputError(
                 f"The metric {name} failed ({describe(error)}): check its settings. It must be a "
                 f"torchmetrics.Metric whose update takes {TAKES[self.judges]}."
@@ -73,21 +71,15 @@ class AddedMetric:
             )
         return {key: torch.stack([each[key] for each in parts]) for key in parts[0]}
 
-    def _of_each(self, episodes: Sequence[EpisodeAnswers]) -> Iterator[Any]:
+    def _computed(self, episodes: Sequence[EpisodeAnswers]) -> Iterator[Any]:
         build = cache(self.build)
-        for chances, target in episodes:
-            metric = build(chances[0].numel())
+        for pool in [episodes] if self.pooled else ([episode] for episode in episodes):
+            ways = max(chances[0].numel() for chances, _ in pool)
+            metric = build(ways)
             metric.reset()
-            metric.update(chances.clone(), target.clone())
+            for chances, target in pool:  # The metric gets copies, since it may write into them.
+                metric.update(pad(chances, (0, ways - chances[0].numel())), target.clone())
             yield metric.compute()
-
-    def _over_all(self, episodes: Sequence[EpisodeAnswers]) -> Iterator[Any]:
-        ways = max(chances[0].numel() for chances, _ in episodes)
-        metric = self.build(ways)
-        metric.reset()
-        for chances, target in episodes:
-            metric.update(pad(chances, (0, ways - chances[0].numel())), target.clone())
-        yield metric.compute()
 
     def build(self, ways: int) -> Metric:
         if isinstance(self.make, Metric):
@@ -131,7 +123,7 @@ class AddedMetrics:
             self.labels.update(number, doubt, batch.wrong.long().masked_fill(~batch.present, -1))
 
     def compute(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Return the figures for a `Result`, and each episode's values where they are numbers."""
+        """Return the figures for a `Result`, and each episode's value of each single number."""
         answers = {"queries": self.queries.episodes(), "labels": self.labels.episodes()}
         means: dict[str, Any] = {}
         spreads, each, of_baseline = {}, {}, cache(self.baseline.episodes)
@@ -155,7 +147,7 @@ class AddedMetrics:
 
 
 class _Answers(Rows):
-    """Keeps each episode's answers, each as its truth and then its probabilities. -1 pads both."""
+    """Keeps each answer of each episode, as its truth and then its probabilities, padded by -1."""
 
     def __init__(self, episodes: int, answers: int, chances: int, ranks: int) -> None:
         super().__init__(episodes, answers * (1 + chances), ranks)
@@ -167,6 +159,7 @@ class _Answers(Rows):
         super().update(numbers, pad(values, missing, value=-1).flatten(1))
 
     def episodes(self) -> list[EpisodeAnswers]:
+        """Return every episode's answers without their padding, or [] if there were none."""
         tables = self.gathered().cpu().unflatten(1, self.layout) if len(self.table) else []
         real = (table[table[:, 0] != -1][:, table[0] != -1] for table in tables)
         return [(own[:, 1:].squeeze(1), own[:, 0].long()) for own in real]

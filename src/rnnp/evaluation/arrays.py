@@ -1,4 +1,4 @@
-"""`rnnp.evaluate`: the episodes and figures of `test.py`, on arrays in memory."""
+"""Scoring a tester on arrays in memory, with the episodes and the figures of `test.py`."""
 
 import copy
 import time
@@ -16,7 +16,7 @@ from rnnp.episode import Tester
 from rnnp.errors import InputError
 from rnnp.estimator.classifier import build_tester, untensored
 from rnnp.evaluation.scorer import Scorer
-from rnnp.evaluation.scores import SCORES, per_episode, summarise
+from rnnp.evaluation.scores import COLUMNS, score_episodes, summarise
 from rnnp.evaluation.setup import LoadedSetup
 from rnnp.results import EvaluationSetup, Result
 from rnnp.testers.nnp import Oracle
@@ -98,17 +98,14 @@ def evaluate(
 def score_here(scorer: Scorer, added: "AddedMetrics | None" = None) -> Result:
     """Score every batch in this process, on the CPU.
 
-    It keeps the scores in plain tensors, which spares the caller the slow import of torchmetrics.
+    It keeps the scores in a plain tensor, which spares the caller the slow import of torchmetrics.
     """
-    batches, started = scorer.batches, time.perf_counter()
-    tables = {name: torch.empty(batches.episodes, SCORES[name].columns).float() for name in SCORES}
+    rows, started = torch.empty(scorer.batches.episodes, COLUMNS).float(), time.perf_counter()
     for answered in scorer.answers():
-        for name, score in SCORES.items():
-            tables[name][answered.episodes.number] = score.rows(answered)
+        rows[answered.episodes.number] = score_episodes(answered)
         if added:
             added.update(answered)
-    overall = {name: score.overall(tables[name]) for name, score in SCORES.items()}
-    figures, seconds = summarise(overall, per_episode(tables)), time.perf_counter() - started
+    figures, seconds = summarise(rows)[0], time.perf_counter() - started
     figures |= added.compute()[0] if added else {}
     return scorer.result(figures, seconds, torch.device("cpu"))
 

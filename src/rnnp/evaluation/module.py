@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import cast
 
 from pytorch_lightning import LightningModule
 
@@ -11,13 +10,12 @@ from rnnp.data.batches import DrawnBatch
 from rnnp.engine.rows import Rows
 from rnnp.errors import InputError
 from rnnp.evaluation.added_metrics import AddedMetric, AddedMetrics
-from rnnp.evaluation.metrics import built_in_metrics
 from rnnp.evaluation.saving import AnswerSheet
 from rnnp.evaluation.scorer import Scorer
-from rnnp.evaluation.scores import per_episode, summarise
+from rnnp.evaluation.scores import COLUMNS, score_episodes, summarise
 from rnnp.results import EXAMPLE, Result, read_result, typical_episode, write_arrays, write_result
 
-ROUNDING = 0.02  # In points. On another device, a few near ties may go the other way.
+ROUNDING = 0.02  # Another device may move an accuracy by this many points, as near ties flip.
 
 
 class Evaluation(LightningModule):
@@ -40,20 +38,20 @@ class Evaluation(LightningModule):
     def on_test_epoch_start(self) -> None:
         scorer, ranks = self.scorer, self.trainer.world_size
         episodes = scorer.batches.episodes
-        self.metrics = built_in_metrics(episodes, ranks)
+        self.scores = Rows(episodes, COLUMNS, ranks)
         self.further = self.added and AddedMetrics(self.added, scorer.spec, episodes, ranks)
         self.sheet = self.features_file and AnswerSheet(scorer, self.features_file, ranks)
         self._started = time.perf_counter()
 
     def test_step(self, batch: DrawnBatch) -> None:
         answered = self.scorer(batch)
-        for metric in self.metrics, self.further, self.sheet:
+        self.scores.update(answered.episodes.number, score_episodes(answered))
+        for metric in self.further, self.sheet:
             if metric:
                 metric.update(answered)
 
     def on_test_epoch_end(self) -> None:
-        each = per_episode({k: cast(Rows, metric).gathered() for k, metric in self.metrics.items()})
-        figures = summarise(self.metrics.compute(), each)
+        figures, each = summarise(self.scores.gathered())
         seconds = time.perf_counter() - self._started
         if self.further:
             added, of_each = self.further.compute()
@@ -73,7 +71,7 @@ class Evaluation(LightningModule):
         write_result(self.folder, result, each)
 
     def _require_as_before(self, result: Result) -> None:
-        """Stop if a finished job, which runs again to save its episodes, now scores otherwise."""
+        """Stop if a finished job that runs again, to save its episodes, now scores differently."""
         try:
             before = read_result(self.folder).accuracy
         except InputError:  # The job has no earlier result.

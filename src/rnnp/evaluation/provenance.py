@@ -13,7 +13,7 @@ from rnnp.util.fingerprint import fingerprint, source_of
 
 
 def code_record(tester: Tester) -> dict[str, Any]:
-    """Give the commit of rnnp, and for a user's own tester, its commit and a hash of its source."""
+    """Return rnnp's commit. For a user's own tester, add its commit and a hash of its source."""
     parts = [tester.hybrids, tester.assignment] if isinstance(tester, RNNP) else []
     kinds = (kind for part in (tester, *parts) for kind in type(part).__mro__)
     own = [k for k in kinds if k.__module__.partition(".")[0] not in ("rnnp", "torch", "builtins")]
@@ -27,7 +27,7 @@ def _of_own(*kinds: type) -> dict[str, Any]:
 
 @cache
 def _commit(kind: type) -> dict[str, Any]:
-    """Ask git about the repository that tracks a class's file. Outside of one, both are None."""
+    """Return the commit of a class's file and whether its repository has changes, if git knows."""
 
     def git(*words: str) -> str:
         command = ["git", "--no-optional-locks", "-C", str(path.parent), *words]

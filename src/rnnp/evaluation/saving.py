@@ -1,8 +1,7 @@
-"""`save_episodes=true`: writing a job's features, episodes and answers for other programs."""
+"""Writing a job's features, episodes and answers for other programs, for `save_episodes=true`."""
 
 import io
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +26,7 @@ PICTURE_SIZE, PICTURE_QUALITY = 96, 90
 
 
 def save_features(folder: Path, setup: LoadedSetup, source: DataSource, split: str) -> Path:
-    """Write the feature file that a sweep's jobs share, unless another of them has."""
+    """Write the feature file that a sweep's jobs share, unless another job has written it."""
     key = fingerprint(setup.features_fingerprint, setup.features.classes, source.settings)
     path = folder / f"features-{key}.npz"
     try:
@@ -44,27 +43,22 @@ class AnswerSheet(Rows):
     """Collects a tester's answers from all ranks, and writes them beside their episodes."""
 
     def __init__(self, scorer: Scorer, features_file: Path, ranks: int) -> None:
-        spec = scorer.spec
-        supports, queries = spec.most_ways * spec.most_shots, spec.most_ways * spec.most_queries
-        super().__init__(scorer.batches.episodes, 2 * queries + supports, ranks)
-        self.batches, self.loaded, self.features_file = scorer.batches, scorer.loaded, features_file
-        self.ways, self.supports, self.queries = spec.most_ways, supports, queries
+        spec, self.batches, self.loaded = scorer.spec, scorer.batches, scorer.loaded
+        self.features_file, self.ways = features_file, spec.most_ways
+        self.supports, self.queries = self.ways * spec.most_shots, self.ways * spec.most_queries
+        super().__init__(self.batches.episodes, 2 * self.queries + self.supports, ranks)
 
     def update(self, batch: Answered) -> None:  # type: ignore[override]
-        confidence, answer = batch.top_class
-        is_padding = batch.episodes.target < 0
-        answer = answer.masked_fill(is_padding, -1)
-        confidence = confidence.masked_fill(is_padding, torch.nan)
+        """Keep a row for each episode: the confidences, the answers and the label qualities."""
         quality = batch.undefined(self.supports)
         if (own := batch.label_quality) is not None:
             quality[:, : own.shape[1]] = own.masked_fill(~batch.present, torch.nan)
-        missing = 0, self.queries - answer.shape[1]
-        parts = pad(answer, missing, value=-1), pad(confidence, missing, value=torch.nan), quality
-        super().update(batch.episodes.number, torch.cat(parts, 1))
+        answers = (pad(part, (0, self.queries - part.shape[1])) for part in batch.top_class)
+        super().update(batch.episodes.number, torch.cat([*answers, quality], 1))
 
     def write(self, folder: Path, table: np.ndarray, pictured: int) -> None:
         """Write the answers in the gathered `table`, with the images of episode `pictured`."""
-        answer, confidence, quality = np.split(table, [self.queries, 2 * self.queries], 1)
+        confidence, answer, quality = np.split(table, [self.queries, 2 * self.queries], 1)
         features = self.loaded.features
         support, given, truth, query, target = self._episodes()
         labels = features.labels.astype(np.int32)
@@ -79,8 +73,8 @@ class AnswerSheet(Rows):
             support_class=np.where(given < 0, -1, labels[support]),
             query=np.where(is_real, query, -1),
             target=target,
-            answer=answer.astype(np.int32),
-            confidence=confidence,
+            answer=np.where(is_real, answer, -1).astype(np.int32),
+            confidence=np.where(is_real, confidence, np.nan),
             features_file=Path(os.path.relpath(self.features_file, folder)).as_posix(),
             pictured=pictured,
             label_quality=None if np.isnan(quality).all() else quality,
@@ -89,22 +83,20 @@ class AnswerSheet(Rows):
         )
         write_answers(folder, answers)
 
-    def _episodes(self) -> Sequence[np.ndarray]:
+    def _episodes(self) -> list[np.ndarray]:
         """Draw all the episodes again, and return their support, given, truth, query and target."""
-        batches = self.batches
         widths = *[self.supports] * 3, *[self.queries] * 2
-        arrays = [np.full((batches.episodes, width), -1, np.int32) for width in widths]
-        for index in range(len(batches)):
-            number, *parts = (part.numpy() for part in batches[index].episodes)
+        arrays = [np.full((self.batches.episodes, width), -1, np.int32) for width in widths]
+        for index in range(len(self.batches)):
+            number, *parts = (part.numpy() for part in self.batches[index].episodes)
             for whole, part in zip(arrays, parts, strict=True):
                 whole[number, : part.shape[1]] = part
         return arrays
 
     def _pictures(self, rows: np.ndarray) -> np.ndarray | None:
-        setup = self.loaded
-        if setup.images is None:
+        if self.loaded.images is None:
             return None
-        return np.array([_small_jpeg(image) for image in setup.pixels(torch.tensor(rows).long())])
+        return np.array([*map(_small_jpeg, self.loaded.pixels(torch.tensor(rows).long()))])
 
 
 def _small_jpeg(pixels: Tensor) -> bytes:

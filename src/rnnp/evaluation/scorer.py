@@ -73,7 +73,7 @@ class Scorer(nn.Module):
         self.spec, self.record = spec, record
         self.tasks = TaskMaker(setup, tester, ProjectedOnce(tester, spec, episodes), normalize)
         size = episodes_at_once(tester, spec, setup.features.dim, on_gpu)
-        # Padded queries would sway a transductive tester, and a user's may be one unannounced.
+        # Padding would sway a transductive tester, and a user's own may be one without saying so.
         is_built_in = type(tester).__module__.startswith("rnnp.")
         padded = is_built_in and not (tester.transductive or self._mixes_evidence)
         self.batches = DrawnBatches(setup.features, spec, episodes, size, padded)
@@ -95,7 +95,7 @@ class Scorer(nn.Module):
         return Answered(batch.episodes, raw.labels, prediction, baseline)
 
     def answers(self) -> Iterator[Answered]:
-        """Ask about every batch in this process, on the CPU."""
+        """Yield the answers to every batch, working in this process and on the CPU."""
         self.eval()
         return (self(self.batches[number]) for number in range(len(self.batches)))
 
@@ -169,12 +169,12 @@ class Scorer(nn.Module):
 
 
 def episodes_at_once(tester: Tester, spec: EpisodeSpec, dim: int, on_gpu: bool) -> int:
-    """Choose a batch size that outweighs Lightning's cost per step and keeps the arrays small."""
+    """Choose a batch size: large enough to hide Lightning's cost per step, with small arrays."""
     if tester.needs_pixels:
         return 1
     supports, queries = spec.most_ways * spec.most_shots, spec.most_ways * spec.most_queries
     gathered = (supports + queries) * dim
-    compared = supports * spec.most_shots * spec.most_ways * queries  # As RNNP's clusterings do.
+    compared = supports * spec.most_shots * spec.most_ways * queries  # RNNP clusters per query.
     if isinstance(tester, HeadTester) and not isinstance(tester, Sieve):
         compared = supports * (supports + queries)
     fitting = min(MOST_EPISODES_AT_ONCE, BATCH_ELEMENTS / max(gathered, compared))

@@ -1,6 +1,5 @@
-"""The scores of a test. Each is a small function of a batch's answers."""
+"""Scoring each episode of a test, and summing the scores up in the figures of a result."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +14,9 @@ from rnnp.errors import InputError
 from rnnp.results import half_width, rounded
 
 BINS = 10
+# An episode's row holds these scores, then the `calibration_gaps` of its queries and of its labels.
+SCORES = ("accuracy", "baseline_accuracy", "noise", "support_accuracy", "auroc")
+COLUMNS = len(SCORES) + 2 * BINS
 
 
 @dataclass(frozen=True)
@@ -28,29 +30,29 @@ class Answered:
 
     @cached_property
     def chances(self) -> Tensor:
-        """[episodes, queries, ways]: the probability that the tester gives each class."""
-        # Transposed, because a softmax over a short last axis is slow on a CPU.
+        """Return the probability that the tester gives each class, [episodes, queries, ways]."""
+        # The logits are transposed because a softmax over a short last axis is slow on a CPU.
         return self.prediction.logits.mT.softmax(1).mT
 
     @cached_property
     def top_class(self) -> tuple[Tensor, Tensor]:
-        """Each query's highest probability and its class, [episodes, queries] each."""
+        """Return each query's highest probability and its class, [episodes, queries] each."""
         return self.chances.mT.max(1)
 
     @cached_property
     def label_quality(self) -> Tensor | None:
-        """[episodes, supports]: the tester's chance that each label is right, if it gives one."""
+        """Return the tester's chance that each label is right, [episodes, supports], or None."""
         quality = self.prediction.label_quality(self.labels)
         return None if quality is None else quality.contiguous()
 
     @cached_property
     def present(self) -> Tensor:
-        """[episodes, supports]: false for padding."""
+        """Mark the supports that are not padding, [episodes, supports]."""
         return self.episodes.given >= 0
 
     @cached_property
     def wrong(self) -> Tensor:
-        """[episodes, supports]: true where the given label is wrong."""
+        """Mark the supports whose given label is wrong, [episodes, supports]."""
         return self.episodes.given != self.episodes.truth
 
     def undefined(self, *columns: int) -> Tensor:
@@ -64,45 +66,23 @@ def accuracy(batch: Answered) -> Tensor:
     return percent.masked_fill(batch.prediction.logits.amax((1, 2)).isnan(), torch.nan)
 
 
-def baseline_accuracy(batch: Answered) -> Tensor:
-    """Return each episode's percent of right answers by NNP, which may be the tester itself."""
-    is_tester = batch.baseline is batch.prediction.logits
-    answer = batch.top_class[1] if is_tester else _best(batch.baseline)
-    return percent_right(answer, batch.episodes.target)
-
-
-def noise(batch: Answered) -> Tensor:
-    """Return each episode's share of wrong labels."""
-    return batch.wrong.sum(-1) / batch.present.sum(-1)
-
-
-def support_accuracy(batch: Answered) -> Tensor:
-    """Return each episode's percent of supports to which the tester gives their true class."""
-    if batch.prediction.support_logits is None:
-        return batch.undefined()
-    mended = _best(batch.prediction.support_logits) == batch.episodes.truth
-    return 100 * (mended.sum(-1) / batch.present.sum(-1))
-
-
-def label_auroc(batch: Answered) -> Tensor:
-    """Return how well the tester's label quality finds each episode's wrong labels."""
-    if batch.label_quality is None:
-        return batch.undefined()
-    return auroc(batch.label_quality, batch.present & ~batch.wrong, batch.wrong)
-
-
-def query_gaps(batch: Answered) -> Tensor:
-    """Return the `calibration_gaps` of the queries' top class."""
+def score_episodes(batch: Answered) -> Tensor:
+    """Return a row of scores for each episode, [episodes, COLUMNS]. An undefined score is NaN."""
+    target, supports = batch.episodes.target, batch.present.sum(-1)
     confidence, answer = batch.top_class
-    correct = answer == batch.episodes.target
-    return calibration_gaps(confidence, correct, batch.episodes.target >= 0)
+    query_gaps = calibration_gaps(confidence, answer == target, target >= 0)
+    # On a CPU, `max` is seven times as fast as `argmax` for logits that were transposed.
+    nnp = answer if batch.baseline is batch.prediction.logits else batch.baseline.max(-1).indices
+    noise = batch.wrong.sum(-1) / supports
 
-
-def label_gaps(batch: Answered) -> Tensor:
-    """Return the `calibration_gaps` of the chance that a label is right."""
-    if batch.label_quality is None:
-        return batch.undefined(BINS)
-    return calibration_gaps(batch.label_quality, ~batch.wrong, batch.present)
+    mended, ranking, label_gaps = batch.undefined(), batch.undefined(), batch.undefined(BINS)
+    if (logits := batch.prediction.support_logits) is not None:
+        mended = 100 * ((logits.max(-1).indices == batch.episodes.truth).sum(-1) / supports)
+    if (quality := batch.label_quality) is not None:
+        ranking = auroc(quality, batch.present & ~batch.wrong, batch.wrong)
+        label_gaps = calibration_gaps(quality, ~batch.wrong, batch.present)
+    scores = accuracy(batch), percent_right(nnp, target), noise, mended, ranking
+    return torch.column_stack([*scores, query_gaps, label_gaps]).float()
 
 
 def auroc(quality: Tensor, right: Tensor, wrong: Tensor) -> Tensor:
@@ -122,60 +102,23 @@ def calibration_gaps(confidence: Tensor, correct: Tensor, present: Tensor) -> Te
     return gaps.new_zeros(len(gaps), BINS).scatter_add_(1, bins, gaps)
 
 
-def calibration_error(gaps: Tensor) -> Tensor:
-    """Return the expected calibration error in points, from each episode's `calibration_gaps`."""
-    return 100 * gaps.cpu().double().mean(0).abs().sum()
-
-
-@dataclass(frozen=True)
-class Score:
-    """How to score each episode of a batch, and how to get one figure from all the episodes."""
-
-    of_episodes: Callable[[Answered], Tensor]
-    overall: Callable[[Tensor], Tensor] = defined_mean
-    columns: int = 1  # How many numbers an episode has.
-
-    def rows(self, batch: Answered) -> Tensor:
-        """Score a batch, as [episodes, columns]."""
-        return self.of_episodes(batch).float().reshape(-1, self.columns)
-
-
-SCORES = {
-    "accuracy": Score(accuracy),
-    "baseline_accuracy": Score(baseline_accuracy),
-    "noise": Score(noise),
-    "support_accuracy": Score(support_accuracy),
-    "auroc": Score(label_auroc),
-    "calibration_error": Score(query_gaps, calibration_error, BINS),
-    "label_calibration_error": Score(label_gaps, calibration_error, BINS),
-}
-
-
-def per_episode(tables: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
-    """Keep those tables of `SCORES` that hold one number for each episode, as NumPy arrays."""
-    return {name: rows[:, 0].cpu().numpy() for name, rows in tables.items() if rows.shape[1] == 1}
-
-
-def summarise(overall: Mapping[str, Tensor], each: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Make the figures of a `Result`, from the scores' `overall` values and `each` episode's."""
-    require_numbers(torch.from_numpy(each["accuracy"]))
-    figures = {name: rounded(value.item()) for name, value in overall.items()}
+def summarise(rows: Tensor) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Turn all the episodes' `rows` into the figures of a `Result`, and an array for each score."""
+    scores, query_gaps, label_gaps = rows.cpu().split([len(SCORES), BINS, BINS], 1)
+    require_numbers(scores[:, SCORES.index("accuracy")])
+    each = dict(zip(SCORES, scores.T.numpy(), strict=True))
     gain = each["accuracy"] - each["baseline_accuracy"]
-    figures["noise_realised"] = figures.pop("noise")
-    return figures | {
-        "ci95": half_width(each["accuracy"]),
-        "gain": rounded(gain.mean(dtype=np.float64)),
-        "gain_ci95": half_width(gain),
-        "episodes": len(gain),
-    }
+    means = dict(zip(SCORES, map(defined_mean, scores.T), strict=True))
+    means["noise_realised"] = means.pop("noise")
+    means["calibration_error"] = 100 * query_gaps.double().mean(0).abs().sum()
+    means["label_calibration_error"] = 100 * label_gaps.double().mean(0).abs().sum()
+    figures = {name: rounded(mean.item()) for name, mean in means.items()}
+    figures |= {"ci95": half_width(each["accuracy"]), "gain_ci95": half_width(gain)}
+    figures |= {"gain": rounded(gain.mean(dtype=np.float64)), "episodes": len(gain)}
+    return figures, each
 
 
 def require_numbers(values: Tensor) -> None:
     """Refuse logits, or the accuracies made from them, that hold a NaN."""
     if values.isnan().any():
         raise InputError("The tester gave NaN logits: check its settings, or mend its `forward`.")
-
-
-def _best(logits: Tensor) -> Tensor:
-    # On a CPU, this is seven times as fast as argmax for logits that were transposed.
-    return logits.max(-1).indices

@@ -38,7 +38,7 @@ UNRECORDED_NOTE = (
 
 @dataclass(frozen=True)
 class LoadedSetup:
-    """What a test runs on. The jobs of a sweep share it."""
+    """The features, network and images that a test runs on. A sweep's jobs share them."""
 
     description: EvaluationSetup
     features: Features
@@ -186,7 +186,7 @@ def _left_out(
 
 
 def _require_ids(seen: Set[str], images: ImageStore) -> None:
-    """Refuse a copy of a benchmark in which the `seen` classes cannot be found by their ids."""
+    """Refuse a benchmark's copy that lacks the ids by which to leave out the `seen` classes."""
     if not seen <= set(images.classes):
         raise InputError(
             f"The weights were trained on {len(seen)} of these {len(images.classes)} classes, and "

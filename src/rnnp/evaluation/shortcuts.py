@@ -16,13 +16,13 @@ from rnnp.nets.adapter import SetAttention
 from rnnp.testers import RNNP
 from rnnp.testers.rnnp.feat import Projections, Projector, suits_products
 
-# A split with more numbers is not projected whole, since that takes three times its memory.
+# A split with more numbers than this is not projected at once, which takes three times its memory.
 LARGEST_PROJECTED = 2**26
 IMAGES_AT_ONCE = 256
 
 
 def with_counted_classmates(tester: Tester, spec: EpisodeSpec) -> Tester:
-    """Replace RNNP's `beta=null` by the number of classmates, so no step has to ask a GPU."""
+    """Replace RNNP's `beta=null` by the number of classmates, so no step waits for a GPU."""
     if type(tester) is RNNP and tester.beta is None and not spec.noise_model().uneven:
         tester = copy.copy(tester)
         tester.beta = spec.most_shots - 1
@@ -37,7 +37,7 @@ class ProjectedOnce:
         self._draws = episodes * spec.most_ways * (spec.most_shots + spec.most_queries)
 
     def __call__(self, task: Task, episodes: Episodes, features: Tensor) -> Task:
-        """Give the task its images' projections, if that pays. `features` is the whole split."""
+        """Add its images' projections to the task, if that saves time. `features` is the split."""
         pays = len(features) < self._draws and features.numel() <= LARGEST_PROJECTED
         is_used = self._is_wanted and suits_products(self._supports, features.shape[1])
         if not (is_used and pays and type(task.adapt) is SetAttention):

@@ -30,9 +30,9 @@ class TaskMaker(nn.Module):
         self.register_buffer("classes", torch.tensor(setup.features.labels), persistent=False)
 
     def raw(self, batch: DrawnBatch, other_queries: Tensor | None = None) -> Task:
-        """Make the task that the baseline gets, with `other_queries` if those rows are given.
+        """Make the task that the baseline gets. The rows `other_queries` may replace its queries.
 
-        The batch's own queries still tell which class's description each way has.
+        Even then, the classes' descriptions are looked up from the batch's own queries.
         """
         episodes = batch.episodes
         if other_queries is not None:
@@ -67,7 +67,7 @@ class TaskMaker(nn.Module):
             return None
         assert self.network is not None
         support, query = map(self.loaded.pixels, (episodes.support, episodes.query))
-        # A tester that trained the backbone itself would change later episodes, and later jobs.
+        # The tester gets a copy of the backbone, or its fine-tuning would reach later episodes.
         return Pixels(support, query, deepcopy(self.network.backbone))
 
 

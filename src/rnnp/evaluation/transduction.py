@@ -1,8 +1,7 @@
 """Finding out whether a tester's answer to a query depends on the other queries.
 
-A result reports the finding, so this probe must raise no false alarm, and it only swaps queries.
-The probe in `estimator.queries` must instead miss nothing, so it asks about queries one at a time.
-That one also flags a tester that is merely random, or that counts its queries.
+A result reports the finding, so this probe must raise no false alarm. The probe in
+`estimator.queries` must instead miss nothing, and so it also flags a tester that is only random.
 """
 
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from itertools import combinations, product
 import torch
 from torch import Tensor
 
-ROUNDING = 1e-3  # Smaller changes than this share of the gaps between logits don't count.
+ROUNDING = 1e-3  # A change below this share of the gaps between logits is only rounding error.
 REPEATS = 3
 BEYOND_CHANCE = 1.5  # The swap must matter this many times as much as asking again does.
 
@@ -19,9 +18,9 @@ BEYOND_CHANCE = 1.5  # The swap must matter this many times as much as asking ag
 def is_transductive(logits_of: Callable[[Tensor], Tensor], query: Tensor) -> bool:
     """Swap every second query for a copy of another, and see whether the rest's logits move.
 
-    `query` holds row numbers, [episodes, queries], and `logits_of` answers such an array. It should
-    seed the generators first: the swap changes no shape, so a random tester then draws the same
-    numbers. For a tester that can't be seeded, the swap must matter more than asking again does.
+    `query` holds row numbers, [episodes, queries]. `logits_of` answers such an array, and should
+    seed the generators first, so that a random tester draws the same numbers after the swap. For a
+    tester that can't be seeded, the swap must change more than asking twice does.
     """
     swapped = query.clone()
     swapped[:, ::2] = query[:, 1:2]
