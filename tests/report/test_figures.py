@@ -178,6 +178,12 @@ def test_long_titles_take_no_height_from_the_gains(tmp_path):
     assert not overlap(panel.get_tightbbox() for panel in panels)
 
 
+def test_the_same_jobs_give_the_same_pdf_of_their_gains(tmp_path):
+    write_sweep(tmp_path, grid(tester="abcdefgh"))
+    [first], [second] = (comparisons.gain_plots(standings_of(tmp_path)) for _ in range(2))
+    assert first.picture("gains").pdf == second.picture("gains").pdf
+
+
 def test_many_testers_open_with_a_ranking_and_share_no_colour(tmp_path):
     names = ["rnnp", "sieve", *(f"rival{number}" for number in range(12))]
     jobs = [

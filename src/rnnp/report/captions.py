@@ -10,8 +10,6 @@ from rnnp.report.standings import Standings
 from rnnp.report.statistics import LEVEL
 from rnnp.report.study import NAMED_SETUP, Study, show, without
 
-TIED = "any that a paired test cannot put behind it"
-
 
 def heading(study: Study) -> list[str]:
     """Write a line for each setup, and one for the episode settings that all jobs share."""
@@ -64,7 +62,8 @@ def code_note(study: Study) -> str:
     return f"The package that ran the tests: {'; '.join(versions)}."
 
 
-def reading_notes(standings: Standings) -> list[str]:
+def reading_notes(standings: Standings, *, has_ranks: bool = False) -> list[str]:
+    """Explain the signs in a table, which shows its best by rank or else in bold."""
     study = standings.study
     notes = ["± is the 95% interval over episodes drawn from these fixed classes."]
     if study.seed_counts:
@@ -81,11 +80,15 @@ def reading_notes(standings: Standings) -> list[str]:
     if count := len(standings.p_values):
         correction = f", Holm-corrected for {count} comparisons" if count > 1 else ""
         notes.append(f"* marks p < {LEVEL} in a paired t-test{correction}.")
+    if standings.best:
+        bold = "Bold marks each column's best, and an underline marks"
+        marks = "Rank 1 goes to the best method, and to" if has_ranks else bold
+        notes.append(f"{marks} any that a paired test cannot put behind it.")
     return notes
 
 
 def failure_settings(study: Study, failure: Failure) -> str:
-    """Give the settings that set a failed job apart from the others, as they would be typed."""
+    """Write the settings in which a failed job differs from others, as they would be typed."""
     own = failure.settings
     if not own:
         return ""
@@ -103,7 +106,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _normalization_notes(study: Study) -> Iterator[str]:
-    """Say which methods got normalised features, unless their names do, and how that was chosen."""
+    """Say which methods got normalised features, unless their names say it, and why."""
     for setup in study.group(study.entries, study.setup_keys):
         where, said = study.label(setup[0], study.setup_keys), []
         choices = (entry.result.normalization for entry in setup)
@@ -122,7 +125,7 @@ def _normalization_notes(study: Study) -> Iterator[str]:
 
 
 def _misses_its_rate(entry: Entry) -> bool:
-    """Whether the share of wrong labels misses `noise` by over a point, and not by chance."""
+    """Tell whether the share of wrong labels is over a point from `noise`, and not by chance."""
     rates = entry.scores("noise")[0]
     slack = max(0.01, 4 * rates.std() / np.sqrt(len(rates)))
     missed = abs(rates.mean() - entry.settings["noise"]) > slack

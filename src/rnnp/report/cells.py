@@ -11,13 +11,15 @@ PAGE_WIDTH, NAME_WIDTH, HEADER_WIDTH, COLUMN_GAP = 116, 36, 12, 2
 
 @dataclass(frozen=True)
 class Number:
+    """A value in a table, with its spreads and how to show it."""
+
     value: float
     ci95: float | None = None  # The half-width of its 95% interval over episodes.
     sd: float | None = None  # Its standard deviation over training seeds.
     style: str = ".2f"
     significant: bool = False
-    mark: str = ""  # It is "best" in its column, "tied" with the best by a test, or neither.
-    floor: float | None = None  # Smaller values read as "below this".
+    mark: str = ""  # "best" in its column, "tied" if no test puts it behind the best, or "".
+    floor: float | None = None  # A smaller value is shown as `< floor`.
 
     @property
     def figure(self) -> str:
@@ -40,7 +42,7 @@ Cell = str | Number  # An empty cell is "".
 
 @dataclass(frozen=True)
 class Row:
-    """A table's row. Pages head it with `block` and `name`, and CSV files with its `labels`."""
+    """A table's row. A page shows its `name` under the heading `block`. CSV has its `labels`."""
 
     block: str
     name: str
@@ -78,7 +80,7 @@ class Table:
         return [(block, list(rows)) for block, rows in groups]
 
     def parts(self) -> list["Table"]:
-        """Split the columns evenly among tables that each fit a page. Prose wraps instead."""
+        """Split the columns evenly among tables that each fit a page. A table of text wraps."""
         if self.is_prose:
             return [self]
         room = PAGE_WIDTH - min(self.name_width, NAME_WIDTH)
@@ -110,7 +112,7 @@ class Table:
         return Table(name, title, ["condition", "method"], blocks, rows, [*self.notes])
 
     def records(self) -> list[list[Any]]:
-        """Give the header and the rows as plain values, with a column for each `ci95` and `sd`."""
+        """Return the header and the rows as plain values, with columns for each `ci95` and `sd`."""
         header, rows = [*self.keys], [list[Any](row.labels) for row in self.rows]
         for index, column in enumerate(self.columns):
             cells = [row.cells[index] for row in self.rows]
@@ -129,7 +131,7 @@ class Picture:
     caption: str
     png: bytes
     pdf: bytes
-    inches: float  # Its width.
+    inches: float  # The picture's printed width.
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ class Breakdown:
     """One setup's answers under its noisiest condition."""
 
     condition: str
-    confusions: dict[str, np.ndarray]  # Counts [true class, answer] by method, best first.
+    confusions: dict[str, np.ndarray]  # Each method's counts, [true class, answer], best first.
     answers: SavedEpisodes  # The answers of the best method.
 
     @property
@@ -28,13 +28,13 @@ class Breakdown:
         return next(iter(self.confusions))
 
     def shares(self, method: str) -> np.ndarray:
-        """Give the percent of each class's queries that got each answer, as [classes, classes]."""
+        """Return the percent of each class's queries that got each answer, [classes, classes]."""
         counts = self.confusions[method]
         return 100 * counts / counts.sum(1, keepdims=True).clip(min=1)
 
     @property
     def hardest_first(self) -> list[int]:
-        """The classes that any episode drew, with the best method's least accurate first."""
+        """List the classes that were drawn, with those that the best method misses most first."""
         drawn = np.flatnonzero(self.confusions[self.method].sum(1))
         return drawn[np.argsort(self.shares(self.method).diagonal()[drawn], kind="stable")].tolist()
 

@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
 from rnnp.report import plotting, statistics
@@ -67,7 +64,7 @@ def gain_plots(standings: Standings) -> Iterator[Drawing]:
         for page in plotting.pages(across, 3 * max(1, int(8.5 / (size[1] + 0.7)))):
             grid = Grid([title for title, _ in page], size, sharex=True)
             for panel, (_, own) in zip(grid.panels, page, strict=True):
-                for entry in rows.keys() & own:
+                for entry in (entry for entry in own if entry in rows):
                     _draw_gain(panel, standings.gain(entry), rows[entry], styles[entry]["color"])
                 _frame_gains(panel, names, is_named=panel in grid.leftmost)
             for panel in grid.lowest:
@@ -98,7 +95,7 @@ def critical_difference_diagrams(standings: Standings) -> Iterator[Drawing]:
             nnp = [each[0].scores("baseline_accuracy").mean(0) for each in study.conditions(own)]
             scores["NNP"] = np.mean(nnp, 0)
         if len(scores) > 1:
-            panels.append((study.label(own[0], keys), Ranks.of(scores)))
+            panels.append((study.label(own[0], keys), Ranks(scores)))
             shown += means
     if not panels:
         return
@@ -119,41 +116,27 @@ def critical_difference_diagrams(standings: Standings) -> Iterator[Drawing]:
         yield grid.finish("critical_difference", caption)
 
 
-@dataclass(frozen=True)
 class Ranks:
-    """The mean ranks of some methods, and which of them a test cannot tell apart."""
+    """The mean ranks of some methods, best first, and the `cliques` that no test can tell apart."""
 
-    names: list[str]  # Best first.
-    means: np.ndarray
-    difference: float
-    p_value: float
-    cliques: list[tuple[int, int]]
-
-    @classmethod
-    def of(cls, scores: dict[str, np.ndarray]) -> "Ranks":
+    def __init__(self, scores: dict[str, np.ndarray]) -> None:
         ranks = statistics.rank(np.stack(list(scores.values())).round(4))
         order = np.argsort(ranks.mean(1), kind="stable")
-        means, names = ranks.mean(1)[order], [list(scores)[index] for index in order]
-        difference = statistics.critical_difference(*ranks.shape)
-        p_value = statistics.friedman_p_value(ranks)
-        differ = p_value < statistics.LEVEL
-        cliques = statistics.cliques(means, difference) if differ else [(0, len(names) - 1)]
-        return cls(names, means, difference, p_value, cliques)
-
-    @property
-    def first_row(self) -> float:
-        return 0.9 + CLIQUE_ROWS * len(self.cliques)
-
-    @property
-    def height(self) -> float:
-        return self.first_row + math.ceil(len(self.names) / 2) - 0.5
+        self.means, self.names = ranks.mean(1)[order], [list(scores)[index] for index in order]
+        self.difference = statistics.critical_difference(*ranks.shape)
+        self.p_value = statistics.friedman_p_value(ranks)
+        self.cliques = [(0, len(scores) - 1)]
+        if self.p_value < statistics.LEVEL:
+            self.cliques = statistics.cliques(self.means, self.difference)
+        self.first_row = 0.9 + CLIQUE_ROWS * len(self.cliques)  # The names start below the bars.
+        self.height = self.first_row + math.ceil(len(scores) / 2) - 0.5
 
 
 def _gain_maps(standings: Standings, entries: list[Entry]) -> Iterator[Drawing]:
     study = standings.study
     # The scale ignores the largest tenth, or a few extreme gains would leave the rest pale.
     limit = max(1, np.quantile([abs(standings.gain(entry).value) for entry in entries], 0.9))
-    colours = ScalarMappable(Normalize(-1.2 * limit, 1.2 * limit), "RdBu")
+    scale = {"cmap": "RdBu", "vmin": -1.2 * limit, "vmax": 1.2 * limit}
     for setup in study.group(entries, study.setup_keys):
         conditions = study.group(setup, study.episode_keys)
         for rows in plotting.pages(standings.ranked(setup), MOST_ROWS):
@@ -166,15 +149,16 @@ def _gain_maps(standings: Standings, entries: list[Entry]) -> Iterator[Drawing]:
                 size = (0.35 * len(columns), 0.2 * len(rows))
                 grid = Grid([study.label(setup[0], study.setup_keys)], size)
                 [panel] = grid.panels
-                for cell, text in plotting.draw_cells(panel, values, colours, "+z.1f").items():
-                    is_best = standings.best.get(cells[cell]) == "best"
-                    text.set_weight("bold" if is_best else "normal")
+                methods = [study.method(row[0]) for row in rows]
+                texts = plotting.draw_cells(panel, values, methods, "+z.1f", **scale)
+                for cell, text in texts.items():
+                    if standings.best.get(cells[cell]) == "best":
+                        text.set_weight("bold")
                 names = [study.label(own[0], study.episode_keys) for own in columns]
                 turned: dict = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
                 panel.set_xticks(np.arange(len(columns)) + 0.5, names, **turned)
-                panel.set_yticks(np.arange(len(rows)) + 0.5, [study.method(r[0]) for r in rows])
                 panel.invert_yaxis()
-                grid.add_scale(colours, "gain (points)", extend="both")
+                grid.add_scale("gain (points)", extend="both")
                 caption = (
                     f"Paired gain over {standings.baseline} under each condition. Bold marks the "
                     "best. The tables give the intervals and the ties."

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
@@ -23,7 +22,7 @@ BANDS = "Bands are 95% intervals over episodes."
 AXIS_LABELS = {"noise": "wrong support labels (%)"}
 OTHERS, BEST = "the other testers", "the best setting"
 BEST_MARK: dict[str, Any] = {"facecolor": "none", "edgecolor": "#d55e00", "linewidth": 1.5}
-ALONE = (3.6, 2.2)  # The size of a figure's only panel.
+ALONE = (3.6, 2.2)  # A figure's only panel gets this size, in inches.
 
 
 def episode_curves(standings: Standings) -> Iterator[Drawing]:
@@ -40,7 +39,7 @@ def episode_curves(standings: Standings) -> Iterator[Drawing]:
     for key in swept:
         first = key == "noise" or (key == swept[0] and not study.tuned_keys)
         if not first and len(study.group(entries, [key])) < 3:
-            continue  # Another figure already shows these two values, as its panels.
+            continue  # Two values make no curve, and another figure has a panel for each.
         others = without(study.condition_keys, key)
         panels = [
             (study.label(own[0], others), own + _clean_start(study, entries, own, key))
@@ -64,7 +63,7 @@ def setting_curves(standings: Standings) -> Iterator[Drawing]:
         for key in study.tuned_keys:
             families = study.group(standings.held(condition, [key]), study.family_keys)
             if own := [entry for family in families if len(family) > 1 for entry in family]:
-                # What a panel's lines share goes in its title, and the rest in their names.
+                # The settings that all lines share go in the title, and the rest in the legend.
                 others = without(study.tuned_keys, key)
                 shared = [other for other in others if len(study.group(own, [other])) == 1]
                 title = study.label(own[0], [*study.condition_keys, *shared])
@@ -83,7 +82,7 @@ def setting_curves(standings: Standings) -> Iterator[Drawing]:
 
 
 def heat_maps(standings: Standings) -> Iterator[Drawing]:
-    """Map a tester's first two swept settings. For a lone tester, sizes and noise count too."""
+    """Map accuracy over two swept settings. If only one tester ran, sizes and noise count too."""
     study = standings.study
     spare = [key for key in (*EPISODE_SIZES, "noise") if key in study.episode_keys]
     for tester, settings in study.swept.items():
@@ -95,14 +94,13 @@ def heat_maps(standings: Standings) -> Iterator[Drawing]:
         entries = [entry for entry in study.entries if entry.tester == tester]
         others = without(study.keys, across, down, "tester")
         best = standings.held(entries) if study.on_validation and tuned else []
-        # Separate one-setting sweeps, or a search's scattered trials, fill too few cells.
+        # Skip a map that would be mostly empty, as after a search or sweeps of one setting each.
         panels = [own for own in study.group(entries, others) if _is_a_map(study, own, keys[:2])]
         drawn = [entry for own in panels for entry in own]
         columns, rows = (_levels(study, drawn, key) for key in (across, down))
         size = (max(1.4, 0.36 * len(columns)), max(0.7, 0.24 * len(rows)))
-        scale = Normalize()
-        scale.autoscale([entry.accuracy.value for entry in drawn] or [0])
-        colours = ScalarMappable(scale, "YlGnBu")
+        accuracies = [entry.accuracy.value for entry in drawn] or [0]
+        scale = Normalize(min(accuracies), max(accuracies))
         for page in plotting.pages(panels):
             across_page = 2 if len(page) == 4 else max(1, int(6.6 / (size[0] + 0.5)))
             grid = Grid([study.label(own[0], others) for own in page], size, across_page)
@@ -115,11 +113,10 @@ def heat_maps(standings: Standings) -> Iterator[Drawing]:
                     if entry in best:
                         frame = Rectangle((x, y), 1, 1, zorder=3, clip_on=False, **BEST_MARK)
                         grid.legend[BEST] = panel.add_patch(frame)
-                plotting.draw_cells(panel, values, colours, ".1f")
+                plotting.draw_cells(panel, values, rows, ".1f", cmap="YlGnBu", norm=scale)
                 plotting.set_ticks(panel, [*np.arange(len(columns)) + 0.5], columns, skip=False)
-                panel.set_yticks(np.arange(len(rows)) + 0.5, rows)
                 panel.set(xlabel=short(across), ylabel=short(down))
-            grid.add_scale(colours, "accuracy (%)")
+            grid.add_scale("accuracy (%)")
             caption = (
                 f"Accuracy of {study.names[tester]} against {short(across)} and {short(down)}, on "
                 "one scale for all panels. The tables give the intervals."
@@ -133,7 +130,7 @@ def _is_a_map(study: Study, entries: list[Entry], keys: Sequence[str]) -> bool:
 
 
 def _clean_start(study: Study, entries: list[Entry], panel: list[Entry], key: str) -> list[Entry]:
-    """Borrow clean entries for a panel that has none: at no noise, all noise models are alike."""
+    """Fill a panel's missing point at 0% noise from another noise model, as all agree there."""
     if key != "noise" or any(not entry.settings["noise"] for entry in panel):
         return []
     shared = [key for key in study.condition_keys if not key.startswith(("noise", "corruption"))]

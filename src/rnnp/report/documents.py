@@ -12,7 +12,7 @@ import jinja2
 from rnnp.report.cells import Cell, Number, Picture, Prose, Section, Table
 from rnnp.spreadsheet import as_text
 
-# A setting's value as tables show it, such as 0.8, 20%, 1e-05 or false.
+# This matches a setting's value as tables show it, such as 0.8, 20%, 1e-05 or false.
 VALUE = re.compile(r"-?(0|[1-9][0-9]{0,9})(\.[0-9]*[1-9])?(e-[0-9]{2})?%?|true|false")
 MARKS = {"best": "**{}**", "tied": "<ins>{}</ins>"}
 
@@ -25,7 +25,7 @@ def to_html(sections: list[Section]) -> bytes:
 
 
 def to_csv(records: list[list[Any]], *, has_settings: bool = False) -> bytes:
-    """Guard text from a spreadsheet, except for the values in a table that `has_settings`."""
+    """Write CSV whose text no spreadsheet will change. Settings, if it has them, stay values."""
 
     def guarded(cell: Any) -> Any:
         is_text = isinstance(cell, str) and not (has_settings and VALUE.fullmatch(cell))
@@ -33,7 +33,7 @@ def to_csv(records: list[list[Any]], *, has_settings: bool = False) -> bytes:
 
     text = io.StringIO()
     csv.writer(text).writerows(map(guarded, row) for row in records)
-    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read it as UTF-8.
+    return text.getvalue().encode("utf-8-sig")  # Excel reads UTF-8 only after a byte order mark.
 
 
 def to_markdown(sections: list[Section]) -> bytes:

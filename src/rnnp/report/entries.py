@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rnnp.report.cells import Number
-from rnnp.report.jobs import EPISODE_KEYS, Failure, Job, Settings
+from rnnp.report.jobs import EPISODE_KEYS, NNP, Failure, Job, Settings
 from rnnp.report.statistics import estimate
 from rnnp.results import Result
 from rnnp.util.paths import common_start
 
-# The settings that change with a training seed. Even the episodes do, under `lookalike` noise.
+# These settings change with a training seed. Under `lookalike` noise, so do the episodes.
 BACKBONE_KEYS = ("checkpoint", "weights_id", "features_id", "episodes_id")
 TESTER_KEYS = ("tester.weights", "tester_id")
 
@@ -29,16 +29,19 @@ class Entry:
 
     @property
     def result(self) -> Result:
-        """The first seed's result, from which to read what all the seeds have in common."""
+        """Return the first seed's result, for the facts that all the seeds share."""
         return self.jobs[0].result
 
     @property
     def tester(self) -> str:
         return self.settings["tester"]
 
-    @property
+    @cached_property
     def is_plain_nnp(self) -> bool:
-        return all(job.is_plain_nnp for job in self.jobs)
+        """Tell whether this is the same NNP that every job scores beside its tester."""
+        if self.tester != NNP or any(job.result.normalized for job in self.jobs):
+            return False
+        return np.array_equal(self.scores(), self.scores("baseline_accuracy"))
 
     @cached_property
     def accuracy(self) -> Number:
@@ -83,7 +86,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
 
 
 def _versions(jobs: list[Job]) -> dict[str, list[Job]]:
-    """Split one tester's jobs by version. A job that scores differently shows a new version."""
+    """Split one tester's jobs by its version: a repeat with other scores means that it changed."""
     repeats = grouped(jobs, lambda job: (job.sweep, _key(job))).values()
     turn = {job: number for own in repeats for number, job in enumerate(own)}
     versions: dict[str, dict[frozenset, Job]] = {}

@@ -1,7 +1,7 @@
 """Finding test jobs on disk, finished or not."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,10 +25,10 @@ Settings = dict[str, Any]
 
 @dataclass(eq=False)
 class Failure:
-    """A job with no result. `config` is empty if no plan lists it."""
+    """A job that failed or did not finish. Its `config` is empty if no plan lists it."""
 
     folder: Path
-    name: str  # The folder, relative to what all the searched folders share.
+    name: str  # The folder's path, from the common parent of the searched folders.
     config: dict[str, Any]
     message: str
 
@@ -49,17 +49,19 @@ class Failure:
 
     @property
     def shared_message(self) -> str:
-        """The message without this machine's folders, for files that people share."""
+        """Return the message without any absolute path, for files that people share."""
         return text_without_paths(self.message, [self.config, str(self.folder)])
 
 
 @dataclass(eq=False)
 class Job:
+    """A finished test job."""
+
     folder: Path
     name: str
     sweep: str  # The name of its sweep's folder, or of its own if it ran alone.
     result: results.Result
-    episodes: dict[str, np.ndarray]  # One value per episode.
+    episodes: dict[str, np.ndarray]  # Each score by name, with a value for every episode.
 
     @property
     def config(self) -> dict[str, Any]:
@@ -71,34 +73,17 @@ class Job:
 
     @property
     def pairing(self) -> tuple[str | None, str | None]:
-        """A value that is equal for two jobs if they can be compared episode by episode."""
+        """Return a value that two jobs share if they can be compared episode by episode."""
         return self.result.fingerprints["features"], self.result.fingerprints["episodes"]
 
     @cached_property
     def outcome(self) -> tuple[frozenset, bytes]:
-        """A value that is equal for a job and its exact repeat."""
+        """Return a value that a job shares only with its exact repeats."""
         return frozenset(self.settings.items()), self.episodes["accuracy"].tobytes()
 
     @cached_property
-    def example(self) -> dict[str, np.ndarray] | None:
-        """One episode's moving prototypes, if the tester recorded them."""
-        if not (self.folder / results.EXAMPLE).exists():
-            return None
-        try:
-            return results.read_example(self.folder)
-        except InputError as error:
-            say(str(error))
-            return None
-
-    @property
-    def is_plain_nnp(self) -> bool:
-        """Whether this is the very NNP that every job scores beside its tester."""
-        alike = np.array_equal(self.episodes["accuracy"], self.episodes["baseline_accuracy"])
-        return self.tester == NNP and not self.result.normalized and alike
-
-    @cached_property
     def settings(self) -> Settings:
-        """Everything that may tell this job from another, under dotted keys."""
+        """Collect everything that may tell this job from another, under dotted keys."""
         setup, fingerprints = self.result.subject, self.result.fingerprints
         backbone = self.config.get("backbone") or {}
         named = "family", "name", "image_size", "config", "_target_"
@@ -110,7 +95,7 @@ class Job:
             "model": setup.model,
             "checkpoint": setup.checkpoint,
             "image_size": backbone.get("image_size"),
-            **dict(_flatten(own, "backbone")),
+            **_flat(own, "backbone."),
             "precision": setup.precision,
             "features": setup.features,
             **{f"{name}_id": value for name, value in fingerprints.items()},
@@ -120,12 +105,11 @@ class Job:
 
     @property
     def provenance(self) -> Settings:
-        """How the model and the tester were trained, and the device and code of the test."""
-        setup = self.result.subject
-        training = dict(_flatten(setup.training or {}, "training"))
-        training |= _flatten(setup.tester_training or {}, "tester_training")
-        training |= {"device": self.result.device, "version": self.result.version}
-        return training | dict(_flatten(self.result.code, "code"))
+        """Collect how the model and the tester were trained, and the test's device and code."""
+        result, setup = self.result, self.result.subject
+        made = {"training": setup.training or {}, "tester_training": setup.tester_training or {}}
+        tested = {"device": result.device, "version": result.version, "code": result.code}
+        return _flat(made) | _flat(tested)
 
 
 def read_jobs(places: StrPath | Sequence[StrPath]) -> tuple[list[Job], list[Failure]]:
@@ -162,7 +146,7 @@ def _find(folder: Path) -> dict[Path, dict[str, Any]]:
             plan = results.read_plan_content(folder)
             jobs = plan["jobs"] if plan["command"] == "test" else {}
             return {folder / name: config for name, config in jobs.items()}
-        except (InputError, KeyError):  # Each result holds its own config too.
+        except (InputError, KeyError):  # The report can go on, as each result has its config.
             say(f"{folder / results.PLAN} can't be read, so jobs that never ran are not listed.")
     if (folder / results.RESULT).exists() or (folder / results.ERROR).exists():
         return {folder: {}}
@@ -186,16 +170,18 @@ def _configured(config: dict[str, Any]) -> Settings:
     settings = {key: config[key] for key in (*EPISODE_KEYS, "normalize")}
     for key, part in ("corruption", noise_model), ("tester", tester):
         settings[key] = part.pop("name")
-        settings |= _flatten(part, key)
+        settings |= _flat(part, f"{key}.")
     return settings
 
 
-def _flatten(value: Any, key: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for name, child in value.items():
-            if name != "_target_":
-                yield from _flatten(child, f"{key}.{name}")
-            else:
-                yield f"{key}.class", child.rpartition(".")[2]
-    else:
-        yield key, str(value) if isinstance(value, list) else value
+def _flat(node: dict[str, Any], prefix: str = "") -> Settings:
+    """Put nested values under dotted keys. A `_target_` becomes the short name of its `class`."""
+    flat: Settings = {}
+    for key, value in node.items():
+        if isinstance(value, dict):
+            flat |= _flat(value, f"{prefix}{key}.")
+        elif key == "_target_":
+            flat[f"{prefix}class"] = value.rpartition(".")[2]
+        else:
+            flat[f"{prefix}{key}"] = str(value) if isinstance(value, list) else value
+    return flat

@@ -23,7 +23,8 @@ ESCAPES = {
     **{c: rf"$\{unicodedata.name(c).split()[-1].lower()}$" for c in "αβγδεζηθικμνξπρστυφχψω"},
     "λ": r"$\lambda$",  # Unicode spells it "lamda".
     **{character: "\\" + character for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # A row's `\\` would read these.
+    # At the start of a row, these would be read as arguments of the `\\` before them.
+    **{character: f"{{{character}}}" for character in "[]*"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -51,9 +52,8 @@ def to_latex(sections: list[Section]) -> bytes:
 
 def to_fragment(table: Table) -> bytes:
     """Make a table's `tabular` alone, for a paper to `\\input` under a caption of its own."""
-    columns, head, body = _layout(table)
     comments = [table.title, *table.notes, "It needs the packages booktabs and array."]
-    lines = [*(f"% {_text(line)}" for line in comments), *_tabular(columns, head, body)]
+    lines = [*(f"% {_text(line)}" for line in comments), *_tabular(*_layout(table))]
     return "\n".join([*lines, ""]).encode()
 
 
@@ -66,7 +66,7 @@ def _figure(picture: Picture) -> str:
 
 
 def _layout(table: Table) -> tuple[str, list[str], list[str]]:
-    """Give a table's kinds of column, and the lines of its head and of its body."""
+    """Return a table's column specification, and the lines of its head and of its body."""
     columns = "l" if table.name_width <= NAME_WIDTH else _wrapping(NAME_WIDTH)
     if table.is_prose:
         room = PAGE_WIDTH - min(table.name_width, NAME_WIDTH) - 10
@@ -126,7 +126,7 @@ def _text(text: str) -> str:
         accented = character < "\u0180" and unicodedata.normalize("NFD", character) != character
         if character.isprintable() and (character <= "\xff" or accented or character in ESCAPES):
             return ESCAPES.get(character, character)
-        return f"(U+{ord(character):04X})"  # pdfLaTeX has no glyph for it, and would stop.
+        return f"(U+{ord(character):04X})"  # pdfLaTeX would stop at this character.
 
     def word(letters: str) -> str:
         pieces = re.findall(rf"[^/,=]{{0,{LONG_WORD}}}[/,=]|.{{1,{LONG_WORD}}}", letters)

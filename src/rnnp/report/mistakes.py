@@ -6,8 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 from PIL import Image
 
@@ -18,7 +16,7 @@ from rnnp.report.plotting import Drawing, Grid
 MOST_CLASSES = 25
 MOST_WAYS, MOST_SUPPORTS, MOST_QUERIES = 10, 10, 4  # The most that an episode's picture shows.
 TILE_INCHES = 0.62  # A tile is the width that one image takes, with its margin.
-IMAGE_SIDE, LINE_PITCH = 0.88, 1.4  # In tiles.
+IMAGE_SIDE, LINE_PITCH = 0.88, 1.4  # Both are measured in tiles.
 WRONG = "#d7191c"
 
 
@@ -30,12 +28,11 @@ def confusion_map(breakdown: Breakdown) -> Iterator[Drawing]:
     side = max(1.6, 0.21 * len(shown))
     grid = Grid([breakdown.condition], (side, side))
     [panel] = grid.panels
-    colours = ScalarMappable(Normalize(0, max(1, np.nanmax(shares))), "Oranges")
-    plotting.draw_cells(panel, shares, colours, ".0f")
+    most = max(1, np.nanmax(shares))
+    plotting.draw_cells(panel, shares, names, ".0f", cmap="Oranges", vmin=0, vmax=most)
     panel.set_xticks(np.arange(len(shown)) + 0.5, names, rotation=90)
-    panel.set_yticks(np.arange(len(shown)) + 0.5, names)
     panel.set(xlabel="taken for", ylabel="true class", ylim=(len(shown), 0))
-    grid.add_scale(colours, "% of the class's queries")
+    grid.add_scale("% of the class's queries")
     among = f", among the {len(shown)} hardest classes" if shown != breakdown.hardest_first else ""
     yield grid.finish("confusions", f"The wrong answers of {breakdown.method}{among}.")
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -20,14 +19,14 @@ from rnnp.report.cells import Picture
 from rnnp.report.entries import Entry
 from rnnp.report.standings import Standings
 
-logging.getLogger("fontTools").setLevel(logging.WARNING)  # It would log every PDF's glyphs.
+logging.getLogger("fontTools").setLevel(logging.WARNING)  # Otherwise it logs every PDF's glyphs.
 
 DPI = 200
 STYLE: dict[Any, Any] = {
     "figure.dpi": DPI,
     "font.size": 8,
     "axes.titlesize": 8.5,
-    "axes.titley": 1.0,  # Left unset, each draw would search for a free place.
+    "axes.titley": 1.0,  # A fixed height spares matplotlib a search for room on every draw.
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -38,7 +37,7 @@ STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.3,
     "lines.markersize": 3.8,
     "pdf.fonttype": 42,  # Conferences refuse the default Type 3 fonts.
-    "text.parse_math": False,  # Users' names are text, dollar signs and all.
+    "text.parse_math": False,  # A dollar sign in a user's name must not start a formula.
 }
 GREY, PALE = "#666666", "#c4c4c4"
 # These come from Okabe and Ito's palette and Tol's, which suit colour-blind readers.
@@ -51,7 +50,7 @@ DASHES = ("-", "--", ":")
 OURS = ("rnnp", "sieve")  # These testers always have the first colours.
 MOST_LINES, RIVALS_FEATURED = 8, 2
 MOST_PANELS = 12
-GAP = 0.14  # Inches between the labels of neighbouring panels.
+GAP = 0.14  # The labels of neighbouring panels are this many inches apart.
 
 
 @dataclass(frozen=True)
@@ -93,16 +92,17 @@ class Grid:
         self.leftmost, self.lowest = self.panels[:: self.columns], self.panels[-self.columns :]
         self.legend: dict[str, Any] = {}
 
-    def add_scale(self, colours: ScalarMappable, label: str, **options: Any) -> None:
-        """Add one colour bar for all the panels, to the right of the first row."""
+    def add_scale(self, label: str, **options: Any) -> None:
+        """Add one colour bar for all the panels' heat maps, to the right of the first row."""
         height = min(self.size[1], 1.6) / self.size[1]
         place = (1 + 0.1 / self.size[0], 1 - height, 0.09 / self.size[0], height)
         bar = self.panels[self.columns - 1].inset_axes(place)
+        colours = self.panels[0].collections[0]
         scale = self.figure.colorbar(colours, bar, label=label, ticks=MaxNLocator(4), **options)
         scale.outline.set_visible(False)  # type: ignore[operator]
 
     def finish(self, name: str, caption: str) -> Drawing:
-        """Move the panels apart by what their labels take, and put the legend under them."""
+        """Move the panels apart to make room for their labels, and put the legend under them."""
         margins = np.array(
             [panel.get_tightbbox().get_points() - panel.bbox.get_points() for panel in self.panels]  # type: ignore[union-attr]
         )
@@ -146,10 +146,10 @@ def set_ticks(panel: Axes, places: Sequence[float], labels: Sequence[str], *, sk
         panel.tick_params(axis="x", labelrotation=90)
 
 
-def draw_cells(panel: Axes, values: np.ndarray, colours: ScalarMappable, style: str) -> dict:
+def draw_cells(panel: Axes, values: np.ndarray, rows: list[str], style: str, **scale: Any) -> dict:
     """Draw `values` [rows, columns] as a heat map, with gaps for NaN. Return each cell's text."""
-    low, high = colours.get_clim()
-    panel.pcolormesh(values, cmap=colours.cmap, vmin=low, vmax=high, edgecolor="white", lw=0.6)
+    colours = panel.pcolormesh(values, edgecolor="white", lw=0.6, **scale)
+    panel.set_yticks(np.arange(len(rows)) + 0.5, rows)
     texts = {}
     for row, column in np.argwhere(np.isfinite(values)).tolist():
         value = values[row, column]
@@ -174,7 +174,7 @@ def omissions(standings: Standings, shown: Iterable[Entry], among: Iterable[Entr
 def styles(standings: Standings) -> dict[Entry, dict[str, Any]]:
     """Give each tester its own colour and marker, which it keeps in all of a study's figures.
 
-    Among many, all are pale but NNP, RNNP, Sieve, the baseline, the oracle and the best rivals.
+    If there are many, only NNP, RNNP, Sieve, the baseline, the oracle and the best rivals get one.
     """
     study = standings.study
     ranks = {entry: n for n, row in enumerate(standings.ranked(study.entries)) for entry in row}

@@ -13,7 +13,7 @@ NOTE = (
     "best of 5 runs. They come from other weights and episodes, so they are only a reference."
 )
 
-# The paper's ablations of RNNP each replace one part of it with this class.
+# Each of the paper's ablations replaces one part of RNNP with another class.
 PARTS = {
     "rnnp_hard": {"tester.assignment.class": ("Hard",)},
     "rnnp_across": {"tester.hybrids.class": ("AcrossClasses",)},
@@ -22,7 +22,7 @@ PARTS = {
     "rnnp_cutmix": {"tester.hybrids.class": ("CutMix",)},
 }
 
-# The values that count as the paper's. It gives no temperature; its equations imply 1.
+# These values count as the paper's. It gives no temperature, but its equations imply 1.
 SETTINGS: dict[str, tuple] = {
     "tester.alpha": (0.8,),
     "tester.beta": (None,),

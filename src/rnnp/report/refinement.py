@@ -1,4 +1,4 @@
-"""Figures of what a tester does to wrong labels within an episode: the paper's 5 and 1."""
+"""Figures of what a tester does to wrong labels in an episode: the paper's Figures 5 and 1."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,12 +8,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from rnnp import results
+from rnnp.errors import InputError
 from rnnp.report import plotting
 from rnnp.report.entries import Entry, unique
 from rnnp.report.jobs import NNP
 from rnnp.report.plotting import OURS, Drawing, Grid, omissions
 from rnnp.report.standings import Standings
 from rnnp.report.study import Study
+from rnnp.util.console import say
 
 EPISODES_SHOWN = 4
 MOST_METHODS = 3
@@ -56,8 +58,13 @@ def moving_prototypes(standings: Standings) -> Iterator[Drawing]:
     """Draw how the prototypes move in one episode, from the given labels to the refined ones."""
     study = standings.study
     recorded = [e for e in _refining(study) if (e.jobs[0].folder / results.EXAMPLE).exists()]
-    entry = next((e for e in _at_most_noise(standings, recorded) if e.jobs[0].example), None)
-    if entry is None or (example := entry.jobs[0].example) is None:
+    for entry in _at_most_noise(standings, recorded):
+        try:
+            example = results.read_example(entry.jobs[0].folder)
+            break
+        except InputError as error:
+            say(str(error))
+    else:
         return
     real = example["given"] >= 0  # An episode of uneven size is padded with rows and classes.
     given, truth = example["given"][real], example["truth"][real]
@@ -103,7 +110,7 @@ def moving_prototypes(standings: Standings) -> Iterator[Drawing]:
 
 
 def project(support: np.ndarray, truth: np.ndarray, paths: np.ndarray) -> list[np.ndarray]:
-    """Project supports [S, D], paths [steps, ways, D] and true means on the means' main plane."""
+    """Project supports, paths and true class means on the plane that best spreads those means."""
     means = np.stack([support[truth == label].mean(0) for label in np.unique(truth[truth >= 0])])
     centre = means.mean(0)
     # Two means span only a line, so a little of the supports' own spread gives a second axis.

@@ -15,6 +15,7 @@ from rnnp.report import statistics
 from rnnp.report.cells import Number
 from rnnp.report.entries import Entry, grouped, unique
 from rnnp.report.jobs import NNP, Failure, Job
+from rnnp.report.published import is_papers
 from rnnp.report.study import Study, split_into_studies, without
 
 STYLES = {"accuracy": ".2f", "auroc": ".3f"}
@@ -23,7 +24,7 @@ STYLES = {"accuracy": ".2f", "auroc": ".3f"}
 class Standings:
     """A study's ranks, and its gains over the tester `baseline`, or else over plain NNP.
 
-    They go by `metric`, an array in each job's episodes, and cover the `entries` that have it.
+    They compare `metric`, a score of each episode, and cover only the `entries` that have it.
     """
 
     def __init__(self, study: Study, baseline: str | None = None, metric: str = "accuracy") -> None:
@@ -32,7 +33,7 @@ class Standings:
         details = (e.result.metric_details.get(metric.partition("/")[2]) for e in self.entries)
         self.sign = 1 if all(own["higher_is_better"] for own in details if own) else -1
         own = [entry for entry in study.entries if entry.tester == baseline != NNP]
-        # A baseline that ran with several settings stands at its best, which is hardest to beat.
+        # `rival` holds the baseline's entries: those of its best settings, the hardest to beat.
         self.rival = [
             entry
             for setup in study.group(own, study.setup_keys)
@@ -48,7 +49,7 @@ class Standings:
 
     @cached_property
     def baseline(self) -> str:
-        """The baseline's name, as a sentence would give it."""
+        """Name the baseline, for use in a sentence."""
         if names := unique(map(self.study.method, self.rival)):
             return names[0] if len(names) == 1 else self.study.method(self.rival[0], ["tester"])
         is_alone = all(entry.is_plain_nnp for entry in self.study.entries if entry.tester == NNP)
@@ -58,7 +59,7 @@ class Standings:
         return entry in self.rival if self.rival else entry.is_plain_nnp
 
     def reference(self, job: Job) -> np.ndarray | None:
-        """The baseline's score on each of the job's episodes, or None if it did not run them."""
+        """Return the baseline's scores on the job's episodes, or None if it did not run them."""
         if not self.rival and f"baseline_{self.metric}" in job.episodes:
             return job.episodes[f"baseline_{self.metric}"]
         jobs = self._baseline_jobs.get(job.pairing)
@@ -66,7 +67,7 @@ class Standings:
 
     @cached_property
     def gains(self) -> dict[Entry, np.ndarray]:
-        """The gains, [seeds, episodes], of each entry that can be paired with the baseline."""
+        """Compute the gains, [seeds, episodes], of each entry whose episodes the baseline ran."""
         gains = {}
         for entry in self.entries:
             references = [each for job in entry.jobs if (each := self.reference(job)) is not None]
@@ -76,18 +77,18 @@ class Standings:
 
     @cached_property
     def p_values(self) -> dict[Entry, float]:
-        """The test of each gain against zero, corrected for all such tests in the study."""
+        """Test each gain against zero, with a correction for all such tests in the study."""
         tested = [entry for entry in self.gains if entry.result.episodes > 1]
         p_values = [statistics.paired_p_value(self.gains[entry].mean(0)) for entry in tested]
         return dict(zip(tested, statistics.holm(p_values), strict=True))
 
     def score(self, *row: Entry) -> Number:
-        """The mean score of one method's entries."""
+        """Return the mean score of one method's entries."""
         scores = statistics.average([entry.scores(self.metric) for entry in row])
         return statistics.estimate(scores, self.style)
 
     def gain(self, *row: Entry) -> Number:
-        """The mean gain of one method's entries. Only that of a single entry is tested."""
+        """Return the mean gain of one method's entries. Only a single entry's can get a star."""
         gain = statistics.average([self.gains[entry] for entry in row])
         number = statistics.estimate(gain, f"+z{self.style}")
         significant = len(row) == 1 and self.p_values.get(row[0], 1) < statistics.LEVEL
@@ -95,20 +96,20 @@ class Standings:
 
     @cached_property
     def contenders(self) -> set[Entry]:
-        """The entries that may be called best. Only validation classes choose among settings."""
+        """Find the entries that may be called best. On test classes, a tester has one setting."""
         study = self.study
         rivals = [entry for entry in study.entries if not entry.result.uses_truth]
         if study.on_validation:
             return set(rivals)
-        usual = set(study.held(rivals))
+        usual = set(self.held(rivals))
         families = study.group(rivals, [*study.condition_keys, *study.family_keys])
-        return {entry for own in families for entry in usual.intersection(own) or study.held(own)}
+        return {entry for own in families for entry in usual.intersection(own) or self.held(own)}
 
     def shared(self, entries: Sequence[Entry]) -> list[Entry]:
-        """Keep the entries under the conditions that the methods share, which a mean may span.
+        """Keep the entries under the conditions that all methods ran, so that their means compare.
 
-        A failed job thus costs every method that condition, and puts none out of the ranking.
-        Only a method that lacks half of the usual conditions, or more, drops out instead.
+        So a failed job removes its condition for every method. But a method that lacks half or more
+        of the usual conditions, those that half of the methods ran, is left unranked instead.
         """
         conditions = self.study.conditions(entries)
         number = {entry: n for n, own in enumerate(conditions) for entry in own}
@@ -137,14 +138,15 @@ class Standings:
 
     @cached_property
     def by_condition(self) -> list[Entry]:
-        """All the entries, ranked under each condition."""
+        """List all the entries by condition, with the best first under each."""
         conditions = self.study.conditions(self.study.entries)
         return [entry for own in conditions for [entry] in self.ranked(own)]
 
     def means(self, entries: Sequence[Entry]) -> dict[Entry, np.ndarray]:
         """Average each contender's scores, [episodes], over the conditions of `entries`.
 
-        The best comes first, under its first entry. One that lacks a condition is left out.
+        A method's key is its first entry. The best comes first, and any that lacks a condition is
+        left out.
         """
         conditions = len(self.study.conditions(entries))
         rows = self.study.rows(self.contenders.intersection(entries))
@@ -155,7 +157,7 @@ class Standings:
         }
 
     def leaders(self, entries: Sequence[Entry]) -> dict[Entry, str]:
-        """Mark the "best" of two `means` or more, and as "tied" any that no test puts behind it."""
+        """Among several methods, mark the "best", and as "tied" any that no test puts behind it."""
         means = self.means(entries)
         if len(means) < 2:
             return {}
@@ -169,25 +171,37 @@ class Standings:
 
     @cached_property
     def best(self) -> dict[Entry, str]:
-        """The `leaders` under each condition."""
+        """Mark the `leaders` under each condition."""
         conditions = self.study.conditions(self.study.entries)
         return dict(item for own in conditions for item in self.leaders(own).items())
 
     @cached_property
     def places(self) -> dict[Entry, int]:
-        """The place of each entry's method in its contest, where 0 is the best."""
+        """Map each entry to its method's place in its contest, where 0 is the best."""
         rankings = map(self.ranked, self.study.contests)
         return {entry: n for rows in rankings for n, row in enumerate(rows) for entry in row}
 
     def held(self, entries: Sequence[Entry], free: Sequence[str] = ()) -> list[Entry]:
-        """Keep one value of each tuned setting that is not `free`: on validation, the best."""
-        study, kept = self.study, []
-        if not study.on_validation:
-            return study.held(entries, free)
-        for own in study.group(entries, [*study.contest_keys, *study.family_keys]):
-            choices = study.group(own, without(study.tuned_keys, *free))
-            curves = [choice for choice in choices if free and len(choice) > 1]
-            kept += min(curves or choices, key=lambda choice: min(self.places[e] for e in choice))
+        """Keep one value of each tuned setting that is not `free`.
+
+        On validation classes it is the best value. Elsewhere the scores must not choose, so it is
+        the value with the most jobs, and a tie goes to the paper's value or else the middle one.
+        """
+        study, fixed, kept = self.study, without(self.study.tuned_keys, *free), []
+        if study.on_validation:
+            for own in study.group(entries, [*study.contest_keys, *study.family_keys]):
+                choices = study.group(own, fixed)
+                curves = [choice for choice in choices if free and len(choice) > 1]
+                kept += min(curves or choices, key=lambda each: min(self.places[e] for e in each))
+            return kept
+        for own in study.group(entries, [*study.setup_keys, *study.family_keys]):
+            for key in fixed:
+                groups = study.group(own, [key])
+                most = max(map(len, groups))
+                largest = [group for group in groups if len(group) == most]
+                papers = [group for group in largest if is_papers(group[0].settings, key)]
+                own = papers[-1] if papers else largest[(len(largest) - 1) // 2]
+            kept += own
         return kept
 
     def _order(self, row: list[Entry]) -> tuple[int, float]:
@@ -215,6 +229,6 @@ def require_baseline(baseline: str, testers: Iterable[str]) -> None:
 
 
 def _best_first(row: list[Entry], metric: str = "accuracy", sign: int = 1) -> tuple[int, float]:
-    """A sort key. Fuller rows come first, since a mean over fewer conditions may be easier."""
+    """Return a key that sorts by the number of conditions, as fewer may be easier, then by mean."""
     mean = fmean(np.nanmean(entry.scores(metric), dtype=float) for entry in row)
     return -len(row), -sign * round(mean, 4)

@@ -25,13 +25,13 @@ def average(conditions: Sequence[np.ndarray]) -> np.ndarray:
 
     The n-th episode has the same images under each, so an interval must count it as one draw.
     """
-    if len({len(scores) for scores in conditions}) > 1:  # Not every seed ran under each.
+    if len({len(scores) for scores in conditions}) > 1:  # Some conditions have fewer seeds.
         conditions = [scores.mean(0, keepdims=True) for scores in conditions]
     return np.array(conditions, np.float64).mean(0)
 
 
 def paired_p_value(differences: np.ndarray) -> float:
-    """The two-sided t-test that the mean of `differences` [episodes] is zero."""
+    """Test whether the mean of `differences` [episodes] is zero, with a two-sided t-test."""
     # Digits after the fourth are only rounding error.
     differences = differences[~np.isnan(differences)].astype(np.float64).round(4)
     if np.allclose(differences, differences[:1]):
@@ -56,7 +56,7 @@ def rank(scores: np.ndarray) -> np.ndarray:
 
 
 def friedman_p_value(ranks: np.ndarray) -> float:
-    """The test that all methods in `ranks` [methods, episodes] rank alike, allowing for ties."""
+    """Test whether all methods in `ranks` [methods, episodes] rank alike, allowing for ties."""
     if (ranks == ranks[0]).all():
         return 1.0
     if len(ranks) > 2:
@@ -66,7 +66,7 @@ def friedman_p_value(ranks: np.ndarray) -> float:
 
 
 def critical_difference(methods: int, episodes: int) -> float:
-    """Nemenyi's least significant gap in mean rank, q sqrt(k (k + 1) / 12 N)."""
+    """Return Nemenyi's least significant gap in mean rank, q sqrt(k (k + 1) / 12 N)."""
     q = stats.studentized_range.ppf(1 - LEVEL, methods, np.inf)
     return float(q * math.sqrt(methods * (methods + 1) / (12 * episodes)))
 

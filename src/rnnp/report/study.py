@@ -14,7 +14,6 @@ from typing import Any
 from rnnp.errors import is_number
 from rnnp.report.entries import Entry, gather, grouped, unique
 from rnnp.report.jobs import EPISODE_KEYS, EPISODE_SIZES, NNP, Failure, Job
-from rnnp.report.published import is_papers
 
 NAMED_SETUP = ("data", "split", "backbone", "model", "checkpoint")
 MADE_BY = ("precision", "features", "weights_id", "data_id", "features_id")
@@ -34,7 +33,7 @@ PHRASES = {
 
 
 class Study:
-    """The jobs of one section of a report. Each `*_keys` names only settings that varied."""
+    """The jobs of one section of a report. Each list of keys has only settings that varied."""
 
     def __init__(
         self, name: str | None, on_validation: bool, jobs: list[Job], failures: list[Failure]
@@ -44,38 +43,42 @@ class Study:
         self.entries = entries = gather(jobs, failures)
         finished = [entry.settings for entry in entries]
         planned = finished + [failure.settings for failure in failures if failure.config]
+        items = unique(item for settings in finished for item in settings.items())
+        self._first_seen = {item: index for index, item in enumerate(items)}
 
-        self.swept = _swept(planned, "tester", "tester.")
+        self.swept = _swept(planned, "tester")
         self.setting_keys = unique(key for keys in self.swept.values() for key in keys)
         # A sweep over weights compares trained testers. A sweep over any other setting tunes one.
         self.tuned_keys = without(self.setting_keys, "tester.weights")
         self.retrained = _retrained(finished)
-        self._transductive: set[Entry] = set()
 
         backbone = unique(key for each in finished for key in each if key.startswith("backbone."))
         self.setup_keys = self._telling([*NAMED_SETUP, "image_size", *backbone, *MADE_BY], [])
         self.episode_keys = _varied(planned, EPISODE_KEYS)
-        if "corruption" in self.episode_keys and self._given:  # Real noise has a rate of its own.
+        if "corruption" in self.episode_keys and any(e.result.uses_given_labels for e in entries):
+            # The data's own wrong labels have their own rate, so `noise` counts as varied.
             self.episode_keys = unique([*self.episode_keys, "noise"])
-        swept = _swept(planned, "corruption", "corruption.")
+        swept = _swept(planned, "corruption")
         self.episode_keys += unique(key for keys in swept.values() for key in keys)
         self.episode_keys += self._telling(["episodes_id"], self.setup_keys + self.episode_keys)
         self.condition_keys = self.setup_keys + self.episode_keys
 
-        # FEAT is never normalised, so `normalize` makes a method only if it varies within a setup.
+        # FEAT is never normalised, so `normalize` splits a method only if it varies within a setup.
         by_setup = self.group(entries, [*self.setup_keys, "tester"])
         self.sweeps_normalize = {
             own[0].tester for own in by_setup if len({e.settings["normalize"] for e in own}) > 1
         }
         self.chose_normalize = any(entry.result.normalization for entry in entries)
         normalize = ["normalize"] if self.chose_normalize else _varied(planned, ["normalize"])
-        self.method_keys = ["tester", *normalize, *self.setting_keys]
-        self.method_keys += _varied(finished, ["run"])
+        self.method_keys = ["tester", *normalize, *self.setting_keys, *_varied(finished, ["run"])]
         self.method_keys += ["tester_id"] if self.retrained else []
-        for own in self.rows(entries):  # The probe can miss, so one job's finding marks them all.
+        # The probe for transduction can miss, so one job's finding marks all of its method's jobs.
+        for own in self.rows(entries):
             if any(job.result.transductive for entry in own for job in entry.jobs):
-                self._transductive.update(own)
-        self.method_keys += ["transductive"] if self._transductive else []
+                self.method_keys = unique([*self.method_keys, "transductive"])
+                for entry in own:
+                    entry.settings["transductive"] = "yes"
+
         self.family_keys = without(self.method_keys, *self.tuned_keys)
         self.keys = self.condition_keys + self.method_keys
         self.entries = self.sort(entries, self.keys)
@@ -85,9 +88,7 @@ class Study:
         self.row_keys = self.method_keys + (["seeds"] if self.seed_counts else [])
 
     def value(self, entry: Entry, key: str) -> Any:
-        """Give a setting's value, or "" for a method's setting that did not vary for its tester."""
-        if key == "transductive":
-            return "yes" if entry in self._transductive else ""
+        """Return a setting's value, or "" for a setting that varied only for other testers."""
         if key.startswith("tester.") and key not in self.swept[entry.tester]:
             return ""
         if key == "tester_id" and entry.tester not in self.retrained:
@@ -97,6 +98,7 @@ class Study:
         return entry.settings.get(key, "")
 
     def text(self, entry: Entry, key: str) -> str:
+        """Write a setting's value as a table's cell shows it."""
         value = self.value(entry, key)
         if key == "noise" and entry.result.uses_given_labels:
             return f"as given ({entry.result.noise_realised:.0%})"
@@ -113,7 +115,7 @@ class Study:
     def method(self, entry: Entry, keys: Sequence[str] | None = None, typed: bool = False) -> str:
         """Name the entry's method by `keys`, or by all its keys, as in `RNNP (alpha=0.5)`.
 
-        The tester goes by its display name, unless the name is wanted as it is `typed`.
+        The tester has its display name, or with `typed` its name on the command line.
         """
         name = entry.tester if typed else self.names[entry.tester]
         details = self.label(entry, without(keys or self.method_keys, "tester"))
@@ -142,22 +144,6 @@ class Study:
 
         return sorted(entries, key=lambda entry: [place(entry, key) for key in keys])
 
-    def held(self, entries: Iterable[Entry], free: Sequence[str] = ()) -> list[Entry]:
-        """Keep one value of each tuned setting that is not `free`, whatever the scores are.
-
-        It is the value with the most jobs. A tie goes to the paper's value, or else the middle one.
-        """
-        kept = []
-        for own in self.group(entries, [*self.setup_keys, *self.family_keys]):
-            for key in without(self.tuned_keys, *free):
-                groups = self.group(own, [key])
-                most = max(map(len, groups))
-                largest = [group for group in groups if len(group) == most]
-                papers = [group for group in largest if is_papers(group[0].settings, key)]
-                own = papers[-1] if papers else largest[(len(largest) - 1) // 2]
-            kept += own
-        return kept
-
     def _phrase(self, entry: Entry, key: str, keys: Sequence[str]) -> str:
         value = self.value(entry, key)
         if key in ("corruption", "noise"):
@@ -174,11 +160,12 @@ class Study:
         return template.format(text) if template and value is not None else f"{short(key)}={text}"
 
     def _normalize_phrase(self, entry: Entry) -> str:
-        """Tell a method from its twin, or NNP from the plain baseline. A note tells of the rest."""
+        """Name the normalisation if the tester ran both ways, or is NNP. A note covers the rest."""
         if entry.tester in self.sweeps_normalize:
             is_chosen = bool(entry.result.normalization)
-        elif entry.tester == NNP:
-            is_chosen = self._nnp_chose_both
+        elif entry.tester == NNP:  # NNP keeps one name if `normalize=best` chose both ways.
+            own = [job.result for job in self.jobs if job.tester == NNP]
+            is_chosen = any(r.normalization for r in own) and len({r.normalized for r in own}) > 1
         else:
             return ""
         return "better normalisation" if is_chosen else "normalised" * entry.result.normalized
@@ -186,8 +173,8 @@ class Study:
     def _noise_phrase(self, entry: Entry, keys: Sequence[str]) -> str:
         corruption, rate = entry.settings["corruption"], show("noise", entry.settings["noise"])
         if entry.result.uses_given_labels:
-            shares = [100 * other.result.noise_realised for other in self._given]
-            ends = unique(f"{share:.0f}" for share in (min(shares), max(shares)))
+            shares = [e.result.noise_realised for e in self.entries if e.result.uses_given_labels]
+            ends = unique(f"{100 * share:.0f}" for share in (min(shares), max(shares)))
             return f"{corruption} labels ({' to '.join(ends)}% wrong)"
         if "noise" not in keys:
             return f"{corruption} noise"
@@ -198,21 +185,11 @@ class Study:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """Each tester's display name, or its typed one if it has none that is its alone."""
+        """Map each tester to its display name. If it has none of its own, use its typed name."""
         given = ((job.tester, job.config["tester"].get("display_name")) for job in self.jobs)
         names = {NNP: "NNP"} | {job.tester: job.tester for job in self.jobs}
         names |= {tester: str(name) for tester, name in given if name}
         return {t: name if [*names.values()].count(name) == 1 else t for t, name in names.items()}
-
-    @cached_property
-    def _nnp_chose_both(self) -> bool:
-        """Whether `normalize=best` normalised NNP in only some jobs, which must share one name."""
-        own = [job.result for job in self.jobs if job.tester == NNP]
-        return any(r.normalization for r in own) and len({r.normalized for r in own}) > 1
-
-    @cached_property
-    def _given(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.result.uses_given_labels]
 
     @cached_property
     def _clean_models(self) -> set[str]:
@@ -224,11 +201,6 @@ class Study:
         paths = (str(entry.settings["checkpoint"]).partition("{")[0] for entry in self.entries)
         folders = [posixpath.dirname(path) for path in paths if "/" in path]
         return posixpath.commonpath(folders) + "/" if folders else ""
-
-    @cached_property
-    def _first_seen(self) -> dict[tuple[str, Any], int]:
-        items = unique(item for entry in self.entries for item in entry.settings.items())
-        return {item: index for index, item in enumerate(items)}
 
     def _telling(self, candidates: Sequence[str], known: list[str]) -> list[str]:
         """Keep each candidate key that tells apart entries which the keys before it do not."""
@@ -278,19 +250,19 @@ def _retrained(finished: list[dict[str, Any]]) -> list[str]:
     """Find the testers that ran with different weights under one name, such as `bundled`."""
     fingerprints: dict[tuple, set[str | None]] = {}
     for settings in finished:
-        # With no file of weights to name, a tester's settings decide what its weights are.
+        # A tester that has no file of weights gets its weights from its other settings.
         naming = "tester.weights" if settings.get("tester.weights") else "tester."
         name = frozenset(item for item in settings.items() if item[0].startswith(naming))
         fingerprints.setdefault((settings["tester"], name), set()).add(settings.get("tester_id"))
     return unique(tester for (tester, _), own in fingerprints.items() if len(own) > 1)
 
 
-def _swept(planned: list[dict[str, Any]], part: str, prefix: str) -> dict[str, list[str]]:
-    """For each tester or each noise model, find its settings with `prefix` that varied."""
-    swept = {}
-    for name, own in grouped(planned, lambda settings: settings[part]).items():
-        swept[name] = _varied(own, unique(k for each in own for k in each if k.startswith(prefix)))
-    return swept
+def _swept(planned: list[dict[str, Any]], part: str) -> dict[str, list[str]]:
+    """Find the settings that varied for each `part`: each `tester`, or each `corruption`."""
+    return {
+        name: _varied(own, unique(k for each in own for k in each if k.startswith(f"{part}.")))
+        for name, own in grouped(planned, lambda settings: settings[part]).items()
+    }
 
 
 def _varied(settings: list[dict[str, Any]], keys: Iterable[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """A study's tables. Rows and columns follow from what varied."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -33,7 +33,9 @@ def main_tables(standings: Standings) -> list[Table]:
         tables += [accuracies.side_by_side(), gains.side_by_side()]
     detection = _grid(standings.by("auroc"), "auroc", "Finding the wrong labels (AUROC)")
     detection.notes.append("Guessing scores 0.5. Testers that do not judge labels are left out.")
-    tables += [detection, _further_metrics(standings)]
+    names = _metric_names(job for entry in study.entries for job in entry.jobs)
+    further = {entry: _metric_cells(entry, names) for entry in study.entries}
+    tables += [detection, _listing(standings, "metrics", "Further metrics", names, further)]
     for name in unique(name for entry in study.entries for name in entry.result.metric_details):
         own, slug = standings.by(f"metrics/{name}"), re.sub(r"[^\w-]", "_", name)
         title = name + ", where lower is better" * (own.sign < 0)
@@ -57,10 +59,9 @@ def closing_table(standings: Standings) -> Table:
             for entry, score in zip(means, scores, strict=True):
                 ranks[entry] = 1 if entry in standings.best else 1 + scores.index(score)
 
-    # These follow the tester's name, to save columns. A note says what `normalize=best` chose.
-    named = ["normalize"] * (study.chose_normalize and not study.sweeps_normalize) + [
-        "transductive"
-    ]
+    # The `named` settings go in the tester's name, or in a note, which saves their columns.
+    is_in_a_note = study.chose_normalize and not study.sweeps_normalize
+    named = ["normalize", "transductive"] if is_in_a_note else ["transductive"]
     keys = without(study.keys, *named) + (["seeds"] if len(study.seed_counts) > 1 else [])
     rows, further = [], _metric_names(job for e in study.entries for job in e.jobs)
     for entry in standings.by_condition:
@@ -77,7 +78,7 @@ def closing_table(standings: Standings) -> Table:
 def job_records(
     studies: list[Standings], jobs: list[Job], failures: list[Failure]
 ) -> list[list[Any]]:
-    """Make a header, and a row of plain values for every job, repeated and failed ones too."""
+    """Make a header, and a row of plain values for every job, even a repeated or failed one."""
     compared = {job: row for standings in studies for job, row in _comparisons(standings)}
     everything: list[Job | Failure] = [*jobs, *failures]
     keys = unique(key for job in everything for key in job.settings)
@@ -99,7 +100,7 @@ def job_records(
 
 
 def _comparisons(standings: Standings) -> Iterator[tuple[Job, dict[str, Any]]]:
-    """Give each job its p-value, and its gain over a baseline that takes the place of NNP."""
+    """Yield each job's p-value, and its gain if the baseline is not plain NNP."""
     p_values = {job.outcome: p for entry, p in standings.p_values.items() for job in entry.jobs}
     for job in standings.study.jobs:
         row: dict[str, Any] = {"p_holm": p_values.get(job.outcome)}
@@ -122,29 +123,23 @@ def _row(study: Study, entry: Entry, blocks: Sequence[str], cells: list[Cell]) -
 
 
 def _listing(
-    standings: Standings,
-    name: str,
-    title: str,
-    columns: list[str],
-    cells: Callable[[Entry], list[Cell]],
+    standings: Standings, name: str, title: str, columns: list[str], cells: dict[Entry, list[Cell]]
 ) -> Table:
     """Make a table with a block for each condition, and a row for each entry that has `cells`."""
     study = standings.study
-    rows = [
-        _row(study, entry, study.condition_keys, own)
-        for entry in standings.by_condition
-        if (own := cells(entry))
-    ]
+    listed = [entry for entry in standings.by_condition if any(cells.get(entry, []))]
+    rows = [_row(study, entry, study.condition_keys, cells[entry]) for entry in listed]
     return Table(name, title, [*map(short, study.condition_keys + study.row_keys)], columns, rows)
 
 
 def _grid(standings: Standings, name: str, title: str, of_gains: bool = False) -> Table:
     """Make a table with methods down and conditions across, and a block of rows for each setup."""
 
-    def number(row: list[Entry]) -> Number | None:
-        if not of_gains:
-            return standings.score(*row)
-        return standings.gain(*row) if all(entry in standings.gains for entry in row) else None
+    def cell(row: list[Entry], marks: dict[Entry, str]) -> Cell:
+        if of_gains and not all(entry in standings.gains for entry in row):
+            return ""
+        number = standings.gain(*row) if of_gains else standings.score(*row)
+        return replace(number, mark=marks.get(row[0], ""))
 
     study, entries = standings.study, standings.entries
     if of_gains:
@@ -166,12 +161,12 @@ def _grid(standings: Standings, name: str, title: str, of_gains: bool = False) -
         unshared = [own[0] for own in conditions if own[0] not in shared]
         left_out += [study.label(entry, study.condition_keys) for entry in unshared]
         for row in standings.ranked(block):
-            own = {study.label(e, across): _marked(number([e]), marks.get(e)) for e in row}
+            own = {study.label(e, across): cell([e], marks) for e in row}
             cells = [own.get(column, "") for column in columns]
             if len(columns) > 1:
                 counted = [entry for entry in row if entry in shared]
-                mean = number(counted) if len(counted) == averaged and conditions[1:] else None
-                cells.append(_marked(mean, on_average.get(counted[0])) if mean else "")
+                has_mean = len(counted) == averaged and len(conditions) > 1
+                cells.append(cell(counted, on_average) if has_mean else "")
             if any(cells):
                 rows.append(_row(study, row[0], blocks, cells))
     header = [*columns, "mean"] if len(columns) > 1 else [column or name for column in columns]
@@ -181,10 +176,6 @@ def _grid(standings: Standings, name: str, title: str, of_gains: bool = False) -
     if of_gains and len(columns) > 1:
         table.notes.append("A mean over several conditions never has a star: read its interval.")
     return table
-
-
-def _marked(number: Number | None, mark: str | None) -> Cell:
-    return replace(number, mark=mark or "") if number else ""
 
 
 def _metric_names(jobs: Iterable[Job]) -> list[str]:
@@ -204,24 +195,12 @@ def _metric_cells(entry: Entry, names: Sequence[str]) -> list[Cell]:
     return [*map(cell, names)]
 
 
-def _further_metrics(standings: Standings) -> Table:
-    names = _metric_names(job for entry in standings.study.entries for job in entry.jobs)
-
-    def cells(entry: Entry) -> list[Cell]:
-        return own if any(own := _metric_cells(entry, names)) else []
-
-    return _listing(standings, "metrics", "Further metrics", names, cells)
-
-
 def _tests(standings: Standings) -> Table:
-    def cells(entry: Entry) -> list[Cell]:
-        if entry not in standings.p_values:
-            return []
+    cells: dict[Entry, list[Cell]] = {}
+    for entry, p_value in standings.p_values.items():
         gains = standings.gains[entry].mean(0).round(4)
         shares = [Number(100 * float(side.mean()), style=".1f") for side in (gains > 0, gains < 0)]
-        p_value = Number(standings.p_values[entry], style=".3f", floor=0.001)
-        return [standings.gain(entry), *shares, p_value]
-
+        cells[entry] = [standings.gain(entry), *shares, Number(p_value, style=".3f", floor=0.001)]
     title = f"Significance of the gains over {standings.baseline}"
     columns = ["gain", "episodes won (%)", "episodes lost (%)", "corrected p"]
     return _listing(standings, "significance", title, columns, cells)
@@ -229,16 +208,14 @@ def _tests(standings: Standings) -> Table:
 
 def _beside_published(standings: Standings) -> Table:
     over_nnp = Standings(standings.study) if standings.rival else standings
-
-    def cells(entry: Entry) -> list[Cell]:
+    cells: dict[Entry, list[Cell]] = {}
+    for entry in standings.study.entries:
         theirs, nnp = (published_accuracy(entry.jobs[0], name) for name in (entry.tester, NNP))
-        if theirs is None or nnp is None:
-            return []
-        if entry.is_plain_nnp:
-            return [entry.accuracy, "", theirs, ""]
-        their_gain = Number(round(theirs.value - nnp.value, 2), style="+.2f")
-        return [entry.accuracy, over_nnp.gain(entry), theirs, their_gain]
-
+        if theirs and entry.is_plain_nnp:
+            cells[entry] = [entry.accuracy, "", theirs, ""]
+        elif theirs and nnp:
+            their_gain = Number(round(theirs.value - nnp.value, 2), style="+.2f")
+            cells[entry] = [entry.accuracy, over_nnp.gain(entry), theirs, their_gain]
     columns = ["accuracy (%)", "gain", "published ResNet-12 (%)", "published ResNet-12 gain"]
     table = _listing(standings, "published", "Beside the paper's published figures", columns, cells)
     table.notes = ["Both gains are over plain NNP.", NOTE]

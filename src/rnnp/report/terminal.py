@@ -27,16 +27,12 @@ def print_studies(studies: list[Standings]) -> None:
 
 
 def _study_lines(standings: Standings, width: int) -> list[str]:
-    """Describe one study. The verdict comes last, so that a long table leaves it in sight."""
+    """Describe one study. The verdict comes last, so that it stays on the screen."""
     study = standings.study
     above = ([f"experiment: {study.name}"] if study.name else []) + captions.heading(study)
     lines = _wrap(above, width)
     if study.entries:
-        notes = captions.reading_notes(standings)
-        notes += (
-            [f"Rank 1 goes to the best method, and to {captions.TIED}."] if standings.best else []
-        )
-        notes += captions.setup_notes(study)
+        notes = captions.reading_notes(standings, has_ranks=True) + captions.setup_notes(study)
         lines += ["", *_table_lines(closing_table(standings), width), "", *_wrap(notes, width)]
         if len(study.entries) > 1:
             lines += ["", *_wrap(best_settings(standings) + verdicts(standings), width)]
@@ -52,7 +48,7 @@ def _study_lines(standings: Standings, width: int) -> list[str]:
 
 
 def _table_lines(table: Table, width: int) -> list[str]:
-    """Lay out a table. If it is too wide, leading labels move above their rows: nothing is cut."""
+    """Lay out a table. If it is too wide, its first columns become headings above their rows."""
     for lifted in range(len(table.keys) + 1):
         keys = table.keys[lifted:]
         rows = (map(_aligned, [*row.labels[lifted:], *row.cells]) for row in table.rows)
@@ -76,7 +72,7 @@ def _table_lines(table: Table, width: int) -> list[str]:
 
 def _aligned(cell: Cell) -> str | Padding:
     if isinstance(cell, Number) and not cell.significant:
-        return Padding(str(cell), (0, 1, 0, 0))  # Room for a star keeps the digits in line.
+        return Padding(str(cell), (0, 1, 0, 0))  # A space in place of the star aligns the digits.
     return " ".join(str(cell).splitlines())
 
 

@@ -52,7 +52,7 @@ def _claim(standings: Standings, shared: list[Entry], row: list[Entry]) -> Itera
     gain = standings.gain(*row) if all(entry in standings.gains for entry in row) else None
     claim = ("scores", "is the most accurate, at", "tie for the best accuracy, at")
     names = _first_few([study.method(entry) for entry in leaders or [best]])
-    # Every job also scores NNP, so the baseline can be first or second with no row of its own.
+    # Every job also scores NNP, so the baseline can be ahead even if it has no row of its own.
     aside = f"{baseline} is ahead of all these. Of them, " if gain and gain.value < 0 else ""
     yield f"{aside if leaders else ''}{names} {claim[min(len(leaders), 2)]} {score}."
 

@@ -23,16 +23,16 @@ from rnnp.util.arguments import StrPath
 from rnnp.util.files import read_versioned_json, write_bytes, write_json
 
 FORMAT = 1
-MANIFEST = ".rnnp-report.json"  # `format`, and the `files` of the report beside it.
+MANIFEST = ".rnnp-report.json"  # Holds a `format`, and lists the `files` of the report.
 
 
 @dataclass(frozen=True)
 class Report:
-    """What `write_report` wrote."""
+    """The tables, figures and page that `write_report` wrote."""
 
     studies: list[Standings]
-    tables: dict[str, list[list[Any]]]  # By name: a header, then rows of plain values.
-    figures: dict[str, Path]  # By name: a PNG file.
+    tables: dict[str, list[list[Any]]]  # Each table's header, then its rows of plain values.
+    figures: dict[str, Path]  # Each figure's PNG file.
     page: Path
 
     def print(self) -> None:
@@ -83,18 +83,14 @@ def write_report(
 
 def _section(standings: Standings, prefix: str) -> Section:
     """Lay out one study, with the verdict and the main figure first and the details last."""
-    from rnnp.report.figures import study_pictures  # Late, since matplotlib is slow to import.
+    from rnnp.report.figures import study_pictures  # matplotlib is slow to import.
 
     study, by_class = standings.study, list(breakdowns(standings))
     pictures = study_pictures(standings, by_class, prefix)
     body: list[Prose | Table | Picture] = [*pictures[:1]]
     if study.entries:
-        reading = captions.reading_notes(standings)
-        if standings.best:
-            reading.append(
-                f"Bold marks each column's best, and an underline marks {captions.TIED}."
-            )
-        lines = [*captions.heading(study), *captions.setup_notes(study), " ".join(reading)]
+        reading = " ".join(captions.reading_notes(standings))
+        lines = [*captions.heading(study), *captions.setup_notes(study), reading]
         lines.append(captions.code_note(study))
         body.append(Prose("Data and settings", lines))
     body += [table for table in main_tables(standings) if table.rows]
@@ -108,7 +104,7 @@ def _replace_report(output: Path, files: dict[str, bytes]) -> None:
     """Write the files, remove what is left of an earlier report, and touch nothing else."""
     manifest = output / MANIFEST
     earlier = []
-    with suppress(InputError, KeyError):  # Without a sound manifest, no file counts as ours.
+    with suppress(InputError, KeyError):  # With no readable manifest, every file is the user's.
         earlier = read_versioned_json(manifest, FORMAT)["files"]
     is_a_run = any((output / name).exists() for name in (results.PLAN, results.RESULT))
     for name in files:
