@@ -23,8 +23,8 @@ class SavedEpisodes:
     which is -1 in whole numbers and NaN in probabilities.
     """
 
-    classes: np.ndarray  # [classes]: their names.
-    ways: np.ndarray  # [episodes, ways]: each one's position in `classes`.
+    classes: np.ndarray  # [classes]: the names of the classes.
+    ways: np.ndarray  # [episodes, ways]: each way's position in `classes`.
     support: np.ndarray  # [episodes, supports]: rows of the feature file.
     given: np.ndarray  # [episodes, supports]: the way that the tester was told.
     truth: np.ndarray  # [episodes, supports]: the true way; -1 is a class outside the episode.
@@ -36,7 +36,7 @@ class SavedEpisodes:
     features_file: str  # The path of the feature file, from the job's folder.
     pictured: int  # The number of the episode with the median gain.
     label_quality: np.ndarray | None = None  # [episodes, supports]: the chance it is right.
-    # The bytes of a small JPEG for each image of that episode, if the job had images.
+    # These hold a small JPEG for each image of the pictured episode, if the job had images.
     support_images: np.ndarray | None = None
     query_images: np.ndarray | None = None
 

@@ -7,23 +7,23 @@ MONTH = (
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-# How R, pandas and databases write a missing value, and spreadsheets a formula that failed.
+# R, pandas and databases write these for a missing value, and spreadsheets for a failed formula.
 MISSING = (
     *("NA", "<NA>", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "Null", "null", r"\N"),
     *("#N/A", "#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"),
 )
-# For `str.translate`: full-width digits and signs, and every dash, as they are in ASCII. NFKC would
-# leave the minus sign alone, and turn 10 squared into 102.
+# This table for `str.translate` turns full-width digits and signs, and every dash, into ASCII.
+# NFKC would leave the minus sign alone, and turn 10 squared into 102.
 ASCII_DIGITS = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}
 ASCII_DIGITS |= dict.fromkeys([*range(0x2010, 0x2016), 0x2212, 0xFE63], ord("-"))
-# What a spreadsheet would take for a value, and save in another spelling:
+# A spreadsheet would take these for values, and save them in another spelling:
 # 007, 1e5, 1-2, 50%, May 4, true, NA.
 VALUE = re.compile(
     rf"(?=.*\d)(?:[\d\s.,:/%$€£¥()+-]|(?<=[\d.])[et](?=[\d+-])|[ap]m|{MONTH})+|\s*(?:true|false)\s*"
     rf"|{'|'.join(map(re.escape, MISSING))}",
     re.IGNORECASE,
 )
-KEPT_AS_TYPED = re.compile(r"0|[1-9][0-9]{0,10}")  # Longer ones come back as 1.2E+11.
+KEPT_AS_TYPED = re.compile(r"0|[1-9][0-9]{0,10}")  # A longer number comes back as 1.2E+11.
 
 
 def as_text(cell: str) -> str:

@@ -12,10 +12,10 @@ from rnnp.labels.names import FRACTION, GAP, NONE, marks_gaps, whole_number
 from rnnp.spreadsheet import MISSING, as_text, from_text
 from rnnp.util.console import printable, say_once
 
-YES = frozenset({"true", "yes", "y", "x"})  # And the number 1.
-NO = frozenset({"false", "no", "n", ""})  # And the number 0.
-JSON_STARTS = '{"', '[{"', '["'  # A cell that starts so is read as Label Studio's JSON.
-# A column of one person's votes, as in ann0, Rater 2, annotator_maria, or cleanlab's A0001.
+YES = frozenset({"true", "yes", "y", "x"})  # The number 1 is a yes too.
+NO = frozenset({"false", "no", "n", ""})  # The number 0 is a no too.
+JSON_STARTS = '{"', '[{"', '["'  # A cell that starts with one of these is Label Studio's JSON.
+# This matches a column of one person's votes: ann0, Rater 2, annotator_maria or cleanlab's A0001.
 ANNOTATOR = re.compile(
     r"(ann|annot|annotation|coder|judge|label?ler|reviewer|vote|voter|worker)[-_ .#]*\d+|a\d{4}"
     r"|(annotator|label?ler|rater)([-_ .#]*\d+|[-_ .].+)(?<!_id)"
@@ -28,7 +28,7 @@ TWO_READINGS = (
 
 
 def plain_label(cell: str, where: str) -> str:
-    """The class that a cell names, or an empty string. `where` names its row, for a message."""
+    """Return the class that a cell names, or "". `where` names its row, for a message."""
     if cell.startswith(JSON_STARTS):
         cell = _from_label_studio(cell, where)
     # macOS and a keyboard spell the same accented letter with different code points.
@@ -47,7 +47,7 @@ def spellings(cells: Collection[str], known: Collection[str]) -> dict[str, str]:
     odd = {word for word in words if not re.fullmatch(rf"[-+]?\d*|{FRACTION}|{NONE}", word)}
     if 0 < 2 * len(odd) < len(words - {""}):
         say_once(printable(f"Most labels are numbers, but these are classes too: {some(odd)}."))
-    # Beside 1.1 or 1.10, the name 1.0 was spelled so on purpose.
+    # Beside classes such as 1.1 or 1.10, the name 1.0 is meant as it is spelled, and is not 1.
     meant = {} if any(re.fullmatch(FRACTION, word) for word in words) else numbers
     if str(GAP) in words - texts and marks_gaps(words | texts, "write '-1"):
         return meant | {cell: "" for cell, number in numbers.items() if number.strip() == str(GAP)}
@@ -55,33 +55,24 @@ def spellings(cells: Collection[str], known: Collection[str]) -> dict[str, str]:
 
 
 def label_in(cell: str, path: str, line: str) -> str:
-    """Return a label's cell, or "" for a missing value. A folder's name is marked as text."""
-    if is_missing(cell, path, line):
-        return ""
+    """Return a label's cell, or "" for a missing value such as R's NA, and tell the user of that.
+
+    The same word is a class if the raw `line` has it in quotes, which is how R tells the two apart,
+    or if the photo lies in a folder of that name. A folder's name is marked as text.
+    """
+    word = cell.strip()
+    looks_missing = word in MISSING or is_unlabelled_name(word)
+    if looks_missing and word not in map(class_name, PureWindowsPath(path).parts[:-1]):
+        if f'"{word}"' not in line:
+            say_once(f'{word} is read as no label. If it is a class, write it in quotes: "{word}".')
+            return ""
+        say_once(f'"{word}" is read as a class. For a photo with no label, leave the cell empty.')
     is_folder = cell in path and cell != as_text(cell) and cell in PureWindowsPath(path).parts[:-1]
     return as_text(cell) if is_folder else cell
 
 
-def is_missing(cell: str, path: str, line: str) -> bool:
-    """Whether a cell, such as R's NA, stands for no label. The user is told how it was read.
-
-    The same word is a class if `line` has it in quotes, which is how R tells the two apart, or if
-    the photo lies in a folder of that name.
-    """
-    cell = cell.strip()
-    if cell not in MISSING and not is_unlabelled_name(cell):
-        return False
-    if cell in map(class_name, PureWindowsPath(path).parts[:-1]):
-        return False
-    if is_quoted := f'"{cell}"' in line:
-        say_once(f'"{cell}" is read as a class. For a photo with no label, leave the cell empty.')
-    else:
-        say_once(f'{cell} is read as no label. If it is a class, write it in quotes: "{cell}".')
-    return not is_quoted
-
-
 def one_hot_label(marks: Mapping[str, str], where: str) -> str:
-    """The class whose column holds 1, in a table that has a column for each class."""
+    """Return the class whose column holds 1, in a table that has a column for each class."""
     answers = {name: yes_or_no(mark) for name, mark in marks.items()}
     for name, mark in marks.items():
         if answers[name] is None:
@@ -101,7 +92,7 @@ def one_hot_label(marks: Mapping[str, str], where: str) -> str:
 
 
 def yes_or_no(cell: str) -> bool | None:
-    """What a cell says, or None if it says neither. An empty or missing value is a no."""
+    """Read a cell as yes or no, or return None if it is neither. A missing value is a no."""
     word = "" if cell.strip() in MISSING else cell.strip().lower()
     if word in YES or word in NO:
         return word in YES
@@ -112,7 +103,7 @@ def yes_or_no(cell: str) -> bool | None:
 
 
 def _from_label_studio(cell: str, where: str) -> str:
-    """Label Studio writes choices, and a taxonomy's paths, as JSON. A path's levels get slashes."""
+    """Read a choice from Label Studio's JSON, or a taxonomy's levels joined by slashes."""
     try:
         content = json.loads(cell)
         if isinstance(content, dict):

@@ -14,14 +14,14 @@ from rnnp.labels.record import Record
 from rnnp.util.console import printable, say_once
 
 COLUMNS = "labels", "given_labels", "ids", "files", "texts", "checked", "groups"
-GAPS = frozenset({"nan", "<NA>"})  # What an array of strings makes of a missing value.
-# As text, these often mark a gap too, but either may be a class.
+GAPS = frozenset({"nan", "<NA>"})  # An array of strings spells a missing value in these ways.
+# These strings often mean a missing value too, but either may be a class.
 LIKELY_GAPS = "-1", "None"
 LONGEST_TEXT = 10_000  # A spreadsheet's cell holds little more.
 
 
 def read_ids(file: Path, arrays: Arrays, prefix: str) -> list[str]:
-    """Each row's id. If the file has none, that is `prefix` and then the row's number."""
+    """Return each row's id. If the file has none, an id is `prefix` and the row's number."""
     name = "ids" if "ids" in arrays else "files"
     if name not in arrays:
         return [f"{prefix}{number}" for number in range(len(arrays["features"]))]
@@ -33,13 +33,13 @@ def read_texts(file: Path, arrays: Arrays) -> list[str]:
 
 
 def read_groups(file: Path, arrays: Arrays) -> list[str]:
-    """Each row's group, or an empty string."""
+    """Return each row's group, or an empty string if it has none."""
     gaps = {*GAPS, *LIKELY_GAPS}
     return ["" if word in gaps else word for word in _words(file, arrays, "groups", "group")]
 
 
 def read_records(file: Path, arrays: Arrays) -> list[Record]:
-    """Each row's record. As in a table, a checked row with no label is dropped."""
+    """Return each row's record. As in a table, a checked row with no label is dropped."""
     name = "given_labels" if "given_labels" in arrays else "labels"
     if name != "labels" and "labels" in arrays:
         say_once(printable(f"{file} has given_labels, which are read in place of its labels."))
@@ -61,7 +61,7 @@ def read_records(file: Path, arrays: Arrays) -> list[Record]:
 
 
 def _gaps_among(labels: set[str], *, are_numbers: bool) -> frozenset[str]:
-    """The words that stand for no label. The user is told how a doubtful one was read."""
+    """Return the words that stand for no label, and tell the user how a doubtful one was read."""
     if are_numbers and "-1" in labels and marks_gaps(labels, "save the labels as strings"):
         return GAPS | {"-1"}
     for word in filter(labels.__contains__, () if are_numbers else LIKELY_GAPS):
@@ -70,7 +70,7 @@ def _gaps_among(labels: set[str], *, are_numbers: bool) -> frozenset[str]:
 
 
 def _words(file: Path, arrays: Arrays, name: str, each: str) -> list[str]:
-    """An array's values as a table would spell them. All are empty if the file lacks it."""
+    """Spell an array's values as a table would. They are all empty if the file lacks the array."""
     if name not in arrays:
         return [""] * len(arrays["features"])
     column = checked_column(str(file), arrays, name, each)

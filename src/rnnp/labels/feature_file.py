@@ -14,14 +14,14 @@ from rnnp.errors import InputError
 from rnnp.util.files import require_format
 
 FORMAT = 1
-FEWEST_EMBEDDED = 8  # Narrower rows are plain measurements, which may well all be zero.
-LARGEST_VALUE = 1e15  # Squares of sums of these still fit in float32.
+FEWEST_EMBEDDED = 8  # Rows narrower than this are plain measurements, and may all be zero.
+LARGEST_VALUE = 1e15  # The square of a sum of such values still fits in float32.
 
 Arrays = Mapping[str, np.ndarray]
 
 
 def is_feature_file(path: Path) -> bool:
-    """Whether it is an .npz file, or an .npy file, which `read_arrays` refuses with a remedy."""
+    """Whether the file is an .npz. An .npy counts too, so that `read_arrays` can explain it."""
     return path.suffix.lower() in (".npz", ".npy") and path.is_file()
 
 
@@ -68,7 +68,7 @@ def _plain(archive: Arrays, name: str, path: Path) -> np.ndarray:
 
 
 def checked_values(origin: str, values: np.ndarray) -> np.ndarray:
-    """The array `features` as float32, [rows, dim]. Messages call its source `origin`."""
+    """Check `features`, and return it as float32, [rows, dim]. Messages call its file `origin`."""
     if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
         raise InputError(
             f"`features` in {origin} is {values.dtype} of shape {values.shape}: "
@@ -86,7 +86,7 @@ def checked_values(origin: str, values: np.ndarray) -> np.ndarray:
 
 
 def are_blank(features: np.ndarray) -> np.ndarray:
-    """[rows]: whether each is all zeros, which embedding tools write for an input that failed."""
+    """Mark the rows that are all zeros, which embedding tools write for an input that failed."""
     return ~features.any(-1) & (features.shape[-1] >= FEWEST_EMBEDDED)
 
 
@@ -101,7 +101,7 @@ def without_blanks(name: str, rows: np.ndarray) -> np.ndarray:
 
 
 def checked_column(origin: str, arrays: Arrays, name: str, each: str = "class") -> np.ndarray:
-    """[rows]: the array `name`, which must hold one `each` for every row of `features`."""
+    """Return the array `name` as [rows], if it has one value, called `each`, for every row."""
     column, rows = arrays[name], len(arrays["features"])
     if column.shape not in ((rows,), (rows, 1)):
         raise InputError(

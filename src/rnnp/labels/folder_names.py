@@ -9,12 +9,14 @@ from urllib.parse import unquote
 from rnnp.images.decoding import is_clutter
 
 DOUBTFUL, UNLABELLED = "_doubtful", "_unlabelled"
-SET_APART = DOUBTFUL, UNLABELLED, "_unfamiliar"  # Folders that rnnp 0.3.0 sorted hold the last.
-# Where CVAT, FiftyOne, Roboflow and people put the photos that have no label.
+SET_APART = DOUBTFUL, UNLABELLED, "_unfamiliar"  # rnnp 0.3.0 sorted into `_unfamiliar` too.
+# CVAT, FiftyOne, Roboflow and people put the photos that have no label in such folders.
 NO_LABEL = re.compile(r"_*(no[-_ ]?labels?|(un|not[-_ ]?)labell?ed)_*", re.IGNORECASE)
-# What some system would take for a path, drop, hide or refuse, in a file's or a folder's name.
+# In a name, some system would take these characters for a path, or drop, hide or refuse them.
 UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^[. ]|[. ]$|%(?=[0-9A-Fa-f]{2})')
-DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # On Windows.
+DEVICE = re.compile(
+    r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE
+)  # Windows reserves these.
 LONGEST_NAME = 200  # In bytes.
 
 
@@ -24,7 +26,7 @@ def is_unlabelled_name(name: str) -> bool:
 
 
 def folder_name(name: str) -> str:
-    """The folder for a class. It is valid on every system, and no other class gets the same one.
+    """Return a folder's name for a class, which is valid on every system and no other class's.
 
     Characters that a system would refuse or misread are escaped as in a URL.
     """
@@ -41,7 +43,7 @@ def folder_name(name: str) -> str:
 
 
 def class_name(folder: str) -> str:
-    """The class that a folder stands for, which undoes `folder_name`. Empty if it is no class."""
+    """Return the class that a folder stands for, or "" if none. This undoes `folder_name`."""
     if is_unlabelled_name(folder):
         return ""
     name = os.fsencode(folder).decode(errors="backslashreplace")  # A label must be valid text.

@@ -11,7 +11,7 @@ from rnnp.spreadsheet import ASCII_DIGITS
 from rnnp.util.console import say_once
 
 NONE = "_none"  # The label of a photo that shows none of the classes.
-GAP = -1  # What scikit-learn and pandas write among numbers, for a row that has no label.
+GAP = -1  # Among numbers, scikit-learn and pandas write this for a row that has no label.
 FRACTION = r"-?\d*[.,]\d+"
 SPLITS = ("train", "val", "test")
 SPELLINGS = {"train": ("train",), "val": ("val", "validation", "valid"), "test": ("test",)}
@@ -22,18 +22,13 @@ def is_split_name(name: str) -> bool:
 
 
 def marks_gaps(labels: Iterable[object], as_a_class: str) -> bool:
-    """Whether the number -1 means no label beside these labels. The user is told which it is.
+    """Decide whether -1 means no label beside these labels, and tell the user which it is.
 
     It is a class if the labels form a scale: if they are only -1, 0 and 1, or if they include
     another signed number or a fraction. `as_a_class` tells the user how to write the class.
     """
-    others = {whole_number(str(label)).translate(ASCII_DIGITS) for label in labels} - {
-        str(GAP),
-        "0",
-        "1",
-        "",
-        NONE,
-    }
+    words = {whole_number(str(label)).translate(ASCII_DIGITS) for label in labels}
+    others = words - {str(GAP), "0", "1", "", NONE}
     if others and not any(re.fullmatch(rf"[-+]\d+|{FRACTION}", label) for label in others):
         say_once(f"-1 is read as no label. If it is a class, {as_a_class}.")
         return True
@@ -51,7 +46,7 @@ def whole_number(label: str) -> str:
 
 
 def parse_descriptions(options: Iterable[str] | None) -> dict[str, str]:
-    """The words for each class, from the values of `--describe`, which are `NAME=WORDS`."""
+    """Read the values of `--describe`, each `NAME=WORDS`, into the words for each class."""
     words = {}
     for option in options or ():
         name, _, text = option.rpartition("=")

@@ -27,9 +27,9 @@ class Record:
     votes: tuple[Vote, ...] = ()
     checked: bool = False  # Whether a person confirmed the label.
     dropped: bool = False  # Whether a person took the photo out. It then has no label.
-    # The label that it had when a person checked it, if that is known.
+    # This is the label that the photo had before a person checked it, if that is known.
     original: str = field(default="", compare=False)
-    # The row of a table that it came from, which may also hold a model's guess or its doubts.
+    # This is the table's row that the record came from, which may also hold a model's guess.
     row: Row | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -65,7 +65,7 @@ class Record:
 
 
 def record_of(rows: Sequence[Row]) -> Record:
-    """The record of a photo that one table lists in these rows. Each label among them is a vote."""
+    """Combine the rows in which one table lists a photo. Each unchecked label is a vote."""
     decided = [row for row in rows if row.is_checked]
     voters = [row for row in rows if row.label and not (row.is_checked or row.is_guess)]
     votes = _once_a_worker([Vote(row.label, row.worker) for row in voters])
@@ -105,7 +105,7 @@ def _merged(older: Record, newer: Record) -> Record:
 
 
 def _are_pooled(older: Record, newer: Record) -> bool:
-    """Whether both hold only named workers' votes, which add up and replace nothing."""
+    """Whether both records hold only named workers' votes. Such votes are added together."""
     return all(each.votes and all(vote.worker for vote in each.votes) for each in (older, newer))
 
 
@@ -117,7 +117,7 @@ def _once_a_worker(votes: Sequence[Vote]) -> tuple[Vote, ...]:
 def _with_renamed_classes(
     older: Mapping[Key, Record], newer: Mapping[Key, Record]
 ) -> dict[Key, Record]:
-    """`older`, under the names that `newer` gives its classes.
+    """Return `older` with the names that `newer` gives its classes.
 
     A class counts as renamed if each name is unknown to the other source, and most photos under
     either name, and two at least, are the same ones. Photos that were added since don't count.
@@ -144,12 +144,11 @@ def _with_renamed_classes(
 
 
 def _say_what_was_kept(merged: Mapping[Key, Record], newer: Mapping[Key, Record]) -> None:
-    """Name each class that the newer source lacks, but that some of its photos keep."""
+    """Tell the user of each class that the newer source lacks, but that checked photos keep."""
     kept = Counter(merged[key].label for key, record in newer.items() if record.has_class)
     for name in sorted(kept.keys() - {record.label for record in newer.values()} - {NONE, ""}):
         say(
-            printable(
-                f"Checked photos ({kept[name]:,}) keep the label {name}, though a later source has "
-                "no such class. To change them, give a table in which their new label is checked."
-            )
+            f"Checked photos ({kept[name]:,}) keep the label {printable(name)}, though a later "
+            "source has no such class. To change them, give a table in which their new label is "
+            "checked."
         )

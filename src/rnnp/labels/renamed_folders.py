@@ -14,7 +14,7 @@ RowsByPhoto = dict[Path, list[Row]]
 
 
 def with_renamed_folders(rows: RowsByPhoto) -> RowsByPhoto:
-    """The rows, with the new paths and the new class name wherever a class folder was renamed."""
+    """Give the rows their new paths and class name, wherever a class folder was renamed."""
     lost = _lost_class_folders(rows)
     moves: dict[Path, Path] = {}
     for parent in sorted({folder.parent for folder in lost}):
@@ -33,7 +33,7 @@ def with_renamed_folders(rows: RowsByPhoto) -> RowsByPhoto:
 
 
 def _lost_class_folders(rows: Mapping[Path, list[Row]]) -> list[Path]:
-    """The folders that are gone, and that have the name of a label that their photos carry.
+    """Find the folders that are gone, and that are named after their photos' label.
 
     No other folder is followed, since `test/1.jpg` is no stand-in for a missing `train/1.jpg`.
     """
@@ -50,9 +50,9 @@ def _lost_class_folders(rows: Mapping[Path, list[Row]]) -> list[Path]:
 
 
 def _successors(parent: Path, lost: list[Path], listed: Collection[Path]) -> dict[Path, Path]:
-    """For each lost folder, the one beside it that holds most of its files, if there is one.
+    """Match each lost folder with the one beside it that holds most of its files, if any does.
 
-    A folder that the table names is no successor.
+    A folder that the table already names is never matched.
     """
     if not os.path.isdir(parent):  # noqa: PTH112 (it never raises)
         return {}
@@ -68,7 +68,7 @@ def _successors(parent: Path, lost: list[Path], listed: Collection[Path]) -> dic
     for old in lost:
         names = named[old.name]
         holders = [each for each, held in photos.items() if 2 * len(held & names) > len(names)]
-        if len(holders) > 1:  # Each class numbers its files alike, so the whole folder must match.
+        if len(holders) > 1:  # The classes share file names, so the whole folder must match.
             holders = [each for each in holders if photos[each] <= names]
         if len(holders := [each for each in holders if each in free]) == 1:
             moves[old] = holders[0]

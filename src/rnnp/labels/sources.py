@@ -21,7 +21,7 @@ from rnnp.labels.table import Row, TableLayout, read_labels, refuse_archive
 from rnnp.labels.votes import settled_by_votes
 from rnnp.util.console import printable, say
 
-# These lie beside photos, and never are photos. Any other file is tried, and listed if it fails.
+# These files often lie beside photos, and are ignored. Any other is tried, and listed if it fails.
 SIDECARS = frozenset(
     {".aae", ".csv", ".html", ".json", ".jsonl", ".md", ".safetensors", ".txt", ".xml", ".xmp"}
 )
@@ -42,14 +42,14 @@ class Skipped:
     label: str
     reason: str
     checked: bool = False  # Whether a person gave its label, or dropped it.
-    id: str | None = None  # That of a feature file's row.
+    id: str | None = None  # The id, if it is a feature file's row.
 
 
 def read_source(source: Path, layout: TableLayout = TableLayout()) -> Records:
-    """The records of a folder with a folder per class, or of a CSV file. All may lack a label."""
+    """Read a folder with a folder per class, or a CSV file. It need not have any label."""
     require_source(source)
     if source.is_dir():
-        records = dict(_within_limits(_in_class_folders(source.resolve())))
+        records = _read_class_folders(source.resolve())
     else:
         records = read_table(source, layout, MAX_PREDICTIONS)
     require_usable(source, records)
@@ -70,7 +70,7 @@ def require_usable(source: Path, records: Records) -> None:
 def read_table(
     table: Path, layout: TableLayout = TableLayout(), most: int | None = None
 ) -> Records:
-    """The records of a CSV file. Reading stops as soon as it has more than `most` photos."""
+    """Read the records of a CSV file, and stop as soon as there are more than `most`."""
     rows: dict[Path, list[Row]] = defaultdict(list)
     for path, row in read_labels(table, layout):
         rows[path].append(row)
@@ -81,7 +81,7 @@ def read_table(
 
 
 def _refuse_rows_of_features(table: Path, rows: dict[Path, list[Row]]) -> None:
-    """Refuse a table that rnnp wrote of a feature file, unless its ids are the paths of photos."""
+    """Refuse a table that rnnp wrote for a feature file, unless its ids are paths of photos."""
     cells = next(iter(rows.values()))[0].cells if rows else {}
     is_ours = next(iter(cells), "") == "id" and cells.keys() & {"flagged", "familiarity"}
     if is_ours and not any(map(os.path.isfile, rows)):
@@ -92,7 +92,7 @@ def _refuse_rows_of_features(table: Path, rows: dict[Path, list[Row]]) -> None:
 
 
 def merge_sources(sources: Iterable[Records]) -> Records:
-    """One record for each photo. Where its votes disagree, its label is the likeliest of them."""
+    """Merge sources into a record for each photo. Where votes disagree, the likeliest wins."""
     records: Records = reduce(merge, sources, {})
     return dict(zip(records, settled_by_votes([*records.values()]), strict=True))
 
@@ -132,23 +132,19 @@ def require_few_enough(photos: int, verb: str, noun: str = "photos") -> None:
         )
 
 
-def _within_limits(found: Iterator[tuple[Path, Record]]) -> Iterator[tuple[Path, Record]]:
-    """Stop just past either limit, so that a folder that is too large is refused quickly."""
-    labelled = 0
-    for path, record in islice(found, MAX_PREDICTIONS + 1):
-        yield path, record
-        if (labelled := labelled + record.has_class) > MAX_EXAMPLES:
-            return
-
-
-def _in_class_folders(root: Path) -> Iterator[tuple[Path, Record]]:
-    empty = set(subfolders(root))
+def _read_class_folders(root: Path) -> Records:
+    """Label each file by its folder. Stop just past a limit, so that the refusal comes quickly."""
+    records, labelled, empty = {}, 0, set(subfolders(root))
     for path in _candidates(root):
         first, *deeper = path.relative_to(root).parts
         empty.discard(root / first)
-        yield path, Record(class_name(first) if deeper else "")
+        records[path] = record = Record(class_name(first) if deeper else "")
+        labelled += record.has_class
+        if labelled > MAX_EXAMPLES or len(records) > MAX_PREDICTIONS:
+            return records
     for folder in sorted(empty):
         say(printable(f"Left out {folder} (it has no photos of its own, so it is not a class)"))
+    return records
 
 
 def _candidates(folder: Path) -> Iterator[Path]:
@@ -157,7 +153,7 @@ def _candidates(folder: Path) -> Iterator[Path]:
 
 
 def find_unlabelled(paths: list[Path]) -> list[Path]:
-    """The files named, and those at any depth in the folders named, each once."""
+    """List the files named, and those at any depth in the folders named, each once."""
     require_photos(paths)
     found = (file for path in paths for file in (_candidates(path) if path.is_dir() else [path]))
     photos = list(islice(found, MAX_PREDICTIONS + 1))

@@ -1,9 +1,10 @@
-"""CSV files of images and their labels, as spreadsheets and labelling tools save them."""
+"""Reading and writing CSV files of labels, as spreadsheets and labelling tools save them."""
 
 import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -22,12 +23,12 @@ from rnnp.util.files import atomic_write
 PATH_COLUMNS = ("path", "file_name", "filename", "image", "image_id", "id")
 LABEL_COLUMNS = ("label", "choice", "taxonomy")
 WORKER_COLUMNS = ("worker", "worker_id", "workerid", "annotator", "annotator_id", "rater")
-CHECKED = "checked"  # A column's name, and `predict`'s note on a photo that a person has checked.
-DROPPED = "dropped in a review"  # Its note on a photo that a person has dropped.
+CHECKED = "checked"  # This names a column, and is `predict`'s note on a checked photo.
+DROPPED = "dropped in a review"  # This is `predict`'s note on a dropped photo.
 ARCHIVES = frozenset({".7z", ".bz2", ".gz", ".rar", ".tar", ".tgz", ".xz", ".zip", ".zst"})
-LINES_ABOVE_HEADER = 20  # Room for a title.
+LINES_ABOVE_HEADER = 20  # A title above the header may take this many lines.
 ROWS_TO_FIND_THE_PHOTOS = 10_000
-TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)  # In a spreadsheet's last row.
+TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)  # This may end a spreadsheet.
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,8 @@ class Row(NamedTuple):
 
     where: str  # The line and the file, for a message.
     path: str
-    label: str  # May be empty.
-    cells: dict[str, str]  # All of them, by their column's name in lower case.
+    label: str  # It is empty if the photo has no label.
+    cells: dict[str, str]  # Every cell of the row, by its column's name in lower case.
 
     @property
     def is_checked(self) -> bool:
@@ -75,7 +76,7 @@ class Row(NamedTuple):
 
     def says(self, column: str) -> bool:
         """Read a cell as yes or no. An empty or absent cell is a no."""
-        if (answer := yes_or_no(word := self._cell(column))) is None:
+        if (answer := yes_or_no(word := self.cells.get(column, "").strip())) is None:
             raise InputError(
                 f"{self.where} has {word!r} under {column}: write True or False, "
                 "or rename that column."
@@ -84,22 +85,16 @@ class Row(NamedTuple):
 
     def chance(self, column: str) -> float:
         """Read a cell as a number from 0 to 1, such as 0.6, 0,6 or 60%. An empty one is 1."""
-        cell = self._cell(column)
-        try:
-            number = float(cell.replace(",", ".").removesuffix("%") or 1)
-        except ValueError:
-            number = -1
-        number /= 100 if cell.endswith("%") else 1
-        if not 0 <= number <= 1:
-            raise InputError(
-                f"{self.where} has {cell!r} under {column}: write a number from 0 to 1, "
-                "or rename that column."
-            )
-        return number
-
-    def _cell(self, column: str) -> str:
-        cell = self.cells.get(column, "").strip()
-        return "" if cell in MISSING else cell
+        if (cell := self.cells.get(column, "").strip()) in ("", *MISSING):
+            return 1
+        with suppress(ValueError):
+            number = float(cell.replace(",", ".").removesuffix("%")) / (100 if "%" in cell else 1)
+            if 0 <= number <= 1:
+                return number
+        raise InputError(
+            f"{self.where} has {cell!r} under {column}: write a number from 0 to 1, "
+            "or rename that column."
+        )
 
 
 def read_labels(table: Path, layout: TableLayout = TableLayout()) -> Iterator[tuple[Path, Row]]:
@@ -150,24 +145,24 @@ class _Header(NamedTuple):
 
 
 def _rows(table: Path, file: IO[str], layout: TableLayout) -> Iterator[Row]:
-    """Yield the rows, with each label as its cell spells it."""
+    """Yield the rows below the header, with each label still spelled as in its cell."""
     top = list(islice(file, LINES_ABOVE_HEADER + 1))
     header = _find_header(table, top, layout)
     names = _names(header.cells)
     single = (header.path_column, header.label_column, CHECKED) if header.label_column else names
     if repeated := [name for name in single if name and names.count(name) > 1]:
         raise InputError(f"{table} has two columns named {repeated[0]}: rename one.")
-    # Spaces around a cell are layout if the header has them too, and else part of a name.
+    # Spaces around a cell are only padding if the header has them too. Else they belong to a name.
     padded = any(name != name.strip() for name in header.cells)
     classes = [] if header.label_column else _class_columns(header)
     annotators = [key for key, _ in classes if ANNOTATOR.fullmatch(key)]
-    could_be_classes = True  # Until a row shows that the annotators' columns are not one-hot.
-    latest = ""  # The line that was read last. Only it shows which cells stood in quotes.
+    could_be_classes = True  # Annotators' columns could be classes while every row is one-hot.
+    latest = ""  # The raw line is kept, since only it shows which cells stood in quotes.
     lines = (latest := line for line in chain(top[header.line :], file))
     rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=padded, strict=not padded)
     path = label = where = ""
     for row in rows:
-        if "".join(row).strip() in ("", "```"):  # The latter closes a table pasted from Markdown.
+        if "".join(row).strip() in ("", "```"):  # Backticks close a table pasted from Markdown.
             continue
         where = f"Line {header.line + rows.line_num} of {table}"
         if "".join(row[len(names) :]).strip() and not layout.has_unnamed_columns:
@@ -181,7 +176,8 @@ def _rows(table: Path, file: IO[str], layout: TableLayout) -> Iterator[Row]:
             said = [(label_in(cells.get(header.label_column, ""), path, latest), cells)]
         elif len(annotators) > 1:
             votes = {name: label_in(cells.get(name, ""), path, latest) for name in annotators}
-            could_be_classes &= _is_one_hot(votes.values())
+            marks = sorted(map(whole_number, votes.values()))
+            could_be_classes &= marks == ["0"] * (len(votes) - 1) + ["1"]
             said = _each_vote(votes, cells)
         else:
             said = [(one_hot_label({name: cells.get(k, "") for k, name in classes}, where), cells)]
@@ -200,10 +196,6 @@ def _rows(table: Path, file: IO[str], layout: TableLayout) -> Iterator[Row]:
         )
 
 
-def _is_one_hot(votes: Collection[str]) -> bool:
-    return sorted(map(whole_number, votes)) == ["0"] * (len(votes) - 1) + ["1"]
-
-
 def _each_vote(votes: dict[str, str], cells: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
     """Split a row with a column for each annotator into a label and cells for each vote."""
     cast = {name: vote for name, vote in votes.items() if vote.strip()}
@@ -218,14 +210,14 @@ def _names(header: Iterable[str]) -> list[str]:
 
 
 def _class_columns(header: _Header) -> list[tuple[str, str]]:
-    """The key and the name of each column that may be a class or an annotator."""
+    """Return the key and the name of each column that may be a class or an annotator."""
     others = {*PATH_COLUMNS, *WORKER_COLUMNS, CHECKED, header.path_column, ""}
     columns = zip(_names(header.cells), header.cells, strict=True)
     return [(key, name.strip().strip('"')) for key, name in columns if key not in others]
 
 
 def _find_header(table: Path, lines: Sequence[str], layout: TableLayout) -> _Header:
-    """The first line that names a column of paths, and one of labels or else several of classes."""
+    """Find the first line that names a column of paths, and one of labels or several of classes."""
     paths = _names([layout.path_column] if layout.path_column else PATH_COLUMNS)
     labels = _names([layout.label_column] if layout.label_column else LABEL_COLUMNS)
     headers = []

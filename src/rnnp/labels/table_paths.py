@@ -3,11 +3,10 @@
 import os
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import compress
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
@@ -17,46 +16,25 @@ from rnnp.images.decoding import is_photo
 from rnnp.util.console import printable, say
 
 SAMPLE = 200  # How many rows' photos are looked for, to tell which folder holds them.
-# Label Studio gives its server's addresses. It puts a random code before an upload's name.
+# Label Studio writes its server's addresses, with a random code before each upload's name.
 SERVED = re.compile(r".*/data/local-files/\?d=(.*)")
 UPLOADED = re.compile(r"(?:.*/)?data/upload/(?:\d+/)?[0-9a-f]{8}-([^/]*)")
-# How `write_table` spells a byte of a file's name that is not UTF-8.
+# This is how `write_table` spells a byte of a file's name that is not UTF-8.
 ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 
 
-class Spellings:
-    """Finds a file by another spelling of its name. Each folder is listed once."""
-
-    def __init__(self) -> None:
-        self._folders: dict[Path, dict[str, list[Path]]] = {}
-
-    def find(self, path: Path) -> Path:
-        """The one file that `path` can mean. If there is none, it comes back as it is."""
-        if os.path.lexists(path) or path == path.parent:
-            return path
-        folder = self.find(path.parent)
-        if os.path.lexists(folder / path.name):
-            return folder / path.name
-        matches = self._listing(folder).get(_folded(path.name), [path])
-        if len(matches) > 1:
-            raise InputError(
-                f"{path} could be {matches[0].name} or {matches[1].name}: "
-                "give its whole name in the table."
-            )
-        return matches[0]
-
-    def _listing(self, folder: Path) -> dict[str, list[Path]]:
-        if folder not in self._folders:
-            listing = self._folders.setdefault(folder, {})
-            is_open = os.path.isdir(folder) and os.access(folder, os.R_OK)  # noqa: PTH112
-            for path in sorted(folder.iterdir()) if is_open else ():
-                for name in {*map(_folded, _other_names(path))}:
-                    listing.setdefault(name, []).append(path)
-        return self._folders[folder]
+def _by_spelling(folder: Path) -> dict[str, list[Path]]:
+    """List a folder's entries under every name that a table may give them."""
+    listing = defaultdict(list)
+    if os.path.isdir(folder) and os.access(folder, os.R_OK):  # noqa: PTH112 (it never raises)
+        for path in sorted(folder.iterdir()):
+            for name in {*map(_folded, _other_names(path))}:
+                listing[name].append(path)
+    return listing
 
 
 def _other_names(path: Path) -> list[str]:
-    """What a table may call this file or folder."""
+    """Return the names that a table may use for this file or folder."""
     in_a_browser = re.sub("[\udc80-\udcff]", "\ufffd", path.name)  # Bytes that are not UTF-8.
     if not is_photo(path):
         return [path.name, in_a_browser]
@@ -74,8 +52,8 @@ class PhotoFinder:
     """Turns the cells of a table's column of paths into the paths of files."""
 
     folder: Path  # Where the paths start.
-    stale: tuple[str, ...] = ()  # The folders to leave out, in the paths that start with them.
-    spellings: Spellings = field(default_factory=Spellings)
+    listing: Callable[[Path], dict[str, list[Path]]]  # `_by_spelling`, cached for one table.
+    stale: tuple[str, ...] = ()  # These leading folders are left out of any path that has them.
 
     @classmethod
     def of(cls, table: Path, cells: Sequence[str], root: Path | None) -> Self:
@@ -87,19 +65,17 @@ class PhotoFinder:
         """
         if root is not None and not root.is_dir():
             raise InputError(f"There is no folder at {root}: give --root the folder of the photos.")
-        sample, as_typed = cells[:: len(cells) // SAMPLE + 1], cls(table.resolve().parent)
+        sample = cells[:: len(cells) // SAMPLE + 1]
+        as_typed = cls(table.resolve().parent, cache(_by_spelling))
         if not sample or (root is None and as_typed._found(sample)):
             return as_typed
         folders = [_parts(cell)[:-1] for cell in sample]
         starts = Counter(tuple(each[:n]) for each in folders for n in range(len(each) + 1))
         folder = root.resolve() if root else as_typed.folder
-        shared = [
-            cls(folder, start, as_typed.spellings)
-            for start, rows in starts.items()
-            if 2 * rows > len(sample)
-        ]
-        best = max(shared, key=lambda finder: finder._found(sample, moved=True))
-        if best._found(sample, moved=True) > (0 if root else len(sample) / 2):
+        shared = [start for start, rows in starts.items() if 2 * rows > len(sample)]
+        finders = (replace(as_typed, folder=folder, stale=start) for start in shared)
+        best = max(finders, key=lambda finder: finder._found_inside(sample))
+        if best._found_inside(sample) > (0 if root else len(sample) / 2):
             if root is None:
                 stale = "/".join(best.stale)
                 say(printable(f"The photos of {table} are not in {stale}/: using {folder}"))
@@ -107,29 +83,46 @@ class PhotoFinder:
         if root is not None and not as_typed._found(sample):
             raise InputError(
                 f"{root} holds none of the photos that {table} lists, such as {cells[0]}: "
-                f"give --root your copy of {'/'.join(shared[-1].stale) or 'their folder'}."
+                f"give --root your copy of {'/'.join(shared[-1]) or 'their folder'}."
             )
         return as_typed
 
     def locate(self, cell: str) -> Path:
-        """The path as typed, unless it is only there as another system or tool would spell it."""
+        """Return the cell's path. If that is missing, try how other systems and tools spell it."""
         path, parts = self.folder / cell, _parts(cell)
-        stale = len(self.stale) if tuple(parts[: len(self.stale)]) == self.stale else 0
+        stale = len(self.stale) if self._starts_stale(cell) else 0
         if stale or not os.path.lexists(path):
             path = self.folder / os.path.expanduser("/".join(parts[stale:]))  # noqa: PTH111
             if (upload := UPLOADED.fullmatch(unquote(cell))) and not os.path.lexists(path):
                 path = path.with_name(upload[1])
-            path = self.spellings.find(path)
+            path = self._respelled(path)
         return absolute(path)
 
-    def _found(self, cells: Sequence[str], moved: bool = False) -> int:
-        """How many of the cells lead to a file. With `moved`, only those inside `folder` count."""
-        if moved:
-            is_stale = (tuple(_parts(cell)[: len(self.stale)]) == self.stale for cell in cells)
-            cells = [
-                c for c in compress(cells, is_stale) if self.stale or not Path(c).is_absolute()
-            ]
+    def _respelled(self, path: Path) -> Path:
+        """Return the one existing file that `path` can mean, or `path` itself if there is none."""
+        if os.path.lexists(path) or path == path.parent:
+            return path
+        folder = self._respelled(path.parent)
+        if os.path.lexists(folder / path.name):
+            return folder / path.name
+        matches = self.listing(folder).get(_folded(path.name), [path])
+        if len(matches) > 1:
+            raise InputError(
+                f"{path} could be {matches[0].name} or {matches[1].name}: "
+                "give its whole name in the table."
+            )
+        return matches[0]
+
+    def _starts_stale(self, cell: str) -> bool:
+        return tuple(_parts(cell)[: len(self.stale)]) == self.stale
+
+    def _found(self, cells: Sequence[str]) -> int:
         return sum(os.path.isfile(self.locate(cell)) for cell in cells)  # noqa: PTH113
+
+    def _found_inside(self, cells: Sequence[str]) -> int:
+        """Count the cells that lead to a file inside `folder`."""
+        moved = filter(self._starts_stale, cells)
+        return self._found([cell for cell in moved if self.stale or not Path(cell).is_absolute()])
 
 
 def _parts(cell: str) -> list[str]:
@@ -139,14 +132,14 @@ def _parts(cell: str) -> list[str]:
 
 
 def absolute(path: Path) -> Path:
-    """The path without `..` or linked folders. A photo that is a link keeps its own name."""
+    """Resolve `..` and linked folders. A photo that is itself a link keeps its own name."""
     return Path(os.path.realpath(path.parent), path.name)
 
 
 def speller(table: Path) -> Callable[[Path], str]:
-    """A function that spells a photo's path for `table`, so that `read_labels` finds it again."""
+    """Return a function that spells a photo's path in `table`, so `read_labels` finds it again."""
     home = table.resolve().parent
-    is_stream = table.exists() and not table.is_file()  # Such as a pipe, which is in no folder.
+    is_stream = table.exists() and not table.is_file()  # A pipe or a device lies in no folder.
 
     @cache
     def way_to(folder: Path) -> Path:

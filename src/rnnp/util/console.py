@@ -54,23 +54,15 @@ def silenced(start: str) -> Iterator[None]:
 def progress(
     title: str, items: Iterable | None = None, total: int | None = None, unit: str = "it"
 ) -> tqdm:
-    """A bar that appears only if the work is long, and seldom redraws in a log file."""
-    interval = 1 if sys.stderr.isatty() else 10
-    return tqdm(
-        items,
-        desc=title,
-        total=total,
-        unit=unit,
-        leave=False,
-        delay=interval,
-        mininterval=interval,
-    )
+    """Make a bar that appears only if the work is long, and seldom redraws in a log file."""
+    wait = 1 if sys.stderr.isatty() else 10
+    return tqdm(items, title, total, leave=False, unit=unit, delay=wait, mininterval=wait)
 
 
 def table_lines(
     header: Sequence[str], rows: Iterable[Iterable[RenderableType]], labels: int
 ) -> list[str]:
-    """The header, a rule, and a line per row, never cut. Columns after `labels` align right."""
+    """Lay out a table without cutting any cell. All but the first `labels` columns align right."""
     columns = (Column(n, justify="left" if i < labels else "right") for i, n in enumerate(header))
     table = Table(*columns, box=RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for row in rows:

@@ -16,7 +16,7 @@ PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
 
 
 def choose_device(name: str) -> torch.device:
-    """For `--device`: `auto` is a CUDA GPU that works, or else the CPU."""
+    """Return the device that `--device` names. `auto` is a CUDA GPU that works, or else the CPU."""
     require_device_name(name)
     if name == "auto":
         works = torch.cuda.is_available() and not falls_back_to_cpu()
@@ -31,7 +31,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def quickest_dtype(device: torch.device) -> torch.dtype:
-    """The type that the device computes quickest in, or the one that RNNP_PRECISION names."""
+    """Return the device's quickest type, or the one that RNNP_PRECISION names."""
     asked = os.environ.get("RNNP_PRECISION") or "auto"
     require_choice("RNNP_PRECISION", asked, PRECISIONS)
     if asked == "int8" and not has_onednn(device):
@@ -50,13 +50,13 @@ def quickest_dtype(device: torch.device) -> torch.dtype:
 
 
 def cpu_has_bfloat16() -> bool:
-    """Whether this CPU has instructions for bfloat16. If PyTorch no longer says, it has none."""
-    # oneDNN's own test also passes where it only emulates them, slowly.
+    """Whether this CPU has instructions for bfloat16. Assume not if PyTorch drops its test."""
+    # oneDNN's public test is no use, as it also passes where they are only slowly emulated.
     return getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
 
 
 def has_onednn(device: torch.device) -> bool:
-    """Whether it is an x86 CPU for which oneDNN has quick kernels, in 32 bits and in 8."""
+    """Whether the device is an x86 CPU for which oneDNN has quick kernels, in 32 bits and in 8."""
     is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     return is_x86 and torch.backends.mkldnn.is_available()
 
@@ -99,7 +99,7 @@ def announce(device: torch.device, processes: int = 1) -> None:
 
 
 def _missing_kernels(gpu: int) -> str | None:
-    """Say so if PyTorch has no kernels for this GPU. Trying one would take memory on the GPU."""
+    """Return a message if PyTorch has no kernels for this GPU, without taking any of its memory."""
     if torch.version.hip or gpu >= torch.cuda.device_count() or not torch.cuda.is_available():
         return None
     own = torch.cuda.get_device_capability(gpu)

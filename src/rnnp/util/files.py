@@ -33,7 +33,7 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
         return
     path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
-    name = path.name if len(os.fsencode(path.name)) < 230 else path.name[:50]  # 255 bytes fit.
+    name = path.name if len(os.fsencode(path.name)) < 230 else path.name[:50]  # The limit is 255.
     partial = path.with_name(f".{name}.{uuid.uuid4().hex[:8]}.partial")
     exists = os.path.lexists(path)
     try:

@@ -17,7 +17,7 @@ def fingerprint(*values: Any) -> str:
 
 
 def fingerprint_all(values: Iterable[Any]) -> str:
-    """The same as `fingerprint`, for values that don't all fit in memory."""
+    """Hash values as `fingerprint` does, but one by one, so they need not all fit in memory."""
     running = hashlib.sha256()
     for value in values:
         if isinstance(value, np.ndarray):

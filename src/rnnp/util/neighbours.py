@@ -7,7 +7,7 @@ import torch
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd, row_norms
 
-MOST_COMPARED = 5000  # Up to so many known points, a search is exact.
+MOST_COMPARED = 5000  # A search among up to this many known points is exact.
 SHARE = 0.65  # Each half of a larger set keeps this share of it, so that the halves overlap.
 SAMPLE, AT_A_TIME = 1000, 1024
 
@@ -35,7 +35,7 @@ def neighbourhoods(
 
 
 def nearest_pairs(points: np.ndarray, count: int) -> np.ndarray:
-    """[pairs, 2]: each point with its `count` nearest others by cosine. Pairs are listed once."""
+    """Pair each point with its `count` nearest others by cosine. Return distinct [pairs, 2]."""
     directions = torch.nn.functional.normalize(torch.from_numpy(points).flatten(1))
     keys = []
     for ours, theirs in neighbourhoods(directions.numpy(), directions.numpy()):
@@ -51,6 +51,6 @@ def _in_turns(rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _along(direction: np.ndarray, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """[rows]: their cosines with the direction, without copying all those points at once."""
+    """Return those rows' cosines with the direction, without copying all of them at once."""
     parts = (points[some] for some in _in_turns(rows))
     return np.concatenate([part @ direction / row_norms(part).clip(1e-30) for part in parts])

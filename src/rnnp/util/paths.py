@@ -9,9 +9,9 @@ from typing import Any
 
 from rnnp.util.arguments import map_values
 
-ELIDED = ".../"  # Stands for the folders that were left out.
+ELIDED = ".../"  # This stands for the folders that were left out.
 LOCAL_DIR = "local-dir:"  # A timm model's name starts with this if it is a folder's path.
-# Matches the folders of a path within a sentence, as long as their names have no spaces.
+# This matches the folders of a path within a sentence, as long as their names have no spaces.
 FOLDERS = re.compile(
     rf"""(?:(?<![^\s'"(=\[])|(?<={LOCAL_DIR}))(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+"""
 )
@@ -48,7 +48,7 @@ def with_paths(stored: Any, whole: Any) -> Any:
 def path_exists(path: str) -> bool:
     try:
         return Path(path).expanduser().exists()
-    except (OSError, RuntimeError):  # Too long to be one path, or `~name` is no user.
+    except (OSError, RuntimeError):  # The text is too long for a path, or `~name` is no user.
         return False
 
 

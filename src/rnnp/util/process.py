@@ -41,7 +41,7 @@ def reuse_freed_memory() -> None:
     Faulting those pages in again costs Conv-4 about a third of its time on a CPU.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
+        trim_threshold, mmap_threshold = -1, -3  # These numbers are from malloc.h.
         for option in trim_threshold, mmap_threshold:
             ctypes.CDLL(None).mallopt(option, 2**30)
 
@@ -57,7 +57,7 @@ def collect_garbage_rarely() -> None:
 
 
 def import_unscanned(module: str) -> None:
-    """Import a large module, and keep the garbage collector off its objects, then and later."""
+    """Import a large module, and stop the garbage collector from ever scanning its objects."""
     if module not in sys.modules:
         gc.disable()
         try:

@@ -18,7 +18,7 @@ def seed_generators(seed: int) -> None:
     random.seed(seed)
 
 
-@cache  # Every batch of a test asks, and each time PyTorch would look for the driver's library.
+@cache  # PyTorch would otherwise look for the driver's library again at every batch of a test.
 def _has_accelerator() -> bool:
     return torch.accelerator.is_available()
 
