@@ -36,14 +36,9 @@ class Pile:
         if self._total > len(self._entries):
             noun = self._model.encoder.noun
             say(f"The page has room for {len(self._entries):,} {noun}s: it shows the least sure.")
-        fitted = self._model.classifier
-        review = Review(
-            self._sources,
-            self._model.classes,
-            self._grouped(),
-            model=self._model.path or Path("MODEL"),
-            calibrated=fitted.beliefs_.are_chances,
-        )
+        classes, model = self._model.classes, self._model.path or Path("MODEL")
+        calibrated = self._model.classifier.beliefs_.are_chances
+        review = Review(self._sources, classes, self._grouped(), model, calibrated=calibrated)
         write_review(page, review)
 
     def _trim(self) -> None:
@@ -55,14 +50,12 @@ class Pile:
             seen[entry.suggested] += 1
             return seen[entry.suggested] <= most
 
-        # Unreadable files count as the surest, so that they crowd out no question.
-        surest = sorted(
-            self._entries, key=lambda entry: -1 if entry.chance is None else -entry.chance
-        )
+        # Unreadable files sort beside the certain ones, so that they crowd out no question.
+        surest = sorted(self._entries, key=lambda each: -1 if each.chance is None else -each.chance)
         self._entries = sorted(surest, key=is_typical)[-MOST_ON_A_PAGE:]
 
     def _grouped(self) -> list[Entry]:
-        """The entries, each with its group."""
+        """Return the entries, with the frames of each burst in one group."""
         entries = [entry for entry in self._entries if entry.embedded]
         photos = [entry.embedded for entry in entries if entry.embedded]
         if not (photos and self._model.encoder.has_backbone):

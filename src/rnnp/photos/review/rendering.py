@@ -26,6 +26,6 @@ def render(
 
 
 def _as_address(module: Path) -> str:
-    """The module as a data URL. That has no folder, so its imports go by the page's import map."""
+    """Return the module as a data URL, with its imports redirected to the page's import map."""
     source = module.read_bytes().replace(b' from "./', b' from "page/')
     return f"data:text/javascript;charset=utf-8;base64,{b64encode(source).decode()}"

@@ -24,9 +24,9 @@ from rnnp.util.files import atomic_write
 from rnnp.util.fingerprint import fingerprint
 from rnnp.util.paths import common_start
 
-TYPICAL = 7  # Up to six are shown, and the photo under review may be one of them.
-MOST_ON_A_PAGE = 10_000  # Of those with a label, and again of those without, beside typical ones.
-MOST_EXPLAINED = 1000  # A full page still finds room for the examples most like so many questions.
+TYPICAL = 7  # The page keeps this many typical photos of a class, since answers may change some.
+MOST_ON_A_PAGE = 10_000  # A page holds this many photos with a label, and as many without one.
+MOST_EXPLAINED = 1000  # Even a full page adds the examples most like its first 1,000 questions.
 LONGEST_TEXT = 1000
 
 
@@ -35,17 +35,28 @@ class Entry:
     """A file, and what is known of its class."""
 
     path: Path  # Absolute.
-    embedded: Embedded | None  # With its preview. None if the file is unreadable.
+    embedded: Embedded | None  # This has the preview, or is None if the file is unreadable.
     label: str = ""
     suggested: str = ""
-    chance: float | None = None  # That `label` is right, or with no label, that `suggested` is.
+    chance: float | None = None  # The chance that `label`, or if it is empty `suggested`, is right.
     flagged: bool = False
     checked: bool = False
     unfamiliar: bool = False
     group: int | None = None  # Shared by a burst or by near-copies, whatever their labels.
     note: str = ""
-    rival: str = ""  # The likeliest class other than its label, or with no label, than the guess.
+    rival: str = ""  # The likeliest class other than the label, or other than the guess.
     row: int = -1  # Its place among the classifier's examples, if it is one.
+
+    @property
+    def content(self) -> str:
+        """An id that copies share, so that they take one answer."""
+        return self.embedded.pixels.hex() if self.embedded else fingerprint(str(self.path))
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """The cells that name the entry in the table that the page saves, by their columns."""
+        row = self.embedded
+        return row.keys if isinstance(row, FeatureRow) else {"path": self.path.as_posix()}
 
 
 @dataclass(frozen=True)
@@ -69,9 +80,9 @@ class Review:
     summary: Summary = Summary()
     calibrated: bool = True  # If not, an entry's `chance` is only a score to sort by.
     is_least: bool = True  # Whether the chances miss the wrong labels that look right.
-    # The command's options that `rnnp fit` must be given too. A list repeats its option.
+    # `rnnp fit` must be given these options too. A list stands for an option that is repeated.
     options: Mapping[str, object] = field(default_factory=dict)
-    classifier: FewShotClassifier | None = None  # One whose examples are among the entries.
+    classifier: FewShotClassifier | None = None  # Its examples must be among the entries.
 
 
 def write_review(page: Path, review: Review) -> None:
@@ -102,12 +113,12 @@ def write_review(page: Path, review: Review) -> None:
 
 
 def typical_per_class(classes: int) -> int:
-    """With very many classes, fewer photos stand for each, so that the page stays small."""
+    """Return how many photos stand for each class: fewer if there are very many classes."""
     return min(TYPICAL, MOST_ON_A_PAGE // (2 * classes) or 1)
 
 
 def _most_doubtful(ranked: list[Entry]) -> list[int]:
-    """The positions of the entries that a browser has room for."""
+    """Return the positions of the entries that a browser has room for."""
     has_label = np.array([bool(entry.label) for entry in ranked], bool)
     kinds = (np.flatnonzero(kind)[:MOST_ON_A_PAGE] for kind in (has_label, ~has_label))
     return sorted(np.concatenate([*kinds]).tolist())
@@ -116,7 +127,7 @@ def _most_doubtful(ranked: list[Entry]) -> list[int]:
 def _alike(
     classifier: FewShotClassifier, entries: list[Entry], asked: list[int]
 ) -> dict[int, list[int]]:
-    """By position, the examples most like an entry: those of its class, then of its rival."""
+    """Find the examples most like each entry, of its class and then of its rival, by position."""
     features = {n: e.embedded.features for n in asked if (e := entries[n]).embedded and e.rival}
     if not features:
         return {}
@@ -137,7 +148,7 @@ def _doubtful_first(entry: Entry) -> tuple[bool, bool, bool, bool, float]:
 
 
 def _as_typed(options: Mapping[str, object]) -> Iterator[str]:
-    """The options as words for a shell in any folder."""
+    """Spell the options as words for a shell, with paths that work from any folder."""
     for option, given in options.items():
         for value in given if isinstance(given, list) else [given]:
             if value is None:
@@ -150,111 +161,80 @@ def _as_typed(options: Mapping[str, object]) -> Iterator[str]:
 
 
 def _data(review: Review, entries: list[Entry], unseen: list[Entry]) -> dict[str, Any]:
-    """What the page's script works on. Of the `unseen`, it needs only their rows in its table."""
-    root = common_start(entry.path.parts[:-1] for entry in review.entries)
-    names = [Path(*entry.path.parts[len(root) :]).as_posix() for entry in entries]
-    # Copies share an id, and so a choice. An unreadable file has only its name to go by.
-    ids = [
-        entry.embedded.pixels.hex() if entry.embedded else fingerprint(name)
-        for entry, name in zip(entries, names, strict=True)
-    ]
-    groups = _groups(entries)
+    """Gather what the page's script works on. The `unseen` only need a row in its saved table."""
+    root, groups = common_start(e.path.parts[:-1] for e in review.entries), _groups(entries)
     feature_files = [*filter(is_feature_file, review.sources)]
-    # What `rnnp fit` needs beside the table that the page saves.
-    sources = [
-        *([review.model] if review.model else filter(is_model, review.sources)),
-        *feature_files,
-    ]
+    models = [review.model] if review.model else [*filter(is_model, review.sources)]
+    patterns = spreadsheet.FORMULA, spreadsheet.VALUE, spreadsheet.KEPT_AS_TYPED
     return {
         "noun": "row" if feature_files else "photo",
         "predicted": bool(review.model),
-        "modelClasses": [*review.classes] if any(map(is_model, sources)) or review.model else [],
+        "modelClasses": [*review.classes] if models else [],
         "summary": asdict(review.summary),
         "calibrated": review.calibrated,
         "isLeast": review.is_least,
         "root": Path(*root).as_posix(),
-        "sources": [quoted(str(source.resolve())) for source in sources],
+        # `rnnp fit` needs these sources and options beside the table that the page saves.
+        "sources": [quoted(str(source.resolve())) for source in (*models, *feature_files)],
         "options": [*_as_typed(review.options)],
-        "spreadsheet": [
-            pattern.pattern
-            for pattern in (spreadsheet.FORMULA, spreadsheet.VALUE, spreadsheet.KEPT_AS_TYPED)
-        ],
-        "keyColumns": [*_keys(entries[0])] if entries else [],
+        "spreadsheet": [each.pattern for each in patterns],
+        "keyColumns": [*entries[0].keys] if entries else [],
         "unseen": [
-            [[*_keys(entry).values()], entry.label, bool(entry.checked), bool(entry.flagged)]
+            [[*entry.keys.values()], entry.label, bool(entry.checked), bool(entry.flagged)]
             for entry in unseen
             if entry.label or entry.checked
         ],
-        "photos": [
-            {
-                "content": id_,
-                "group": str(id_ if group is None else group),
-                "name": name,
-                "keys": [*_keys(entry).values()],
-                "url": entry.path.as_uri(),
-                "label": entry.label,
-                "suggested": entry.suggested,
-                "rival": entry.rival,
-                "chance": None if entry.chance is None else round(float(entry.chance), 4),
-                "flagged": bool(entry.flagged),
-                "checked": bool(entry.checked),
-                "unfamiliar": bool(entry.unfamiliar),
-                "note": entry.note,
-            }
-            | _as_a_row(entry.embedded)
-            for entry, id_, group, name in zip(entries, ids, groups, names, strict=True)
-        ],
+        "photos": [_photo(*pair, len(root)) for pair in zip(entries, groups, strict=True)],
     }
 
 
-def _keys(entry: Entry) -> dict[str, str]:
-    """The cells that name an entry in the table that the page saves."""
-    row = entry.embedded
-    return row.keys if isinstance(row, FeatureRow) else {"path": entry.path.as_posix()}
+def _photo(entry: Entry, group: str, depth: int) -> dict[str, Any]:
+    """Describe an entry to the page. Its name leaves out the first `depth` parts of its path."""
+    facts = {
+        "content": entry.content,
+        "keys": [*entry.keys.values()],
+        "label": entry.label,
+        "suggested": entry.suggested,
+        "rival": entry.rival,
+        "chance": None if entry.chance is None else round(float(entry.chance), 4),
+        "flagged": bool(entry.flagged),
+        "checked": bool(entry.checked),
+        "unfamiliar": bool(entry.unfamiliar),
+        "note": entry.note,
+    }
+    if isinstance(row := entry.embedded, FeatureRow):
+        # Only a row's copies share its card, since one answer can't cover all that a speaker said.
+        text = (row.text or row.id)[:LONGEST_TEXT]
+        return facts | {"name": row.id, "url": "", "text": text, "group": entry.content}
+    name = "/".join(entry.path.parts[depth:])
+    return facts | {"name": name, "url": entry.path.as_uri(), "group": group}
 
 
-def _as_a_row(row: Embedded | None) -> dict[str, str]:
-    """A feature file's row goes by its id, and its text stands in for a picture.
-
-    Only its copies share its card, since one choice can't cover all that a speaker said.
-    """
-    if not isinstance(row, FeatureRow):
-        return {}
-    text = (row.text or row.id)[:LONGEST_TEXT]
-    return {"name": row.id, "url": "", "text": text, "group": row.pixels.hex()}
-
-
-def _groups(entries: list[Entry]) -> list[int | str | None]:
-    """Each entry's group. A copy of a photo that has one shares it, whatever its own label."""
-    pixels = [entry.embedded.pixels if entry.embedded else b"" for entry in entries]
-    grouped = {key: e.group for key, e in zip(pixels, entries, strict=True) if e.group is not None}
-    return [grouped.get(key, key.hex()) if key else None for key in pixels]
+def _groups(entries: list[Entry]) -> list[str]:
+    """Name each entry's group. Copies share one, even if they have different labels."""
+    known = {entry.content: str(entry.group) for entry in entries if entry.group is not None}
+    return [known.get(entry.content, entry.content) for entry in entries]
 
 
 def _typical_photos(classes: Sequence[str], entries: list[Entry]) -> dict[str, list[int]]:
-    """Per class, the positions of the trusted photos nearest its centre, one from each group.
+    """Return the positions of the trusted photos nearest each class's centre, one from each group.
 
     A class with no labelled photo here, as in a prediction, takes the surest of those suggested.
     """
     features = {row: entry.embedded.features for row, entry in enumerate(entries) if entry.embedded}
     groups, most = _groups(entries), typical_per_class(len(classes))
     mean = sum(features.values(), np.zeros(1)) / max(len(features), 1)
-    labelled: dict[str, dict[object, int]] = defaultdict(dict)
-    guessed: dict[str, dict[object, int]] = defaultdict(dict)
-    for row in reversed(features):  # The surest first.
+    labelled: dict[str, dict[str, int]] = defaultdict(dict)
+    guessed: dict[str, dict[str, int]] = defaultdict(dict)
+    for row in reversed(features):  # Go from the surest to the most doubtful.
         entry = entries[row]
         if entry.checked or not (entry.flagged or entry.unfamiliar):
             members = labelled[entry.label] if entry.label else guessed[entry.suggested]
             members.setdefault(groups[row], row)
 
-    def by_centrality(rows: list[int]) -> list[int]:
-        return [rows[n] for n in central_first(np.stack([features[row] for row in rows]) - mean)]
-
-    return {
-        name: (
-            by_centrality([*labelled[name].values()])
-            if labelled[name]
-            else [*guessed[name].values()]
-        )[:most]
-        for name in classes
-    }
+    typical = {name: [*guessed[name].values()][:most] for name in classes}
+    for name in typical.keys() & labelled.keys():
+        rows = [*labelled[name].values()]
+        order = central_first(np.stack([features[row] for row in rows]) - mean)
+        typical[name] = [rows[place] for place in order[:most]]
+    return typical

@@ -3,9 +3,9 @@
 import { $, distinct } from "./dom.js";
 import { DROP, NONE } from "./names.js";
 
-const OPTIONS = 9; // One for each digit.
+const OPTIONS = 9; // A question offers one class for each of the keys 1 to 9.
 
-// What static_page.py wrote into the page. The photos come the most doubtful first.
+// static_page.py wrote this into the page. Its photos are ordered with the most doubtful first.
 export const data = JSON.parse($("#data").textContent);
 const previews = $("#previews").textContent.split(" ");
 export const photos = data.photos.map((photo, id) => {
@@ -14,7 +14,7 @@ export const photos = data.photos.map((photo, id) => {
   return { ...photo, id, path, isReadable, preview: previews[id] };
 });
 
-// What the actions come to, without those that were undone.
+// The state that the actions lead to, when those that were undone are left out.
 export class Outcome {
   answers = new Map(); // By content: its label, and the step that gave it.
   rejected = new Map(); // By content: the classes that it was marked not to be.
@@ -38,18 +38,18 @@ export class Outcome {
     this.cardOf = new Map(this.cards.flatMap((card) => card.frames.map(({ id }) => [id, card])));
   }
 
-  // What one of the page's own classes is called now.
+  // Returns the current name of one of the classes that the page began with.
   now(name) {
     return this.renamed.get(name) ?? name;
   }
 
-  // The photo's label, and whether a person has decided on it, on this page or before.
+  // Returns the photo's label, and whether a person has decided on it, on this page or before.
   labelOf({ content, label, checked }) {
     const answer = this.answers.get(content);
     return answer ? [answer.label ?? "", true] : [this.now(label), checked];
   }
 
-  // A card with the classes to offer, the likeliest first. Only the cards on show need them.
+  // Adds the classes to offer to a card, the likeliest first. Only the cards on show need them.
   offering(card) {
     const { guess, label, rivals, rival, chance, isReadable } = card;
     const names = distinct([guess, label, ...rivals, this.now(rival), ...this.classes]);
@@ -59,7 +59,7 @@ export class Outcome {
     return { ...card, options: offered.slice(0, OPTIONS).map(option) };
   }
 
-  // By class, the labelled photos most like a card's, without those that have changed class since.
+  // Returns the labelled photos most like a card's, grouped by the class that each has now.
   alike({ alike = [] }) {
     const isFlagged = (id) => photos[id].flagged && this.cardOf.get(id).isOpen;
     const near = alike.map((id) => ({ ...photos[id], flagged: isFlagged(id) }));
@@ -84,7 +84,7 @@ export class Outcome {
     for (const [key, each] of this.rejected) this.rejected.set(key, each.map(now).filter(stands));
   }
 
-  // The most doubtful frame speaks for all.
+  // Makes one card for a burst. Its first frame is the most doubtful, and gives most of the facts.
   #card(members) {
     const frames = members.map((photo) => ({ ...photo, label: this.labelOf(photo)[0] }));
     const [lead] = frames;

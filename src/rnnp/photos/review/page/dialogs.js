@@ -4,7 +4,7 @@ import { app, classCalled, classNames, thumbnail } from "./app.js";
 import { $, $$, make } from "./dom.js";
 import { closeness, NONE, named, nameKey } from "./names.js";
 
-const MOST_MATCHES = 250; // Typing finds the others.
+const MOST_MATCHES = 250; // The picker lists this many classes, and typing finds the others.
 const picker = $("#picker");
 const typed = $("#picker input");
 
@@ -14,8 +14,8 @@ export function showDialog(dialog) {
   dialog.showModal();
 }
 
-// `onPick` gets a name, and whether it is new. `invent` is the words on the row that takes a new
-// name. With `onlyWholeNames`, Enter completes no name.
+// Opens the picker, which calls `onPick` with a name and whether it is new. `invent` is the text on
+// the row for a new name. With `onlyWholeNames`, Enter never completes a partly typed name.
 export function pickClass(onPick, options = {}) {
   const { invent = "Add the class", except, onlyWholeNames, prompt = "Type a class" } = options;
   const row = (name, ...content) => {

@@ -3,7 +3,7 @@
 export const $ = (selector, parent = document) => parent.querySelector(selector);
 export const $$ = (selector, parent = document) => [...parent.querySelectorAll(selector)];
 
-// Names only ever reach the page as text.
+// Makes an element. A string among its children becomes text, and never HTML.
 export function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children.filter(Boolean));
@@ -38,7 +38,7 @@ export function summaryOf({ sentences, warnings, header, rows }) {
   ];
 }
 
-// What is labelled: a "photo", or a feature file's "row".
+// This is the word for what is labelled: "photo", or "row" for a feature file.
 export const { noun } = document.body.dataset;
 export const number = (count) => count.toLocaleString("en");
 export const counted = (count, word = noun) => `${number(count)} ${word}${count === 1 ? "" : "s"}`;

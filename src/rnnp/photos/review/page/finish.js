@@ -40,7 +40,7 @@ export function drawFinish() {
   }
 }
 
-// The header's words and share while a spot check lasts.
+// Returns the header's words and its bar's share, while a spot check lasts.
 export function standingOfCheck({ subject, size, left, bound }) {
   const done = size - left;
   if (!bound) return ["Spot check:", `${number(done)} of ${number(size)} answered`, done / size];

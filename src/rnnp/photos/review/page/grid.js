@@ -25,13 +25,13 @@ const TITLES = {
 };
 
 export const grid = {
-  view: "", // One of those of messages.py's `listing`, or "" while questions are shown.
+  view: "", // A view that messages.py's `listing` knows, or "" while questions are shown.
   text: "",
   start: 0,
   total: 0,
   cards: [],
   selected: new Set(), // The ids of the tiles that were clicked.
-  screens: new Map(), // By step, the screenful on which it was taken.
+  screens: new Map(), // The screenful on which each action was taken, by the action's step.
 
   // Sizes the tiles to fill the window, and returns how many fit.
   measure() {
@@ -98,7 +98,7 @@ export const grid = {
     this.drawTiles();
   },
 
-  // A click selects a tile, or with Shift all since the last. Among guesses, that marks them wrong.
+  // Selects a tile, or with Shift all since the last click. Among guesses, that marks them wrong.
   toggle(position, isRange) {
     const isOn = !this.selected.has(this.cards[position].id);
     const ends = [position, isRange ? (this.lastClicked ?? position) : position];
@@ -134,7 +134,7 @@ export const grid = {
     );
   },
 
-  // A class that had nothing left to confirm may have gained more since.
+  // Keeps up with the state. An empty grid is filled again if its class has gained photos.
   async draw() {
     const { view, text, cards } = this;
     const isOfAClass = view === "class" || view === "labelled";
@@ -228,7 +228,7 @@ export const confirmer = new Confirmer(
 
 export const openGrid = (view, text) => inTurn(() => grid.open(view, text));
 
-// The next class that has photos to confirm, if there is one.
+// Returns the next class that has photos to confirm, if there is one.
 function nextClass() {
   const { classes } = app.state;
   const from = grid.view === "class" ? classes.findIndex(({ name }) => name === grid.text) + 1 : 0;

@@ -1,4 +1,4 @@
-// Nothing is chosen by accident, and nothing is confirmed that the user has not seen.
+// Guards against choosing by accident, and against confirming a photo that the user has not seen.
 
 import { $, $$ } from "./dom.js";
 
@@ -16,7 +16,7 @@ for (const type of ["mousedown", "click"]) {
   addEventListener(type, guard, { capture: true });
 }
 
-// The part of the window that no bar or notice covers, as its top and its bottom.
+// Returns the top and the bottom of the part of the window that no bar or notice covers.
 const clearWindow = () => [
   Math.max(0, $("header").getBoundingClientRect().bottom),
   $("#dock").getBoundingClientRect().top,
@@ -52,7 +52,7 @@ export class Confirmer {
     return this.candidates().filter(isInPlainSight);
   }
 
-  // Shows how many it would confirm.
+  // Shows on the button how many tiles it would confirm.
   offer() {
     const { tiles } = this;
     $("#confirm").disabled = this.#resting || !tiles.length;

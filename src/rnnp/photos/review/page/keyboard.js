@@ -3,7 +3,7 @@
 import { $ } from "./dom.js";
 
 function handlerOf({ key, code, target, isComposing }, keys) {
-  // By the key's place too, for keyboards whose digits need Shift or whose letters aren't Latin.
+  // Go by the key's place on keyboards whose digits need Shift, or whose letters aren't Latin.
   const name =
     /^[a-z/]/i.test(key) || !/^(Digit|Key)/.test(code)
       ? key.toLowerCase()
@@ -11,7 +11,7 @@ function handlerOf({ key, code, target, isComposing }, keys) {
   if ($("#zoom").open) return name === "z" && (() => $("#zoom").close());
   if ($("dialog[open]") || isComposing) return;
   if (target === $("#search")) return ["Enter", "Escape"].includes(key) && (() => target.blur());
-  if (target.closest?.("dialog")) return keys[name]; // A closed one keeps the focus for a moment.
+  if (target.closest?.("dialog")) return keys[name]; // A closed dialog keeps the focus briefly.
   if (target instanceof HTMLInputElement) return;
   if (target instanceof HTMLButtonElement && ["Enter", " "].includes(key)) return;
   return keys[name];

@@ -14,7 +14,7 @@ async function ask(action, body) {
       ? fetch(`state?after=${body.after}`)
       : fetch(action, { method: "POST", body: JSON.stringify(body) });
   const response = await request.catch(() => {});
-  // After 403, a later run has taken the port.
+  // A 403 means that a later run of the command has taken the port.
   if (!response || response.status === 403)
     throw Object.assign(Error(STOPPED), { isLasting: true });
   const text = await response.text();
@@ -24,7 +24,7 @@ async function ask(action, body) {
   return reply;
 }
 
-// How many photos the model takes to be still wrong, and the share that is then right.
+// Returns the header's words on how many photos are still wrong, and the share that is right.
 function standing(state) {
   const { estimate, isLeast, undecided, read, photos, unreadable, isCalibrated, unseen } = state;
   if (undecided === 0 && read === photos) return [`Every ${noun} has an answer`, "", 1];
@@ -43,7 +43,7 @@ start({
   standing,
   previewOf: ({ id }) => `preview/${id}`,
   originalOf: ({ id }) => `photo/${id}`,
-  // This waits in no line, so it holds up no key.
+  // This request skips the queue of `ask`, so that it never delays a key.
   alikeOf: ({ id }) => fetch(`alike/${id}`).then((reply) => reply.json()),
   finish: openFinish,
   draw: drawFinish,

@@ -102,7 +102,7 @@ async function keepUp() {
   setTimeout(keepUp, $("#problem").hidden ? POLL : 4 * POLL);
 }
 
-// Catching up holds up the keys only while there is nothing on the screen to answer.
+// Shows a new state. That blocks the keys only while there is nothing on the screen to answer.
 async function catchUp() {
   if (app.state.step !== drawn.step) await (grid.view ? grid.refresh() : question.refresh());
   if (isBusy()) return;

@@ -10,7 +10,7 @@ export const inWords = (choice) =>
   choice === DROP ? "Dropped" : choice === NONE ? "None of these" : choice;
 export const named = (choice) => make("bdi", {}, inWords(choice));
 
-// Such as "oak → maple?". Each name is isolated, so right-to-left names can't turn the arrow round.
+// Makes "oak → maple?". Each name is isolated, so right-to-left names can't turn the arrow round.
 export function suggestion(label, rival) {
   const parts = [
     label && named(label),
@@ -28,14 +28,14 @@ export const nameKey = (name) =>
     .map((letter) => (letter === "ı" ? letter : letter.toUpperCase().toLowerCase()))
     .join("");
 
-// Without accents too. This is only for finding, since it makes different words equal.
+// Removes accents too. Use this only for searching, since it makes different words equal.
 export const fold = (text) =>
   nameKey(text)
     .normalize("NFD")
     .replace(/\p{Diacritic}/gu, "");
 
-// 0 for the very name, 1 if it starts with `text`, 2 if one of its words does, 3 if it only holds
-// something like it, and otherwise -1.
+// Ranks how well a name matches `text`: 0 if they are equal, 1 if the name starts with it, 2 if one
+// of its words does, 3 if it only contains it, and otherwise -1.
 export function closeness(name, text) {
   const [whole, typed] = [nameKey(name), nameKey(text)];
   const words = whole.split(/[\s_./-]+/);

@@ -1,4 +1,4 @@
-// One photo, and the answers to choose from. Once shown, these never move under the user's finger.
+// The question: one photo, and the answers to choose from. Once shown, the answers never move.
 
 import { answer, app, ask, classCalled, classNames, exclusively, thumbnail } from "./app.js";
 import { sharpened, zoom } from "./dialogs.js";
@@ -28,8 +28,8 @@ export const question = {
     drawExamples(card);
   },
 
-  // After an undo. The model has no guess for a photo that it last saw answered, so the page
-  // offers what it offered before.
+  // Shows a photo again after an undo. The model has no guess for a photo that it last saw
+  // answered, so the page offers what it offered before.
   askAgain(card) {
     const before = !card.isDecided && this.asked.get(card.id);
     const isValid = before && before.label === card.label && offersOnlyClasses(before);
@@ -41,7 +41,7 @@ export const question = {
     if (!this.card) await this.show();
     const { queue, recent, isLearning } = app.state;
     const next = queue.filter(({ id }) => id !== this.card?.id);
-    // These are held so that the browser has them at the key. A large photo would slow a fit.
+    // Preload the coming photos. Only the next is loaded large, and not while that would slow a fit.
     this.preloaded = next.map((card, n) => (n || isLearning ? thumbnail : sharpened)(card));
     const answers = recent.map(({ id, label, step }) => [id, label, step]);
     redraw($("#recent"), answers, () => recent.map(recentTile));
@@ -109,7 +109,7 @@ function remarkOn({ label, guess, isDecided }) {
 
 const frame = (photo) => make("span", {}, thumbnail(photo), photo.label && named(photo.label));
 
-// Beside each class, its labelled photos that are most like the card's, or else typical ones.
+// Shows beside each class its labelled photos that are most like the card's, or else typical ones.
 async function drawExamples(card) {
   const places = $$("#options div");
   const alike = new Map(Object.entries(await app.store.alikeOf(card).catch(() => ({}))));

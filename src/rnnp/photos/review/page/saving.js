@@ -3,7 +3,7 @@
 import { data } from "./cards.js";
 import { counted, make, notify, noun, number, sum } from "./dom.js";
 
-// As spreadsheet.py's `as_text`, with its patterns. The user may type a name that Python never saw.
+// This repeats spreadsheet.py's `as_text`, since the user may type a name that Python never saw.
 const [FORMULA, VALUE, KEPT_AS_TYPED] = data.spreadsheet;
 const AT_RISK = new RegExp(`^'*(?!'|(?:${KEPT_AS_TYPED})$)(?:${FORMULA}|(?:${VALUE})$)`, "i");
 const asText = (cell) => (AT_RISK.test(cell) ? `'${cell}` : cell);
@@ -18,10 +18,10 @@ function asCsv(rows) {
   return [header, ...lines.sort(), ""].join("\r\n");
 }
 
-// The time of the last save, by any page, if the browser keeps it.
+// This is the time of the last save. All pages share it, if the browser allows that.
 const savedAt = { time: 0, key: "rnnp-saved-at" };
 
-// The local time, as in 20250131-174502, and never the same twice: a browser would rename the file.
+// Returns the local time, as in 20250131-174502. It never repeats, or the file would be renamed.
 function newStamp() {
   savedAt.time = Math.max(Date.now(), savedAt.time + 1000);
   try {

@@ -66,7 +66,7 @@ export function addClass() {
   pickClass((name, isNew) => isNew && exclusively(() => add(name)), options);
 }
 
-// An empty name removes the class.
+// Renames the grid's class, or merges it into another. An empty name removes it.
 function rename(name) {
   const old = grid.text;
   const isMerge = name !== old && classNames().includes(name);

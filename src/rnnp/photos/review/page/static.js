@@ -8,15 +8,15 @@ import { save } from "./saving.js";
 
 // The browser keeps the actions under a hash of the page's content, so no other page reads them.
 const KEY = `rnnp-review-4/${data.id}`;
-const [QUESTIONS, RECENT, PAIRS] = [4, 12, 6]; // How many of each are shown.
+const [QUESTIONS, RECENT, PAIRS] = [4, 12, 6]; // The page shows this many of each.
 
 let actions = [];
 let outcome = new Outcome(actions);
 let stored = null; // The text that the browser last held.
 let version = 0;
-const skipped = new Set(); // In the order in which they come back.
+const skipped = new Set(); // The skipped photos come back in this order.
 
-// Takes over what another tab has done, and then adds the actions.
+// Loads any actions that another tab has stored, and then adds and stores these.
 function record(...more) {
   const before = actions;
   try {
@@ -39,12 +39,12 @@ const idsOf = (cards) => cards.flatMap(({ frames }) => frames.map(({ id }) => id
 const offering = (cards) => cards.map((card) => outcome.offering(card));
 const isDoubtful = (card) => card.flagged && photos[card.id].label && !card.checked;
 
-// The class in whose grid a card can be confirmed. A flagged label is in none.
+// Returns the class in whose grid a card can be confirmed. A flagged label is in no grid.
 function proposal({ isOpen, label, guess, flagged, rejected }) {
   return isOpen && !(label && (flagged || rejected.includes(label))) && (label || guess);
 }
 
-// The lists in the side bar, the most confused pairs of classes among them.
+// Returns the side bar's lists, which include the most confused pairs of classes.
 function views() {
   const confused = where((card) => card.isOpen && card.flagged && card.label && card.rivals[0]);
   const pairs = Map.groupBy(confused, ({ label, rivals }) =>
@@ -165,7 +165,7 @@ async function ask(action, body) {
   return { ...ACTIONS[action](body), state: state() };
 }
 
-// How many of the doubtful labels have been reviewed, and how many wrong ones are probably left.
+// Says how many doubtful labels have been reviewed, and how many wrong ones are probably left.
 function standing() {
   const asked = where((card) => card.isReadable && (data.predicted || isDoubtful(card)));
   const [done, total] = [asked.filter((card) => card.isDecided), asked].map(sizeOf);
@@ -179,8 +179,8 @@ function standing() {
   return [count, open.length ? left : "", total ? done / total : 1];
 }
 
-// A model's guess is never a label: of a prediction, only what the user decided is saved. The
-// labels that the page has no room for are saved too, so that the table alone is whole.
+// Returns the rows to save. A guess is never a label, so a prediction's page saves only decisions.
+// An audit's also saves the labels that it has no room to show, so that its table is complete.
 function tableRows() {
   const unseen = data.unseen.map(([keys, label, checked, flagged]) => ({
     keys,
