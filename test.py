@@ -3,7 +3,9 @@
 Hydra's tab completion serves only scripts that mention @hydra.main.
 """
 
-from rnnp.cli import test
+import sys
+
+from rnnp.cli import main
 
 if __name__ == "__main__":
-    test()
+    main(["test", *sys.argv[1:]])

@@ -3,7 +3,9 @@
 Hydra's tab completion serves only scripts that mention @hydra.main.
 """
 
-from rnnp.cli import train
+import sys
+
+from rnnp.cli import main
 
 if __name__ == "__main__":
-    train()
+    main(["train", *sys.argv[1:]])

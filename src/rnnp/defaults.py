@@ -12,10 +12,10 @@ SURE = 0.8  # Below this confidence, a prediction is doubtful.
 
 MAX_EXAMPLES = 200_000
 MAX_CLASSES = 2_000
-MAX_COMPARED = 10_000  # For a tester that compares every example with every other.
+MAX_COMPARED = 10_000  # This limits a tester that compares every example with every other.
 MAX_PREDICTIONS = 1_000_000
-MAX_ITERATIONS = 1_000  # For a tester that refines its prototypes.
-MAX_STEPS = 100_000  # For a tester that takes gradient steps in each episode.
+MAX_ITERATIONS = 1_000  # This limits a tester that refines its prototypes.
+MAX_STEPS = 100_000  # This limits a tester that takes gradient steps in each episode.
 SMALLEST_IMAGE = 16  # Conv-4's four poolings leave one pixel of this.
 LARGEST_IMAGE = 2048  # Conv-4 needs gigabytes for a single image of this size.
 

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and the remedy; commands print it as it is."""
+    """Reports bad input. Its message names the cause and the remedy, and commands print just it."""
 
 
 def require_count(name: str, value: object, minimum: int = 1, maximum: int | None = None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from rnnp.util.paths import text_without_paths, without_paths
 
-# The keys that an earlier release's configs may lack, with the values that do what it did.
+# An earlier release's configs may lack these keys. Each value keeps that release's behaviour.
 ADDED_TO_TRAINING = {"save_every": 1}
 ADDED_TO_TESTING = {"baseline": None, "skip_trained_classes": False, "save_episodes": False}
 ORACLE = "rnnp.testers.nnp.Oracle"
@@ -46,7 +46,7 @@ def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
     is_training = "init" in config
     added: dict[str, Any] = ADDED_TO_TRAINING if is_training else ADDED_TO_TESTING
     config = config | {key: value for key, value in added.items() if key not in config}
-    if not isinstance(config.get("corruption"), str):  # It is a plain name only in format 1.
+    if not isinstance(config.get("corruption"), str):  # Only format 1 stored a plain name.
         return config
     config["corruption"] = {"name": config["corruption"]}
     for group, targets in TARGETS.items():
@@ -56,7 +56,7 @@ def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
             config[group] = node | {"_target_": target}
     if config.get("backbone"):
         config["backbone"] = upgraded_backbone(config["backbone"])
-        if not is_training:  # Or a report would take this for another backbone than today's.
+        if not is_training:  # A report would otherwise take it for a different backbone.
             config["backbone"].setdefault("weights", None)
     if is_training and config["model"]["name"] == "tranfs":
         config["tester"] = {"name": "tranfs", "_target_": "rnnp.testers.TraNFS", "weights": None}
@@ -99,5 +99,5 @@ def upgraded_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgraded_backbone(settings: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 cropped the centre of a photo, whatever a timm model asked for."""
+    """Keep the central crop that format 1 gave every timm model, whatever it asked for."""
     return {"crop_mode": "center"} | settings if settings.get("family") == "timm" else settings

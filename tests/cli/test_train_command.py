@@ -199,6 +199,12 @@ def test_a_sieve_learns_on_one_feature_file_and_is_tested_on_another(capsys):
     capsys.readouterr()
     assert rnnp(*test, "data.path=base.npz") == 1
     assert "trained on 4 of these 7 classes" in capsys.readouterr().err
+    further = "data.path=novel.npz", "model.weights=raw", "model.others=[few.npz]"
+    assert train("further", *small, *further) == 0
+    test = *test[:2], "tester.weights=further", *test[3:]
+    for file, said in ("base", "trained on 4 of these 7"), ("few", "trained on 5 of these 5"):
+        assert rnnp(*test, f"data.path={file}.npz") == 1
+        assert said in capsys.readouterr().err
     assert train("few", *small, "data.path=few.npz") == 1
     assert "use a file with more classes" in capsys.readouterr().err
     assert train("idle", *small, "data.path=base.npz", "model.backbones=[bundled]") == 1
@@ -273,6 +279,8 @@ def test_a_checkpoint_cannot_run_code_or_come_from_the_future(trained_run):
         ("model=feat corruption=flip", "keep their counts"),
         ("corruption=lookalike noise=0.2", "trains on images"),
         ("validation.noise=0.9", "none of its 5 labels right"),
+        ("validation.noise=40", "validation episodes, noise=40 is invalid"),
+        ("model=tranfs init=bundled validation.shots=0", "validation episodes, shots=0"),
         ("model.augmentation.jitter=3", "use a share"),
         ("model.optimizer.drop_by=0.1", "schedule=drops"),
         ("trainer.profiler=quick", "Lightning refuses"),

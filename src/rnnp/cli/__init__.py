@@ -33,14 +33,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def train() -> None:
-    main(["train", *sys.argv[1:]])
-
-
-def test() -> None:
-    main(["test", *sys.argv[1:]])
-
-
 def _completing(arguments: Sequence[str]) -> Sequence[str]:
     """Adapt a shell's request for tab completion to Hydra, and pass other arguments through.
 

@@ -1,4 +1,4 @@
-"""The commands that take ordinary options."""
+"""Listing the commands that take ordinary options, and not Hydra's `key=value` settings."""
 
 import typer
 

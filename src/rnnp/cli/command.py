@@ -25,7 +25,7 @@ def run(command: str, words: Sequence[str]) -> None:
     if (batch := composer.shared.hydra.sweeper.get("max_batch_size")) is not None:
         require_count("hydra.sweeper.max_batch_size", batch)
     if arguments.flags:  # Help, `--info`, `--cfg job` and tab completion are Hydra's own.
-        composer.compose(arguments.task)  # So that a mistake gets our one-line error.
+        composer.compose(arguments.task)  # Compose first, so that a mistake gets a one-line error.
         with one_line(ValueError):
             composer.main(print, arguments.task, *arguments.flags)
     elif arguments.task.get("resume", "null") != "null":
@@ -54,7 +54,7 @@ def _start(arguments: Arguments, composer: Composer) -> None:
         for draft in drafts:
             check_settings(composer.command, draft.config)
             require_checkpoints(draft.config)
-        import_torch()  # Only now, so that plain mistakes fail at once.
+        import_torch()  # This is slow, so it comes after the checks that don't need it.
         if composer.command == "train":
             from rnnp.jobs.resolve_training import TrainingResolver
 
@@ -95,7 +95,7 @@ def _resume(arguments: Arguments, composer: Composer) -> None:
     for job in plan.jobs.values():
         check_trainer(job)
     name = next(iter(plan.jobs.values()))["experiment"]
-    if name in composer.files.options("experiment"):  # It may choose the launcher.
+    if name in composer.files.options("experiment"):  # An experiment may choose the launcher.
         resume["experiment"] = name
     if arguments.cfg:
         return _print_configs(plan)

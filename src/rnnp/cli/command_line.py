@@ -25,14 +25,14 @@ OUTPUT_PATHS = ("hydra.run.dir", "hydra.sweep.dir")
 
 @dataclass
 class Arguments:
-    """The command line: its options, the settings of the `task`, and those of `hydra` itself."""
+    """Holds the command line's options, the settings of the `task`, and those of `hydra`."""
 
     config_name: str
     config_path: Path | None
     config_dir: Path | None
     multirun: bool
-    cfg: bool  # A bare `--cfg`, which lists the jobs' configs.
-    flags: list[str] = field(default_factory=list)  # For Hydra, such as `--info`.
+    cfg: bool  # Without a word after it, `--cfg` lists the jobs' configs.
+    flags: list[str] = field(default_factory=list)  # These go to Hydra, as `--info` does.
     task: dict[str, str] = field(default_factory=dict)
     hydra: dict[str, str] = field(default_factory=dict)
 
@@ -52,7 +52,7 @@ class UserFolders(SearchPathPlugin):
         for path in sorted(last.glob("*/*.yaml")) if last else []:
             if (resources.files(CONF) / path.parent.name / path.name).is_file():
                 raise InputError(f"{path} has the name of a built-in config: rename it.")
-        # They come last, so that they shadow no installed module.
+        # The folders come last, so that they shadow no installed module.
         sys.path += [str(folder.absolute()) for folder in (first, last, Path()) if folder]
         Plugins.instance().register(cls)
 
@@ -75,7 +75,7 @@ def parse_arguments(command: str, words: Sequence[str]) -> Arguments:
     parser.add_argument("--experimental-rerun")
     split = (word.split("=") if word.startswith("--cfg=") else [word] for word in words)
     known, rest = parser.parse_known_args([part for parts in split for part in parts])
-    if vars(known).pop("experimental_rerun"):  # It would unpickle a file.
+    if vars(known).pop("experimental_rerun"):  # With that, Hydra would unpickle a file.
         raise InputError("--experimental-rerun is not offered: use resume=FOLDER.")
     arguments = Arguments(**vars(known))
     is_completion = "-sc" in rest or "--shell-completion" in rest
@@ -100,7 +100,7 @@ def parse_arguments(command: str, words: Sequence[str]) -> Arguments:
 
 
 def as_overrides(typed: Mapping[str, Any]) -> dict[str, str]:
-    """Quote paths, and drop a single `+`: `+tester=rnnp` then works, and `+alpha=1` is refused."""
+    """Quote paths, and drop a single `+`, so that `+tester=rnnp` works and a typo is refused."""
     return {
         key if key.startswith("++") else key.lstrip("+"): _quoted_if_path(bare(key), str(value))
         for key, value in typed.items()

@@ -1,4 +1,4 @@
-"""Composing configs with Hydra, and refusing in one line what it can't take or would ignore."""
+"""Composing configs with Hydra. A setting that it rejects or would ignore gets a one-line error."""
 
 import copy
 import itertools
@@ -28,12 +28,12 @@ from rnnp.jobs.grid import MOST_JOBS, Axes, Overrides, bare, name_key, spelled
 from rnnp.jobs.plan import SINGLE, Draft
 from rnnp.util.console import silenced
 
-UNREAD = "~hydra/help", "~hydra/hydra_help"  # Slow to load, and needed only for --help.
-JOB_FAILED = "Error executing job with overrides"  # We hide this message of Hydra's for our own.
+UNREAD = "~hydra/help", "~hydra/hydra_help"  # These load slowly, and only --help needs them.
+JOB_FAILED = "Error executing job with overrides"  # Our own message replaces this one of Hydra's.
 
 
 class ConfigFiles:
-    """The YAML files, built-in and the user's. It remembers each answer, since Hydra is slow."""
+    """Reads the built-in YAML files and the user's. It caches each answer, since Hydra is slow."""
 
     def __init__(self, name: str, *search_path: str) -> None:
         with hydra.initialize_config_module(CONF, version_base="1.3"):
@@ -43,7 +43,7 @@ class ConfigFiles:
     @lru_cache(256)  # noqa: B019
     def load(self, *words: str, name: str | None = None) -> DictConfig:
         """Compose the primary config, or the one called `name`. Copy it before changing it."""
-        with one_line(ValueError, OSError):  # Such as a file that is not text, or not a mapping.
+        with one_line(ValueError, OSError):  # A file may not be text, or not be a mapping.
             words = *UNREAD, *self._searched, *words
             return self._loader.load_configuration(name or self.name, [*words], RunMode.RUN)
 
@@ -53,7 +53,7 @@ class ConfigFiles:
 
     @lru_cache(256)  # noqa: B019
     def options(self, group: str) -> list[str]:
-        """List the files in a group, or for "" the groups."""
+        """List the files in a group. If `group` is empty, list the groups."""
         kind = ObjectType.CONFIG if group else ObjectType.GROUP
         with one_line(ValueError, OSError):
             return self._loader.get_group_options(group, kind, self.name, self._searched)
@@ -91,7 +91,7 @@ class Composer:
             for key, value in arguments.task.items()
             if self._is_group(key) and not self.files.parse(key, value).is_sweep_override()
         }
-        self.shared = self.compose(self._unswept)  # What all jobs share, such as the sweeper.
+        self.shared = self.compose(self._unswept)  # All jobs share this, such as the sweeper.
         self.is_search = self.shared.hydra.runtime.choices["hydra/sweeper"] != "basic"
         self.is_multirun = arguments.multirun or self.shared.hydra.mode == RunMode.MULTIRUN
 
@@ -106,7 +106,7 @@ class Composer:
             sys.argv = typed
 
     def axes(self, overrides: Overrides) -> Axes:
-        """List each key's values. A search gets one of each, which makes a job to check first."""
+        """List each key's values. For a search, list just one, to make a job to check first."""
         axes = {}
         for key, value in overrides.items():
             parsed, values = self.files.parse(key, value), iter([value])
@@ -175,7 +175,7 @@ class Composer:
         OmegaConf.copy_cache(config, self.shared)
 
     def _words(self, overrides: Overrides) -> list[str]:
-        """Spell the overrides with a `+` just where Hydra wants one."""
+        """Return the overrides as words for Hydra, with a `+` just where it wants one."""
 
         def prefixed(key: str) -> str:
             if self._is_group(key) and not key.startswith("~"):

@@ -24,7 +24,7 @@ from rnnp.util.process import is_follower
 
 
 def carry_out(composer: Composer, first: Overrides, plan: Plan, extend: bool = False) -> None:
-    """Run the unfinished jobs, or with `extend` all of them. `first` chooses the launcher."""
+    """Run the unfinished jobs, or with `extend` all. The overrides `first` choose the launcher."""
     check_baseline(plan)
     pending = [key for key in plan.jobs if extend or failure(plan, key)]
     is_local = composer.compose(first).hydra.runtime.choices["hydra/launcher"] == "basic"
@@ -45,7 +45,7 @@ def carry_out(composer: Composer, first: Overrides, plan: Plan, extend: bool = F
 
 
 class PlannedJobs:
-    """Serves Hydra as the task function and the config loader, so no job is composed twice."""
+    """Acts as Hydra's task function and its config loader, so that no job is composed twice."""
 
     def __init__(self, plan: Plan, keys: Sequence[str], is_local: bool) -> None:
         self.plan, self.keys, self.is_local = plan, keys, is_local
@@ -68,7 +68,7 @@ class PlannedJobs:
         for start in progress("Jobs", starts, unit="job") if shows_bar else starts:
             try:
                 launcher.launch([[key] for key in self.keys[start : start + size]], start)
-            except Exception as error:  # Such as a killed worker. The finished jobs still count.
+            except Exception as error:  # A worker may be killed. The finished jobs still count.
                 if self.is_local:
                     raise
                 say(f"The launcher stopped: {describe(error)[:300]}")
@@ -76,7 +76,7 @@ class PlannedJobs:
     def load_sweep_config(self, master: DictConfig, job: Sequence[str]) -> DictConfig:
         (key,) = job
         config = OmegaConf.create(escape(self.plan.jobs[key]))
-        config.hydra = master.hydra  # Assigning copies it.
+        config.hydra = master.hydra  # OmegaConf copies a node that is assigned.
         config.hydra.sweep.subdir = escape(key)
         for name, _, value in (word.partition("=") for word in self.plan.overrides[key]):
             if name in config.hydra.runtime.choices:

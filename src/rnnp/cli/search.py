@@ -1,4 +1,4 @@
-"""A sweep whose jobs a sweeper such as Optuna chooses as it goes, so that none can be planned."""
+"""Running a search: a sweeper such as Optuna chooses each job as it goes, so none is planned."""
 
 import sys
 import uuid
@@ -26,7 +26,7 @@ def search(composer: Composer, typed: Overrides, resolver: Resolver, example: Pl
     paths, started_in, command_id = sys.path, Path.cwd(), uuid.uuid4().hex
 
     def run_trial(config: DictConfig) -> float | None:
-        """Run a trial with a plan of its own, since it may be in another process."""
+        """Plan and run a trial. It saves a plan of its own, since it may be in another process."""
         sys.path += [path for path in paths if path not in sys.path]
         node, values = HydraConfig.get(), plain(config, resolve=True)
         overrides = as_overrides(dict(word.partition("=")[::2] for word in node.overrides.task))
@@ -52,7 +52,7 @@ def search(composer: Composer, typed: Overrides, resolver: Resolver, example: Pl
         say("The sweeper stopped at a failed job.")
     except InputError:
         raise
-    except ValueError as error:  # Such as Optuna's, when no trial has a metric.
+    except ValueError as error:  # Optuna raises this if no trial has a metric.
         raise InputError(
             f"The sweeper stopped ({describe(error)}): check its settings, and the trials in "
             f"{folder}."

@@ -1,4 +1,4 @@
-"""What `train` and `test` print before their jobs run, and after."""
+"""Telling the user what `train` and `test` are about to run, and how it went."""
 
 import sys
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""The DataModule, the Trainer, checkpoints, embedding and W&B."""
+"""What runs a job: the DataModule, the Trainer, checkpoints, embedding and W&B."""

@@ -4,7 +4,7 @@ from torch import Tensor, inf
 
 
 def percent_right(answer: Tensor, target: Tensor) -> Tensor:
-    """Return the percent of right answers, from [..., queries] to [...]. Padding doesn't count."""
+    """Return the percent of right answers, from [..., queries] to [...]. -1 pads the target."""
     return 100 * ((answer == target).sum(-1) / (target >= 0).sum(-1))
 
 

@@ -1,4 +1,4 @@
-"""Keeping `best.ckpt` and `last.ckpt`, each whole at every moment."""
+"""Saving `best.ckpt` and `last.ckpt`, so that a crash never leaves half a file."""
 
 import io
 import math
@@ -19,13 +19,13 @@ VAL_ACCURACY = "val/accuracy"
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
-    """Write a checkpoint beside its place, and then rename it.
+    """Write a checkpoint to a temporary file in its own folder, and then rename that.
 
     Lightning's own write is atomic only if the temporary folder is on the same filesystem.
     """
 
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
-        buffer = io.BytesIO()
+        buffer = io.BytesIO()  # Writing to a file, `torch.save` would hide why a write failed.
         torch.save(checkpoint, buffer)
         write_bytes(Path(path), buffer.getbuffer())
 
@@ -46,7 +46,7 @@ class KeepBestAndLast(Checkpoint):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if not self._has_stepped:  # A finished run that is extended stays finished until this step.
+        if not self._has_stepped:  # An extended run counts as finished until its first new step.
             self._has_stepped = True
             (self.folder / FINISHED).unlink(missing_ok=True)
         if outputs:  # A step that optimises by hand may return nothing.
@@ -65,7 +65,7 @@ class KeepBestAndLast(Checkpoint):
         epoch = trainer.current_epoch + 1
         line = f"Epoch {epoch}/{trainer.max_epochs}: loss {loss:.3f}"
         is_due = epoch == 1 or epoch % self.interval == 0 or _is_last_epoch(trainer)
-        is_best = is_due and self.best_accuracy is None  # Until a validation, the latest is best.
+        is_best = is_due and self.best_accuracy is None  # With no score yet, the latest is kept.
         if self._validated:
             self._validated = False
             accuracy = float(trainer.callback_metrics[VAL_ACCURACY])
@@ -74,7 +74,7 @@ class KeepBestAndLast(Checkpoint):
                 self.best_accuracy, is_best = accuracy, True
         cast(dict, pl_module.metadata)["val_accuracy"] = self.best_accuracy
         if (is_due or is_best) and not trainer.fast_dev_run:  # type: ignore[attr-defined]
-            # Best goes first: a kill between the two repeats some epochs, and loses nothing.
+            # In this order, a kill between the two saves only makes `resume` repeat some epochs.
             if is_best:
                 trainer.save_checkpoint(self.folder / BEST, weights_only=True)
             trainer.save_checkpoint(self.folder / LAST, weights_only=False)

@@ -17,22 +17,30 @@ def build_workspace(
     entity: str, project: str, settings: Sequence[str] = RNNP_SETTINGS
 ) -> ws.Workspace:
     """Build the workspace in memory, which needs no account. Each of `settings` gets a panel."""
+    step, accuracy, gain = "trainer/global_step", "test/accuracy", "test/gain"
+    columns: list[Any] = [
+        *map(wr.Config, ("tester.name", "transductive", *settings, "shots", "noise")),
+        *map(wr.SummaryMetric, (accuracy, gain)),
+    ]
     sections: dict[str, list[Any]] = {
         "Training": [
-            _curve("Loss", "train/loss"),
-            _curve("Training accuracy (%)", "train/accuracy"),
-            _curve("Validation accuracy (%)", "val/accuracy", x="epoch"),
-            _curve("Learning rate", "train/rate"),
+            wr.LinePlot(title="Loss", x=step, y=["train/loss"]),
+            wr.LinePlot(title="Training accuracy (%)", x=step, y=["train/accuracy"]),
+            wr.LinePlot(title="Validation accuracy (%)", x="epoch", y=["val/accuracy"]),
+            wr.LinePlot(title="Learning rate", x=step, y=["train/rate"]),
         ],
         "Label noise": [
-            _by_tester("Accuracy (%) against noise, by tester", "test/accuracy"),
-            _by_tester("Gain over NNP against noise, by tester", "test/gain"),
-            _scatter("Accuracy (%) against noise, by run", "noise", "test/accuracy"),
+            _by_tester("Accuracy (%) against noise, by tester", accuracy),
+            _by_tester("Gain over NNP against noise, by tester", gain),
+            _scatter("Accuracy (%) against noise, by run", "noise", accuracy),
         ],
-        "Swept settings": [
-            _scatter(f"Gain over NNP against {key}", key, "test/gain") for key in settings
+        "Swept settings": [_scatter(f"Gain over NNP against {key}", key, gain) for key in settings],
+        "All settings": [
+            wr.ParallelCoordinatesPlot(
+                title="Settings and results, as parallel coordinates",
+                columns=[*map(wr.ParallelCoordinatesPlotColumn, columns)],
+            )
         ],
-        "All settings": [_parallel_coordinates(settings)],
         "Reports": [
             wr.MediaBrowser(title="Accuracy", media_keys=["figures/accuracy_by_noise"]),
             wr.MediaBrowser(title="Paired gains", media_keys=["figures/gains"]),
@@ -50,7 +58,7 @@ def outline(workspace: ws.Workspace) -> str:
     """List the workspace's sections and panels as indented text."""
     lines = [f"{workspace.name} (project {workspace.project})"]
     for section in workspace.sections:
-        panels: list[Any] = section.panels  # Ours all have a title, though not every type does.
+        panels: list[Any] = section.panels  # Not every type of panel has a title, but ours do.
         lines += [f"  {section.name}", *(f"    {panel.title}" for panel in panels)]
     return "\n".join(lines)
 
@@ -74,10 +82,6 @@ def save_workspace(entity: str | None, project: str, settings: Sequence[str]) ->
         ) from error
 
 
-def _curve(title: str, key: str, x: str = "trainer/global_step") -> wr.LinePlot:
-    return wr.LinePlot(title=title, x=x, y=[key])
-
-
 def _by_tester(title: str, key: str) -> wr.LinePlot:
     # A line plot needs a logged value for x, so it takes the measured noise, not the setting.
     return wr.LinePlot(
@@ -93,13 +97,3 @@ def _by_tester(title: str, key: str) -> wr.LinePlot:
 
 def _scatter(title: str, setting: str, key: str) -> wr.ScatterPlot:
     return wr.ScatterPlot(title=title, x=wr.Config(setting), y=wr.SummaryMetric(key))
-
-
-def _parallel_coordinates(settings: Sequence[str]) -> wr.ParallelCoordinatesPlot:
-    keys = ("tester.name", "transductive", *settings, "shots", "noise")
-    metrics: list[Any] = [wr.Config(key) for key in keys]
-    metrics += [wr.SummaryMetric(key) for key in ("test/accuracy", "test/gain")]
-    return wr.ParallelCoordinatesPlot(
-        title="Settings and results, as parallel coordinates",
-        columns=[wr.ParallelCoordinatesPlotColumn(metric) for metric in metrics],
-    )

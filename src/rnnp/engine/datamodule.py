@@ -21,33 +21,27 @@ from rnnp.data.store import ImageStore
 from rnnp.data.trained_classes import TrainedClasses
 from rnnp.engine.embedding import Embedder
 from rnnp.engine.loaders import AUTO, BatchData
-from rnnp.errors import InputError, require_count, require_share
+from rnnp.errors import InputError, require_count
 from rnnp.nets.backbone import Backbone, Geometry
-from rnnp.results import SIZES, size_range
 
 MOST_VALIDATION_EPISODES = 100_000  # A backbone's validation holds them all in memory.
 
 
 @dataclass(frozen=True)
 class Validation:
-    """The episodes that choose the best epoch. A setting left at None is the training's."""
+    """Describes the episodes that choose the best epoch. None stands for the training's value."""
 
     episodes: int = 500
-    ways: int | str | None = None  # Or "all".
+    ways: int | str | None = None  # "all" takes every validation class.
     shots: int | str | None = None
     queries: int | str | None = None
     noise: float | None = None  # By default 0 for a backbone, and the training's for a tester.
 
     def __post_init__(self) -> None:
         require_count("validation.episodes", self.episodes, maximum=MOST_VALIDATION_EPISODES)
-        for key in SIZES:
-            if (value := getattr(self, key)) is not None and (key, value) != ("ways", "all"):
-                size_range(f"validation.{key}", value)
-        if self.noise is not None:
-            require_share("validation.noise", self.noise, zero=True)
 
     def spec(self, training: EpisodeSpec, classes: int) -> EpisodeSpec:
-        """Return the validation episodes' spec. `classes` is how many that split has."""
+        """Return the checked spec of these episodes, for a split that has so many `classes`."""
         own: dict[str, Any] = {k: v for k, v in vars(self).items() if v is not None}
         del own["episodes"]
         if self.ways == "all":
@@ -70,8 +64,8 @@ class FewShotData(BatchData):
     Args:
         source: The data set.
         spec: The training episodes. Its seed also seeds each step.
-        episodes: How many make an epoch.
-        validation: How the validation episodes differ.
+        episodes: The number of episodes in an epoch.
+        validation: How the validation episodes differ from those of training.
         workers: Processes that prepare batches; by default, some for a GPU and none for a CPU.
         embedder: How images pass through a backbone outside training steps.
     """
@@ -89,7 +83,7 @@ class FewShotData(BatchData):
         require_count("episodes", episodes)
         self.source, self.spec, self.episodes = source, spec, episodes
         self.validation, self.embedder = validation, embedder
-        self.trained_classes = TrainedClasses()  # Those of all data opened for training.
+        self.trained_classes = TrainedClasses()  # These grow as training data is opened.
         self.batch_ways = spec.most_ways  # The ways of the current step's episodes.
         self._model: Trainable | None = None
 
@@ -98,14 +92,14 @@ class FewShotData(BatchData):
         self.prepare_for(cast(Trainable, self.trainer.lightning_module))
 
     def prepare_for(self, model: Trainable) -> None:
-        """Decode and embed what `model` needs. Call it before `fit`, so that no rank has to."""
+        """Decode and embed what `model` needs. Calling this before `fit` spares the ranks that."""
         if model is not self._model:
             model.check(self)
             self.train, self.val = model.batches(self)
             self._model = model
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        if isinstance(batch, EpisodeBatch):  # Counting them on a GPU would make the host wait.
+        if isinstance(batch, EpisodeBatch):  # Count the ways now: reading them from a GPU is slow.
             self.batch_ways = int(batch.target.max()) + 1
         return batch
 
@@ -144,14 +138,14 @@ class FewShotData(BatchData):
         return self.embedder(self.images(split, backbone.geometry), backbone.eval(), per_class)
 
     def feature_episodes(
-        self, split: str, features: Features, specs: Sequence[EpisodeSpec], batch_size: int
-    ) -> Batches:
-        """Return episodes of features, whose batches take the `specs` in turn."""
-        episodes = self.episodes
-        if split == "val":
-            specs = [self.validation.spec(spec, len(features.classes)) for spec in specs]
-            episodes = self.validation.episodes
-        return InTurns([EpisodeBatches(features, spec, episodes, batch_size) for spec in specs])
+        self, train: Features, val: Features, specs: Sequence[EpisodeSpec], size: int
+    ) -> tuple[Batches, Batches]:
+        """Return training and validation batches of `size` episodes. The `specs` take turns."""
+        val_specs = [self.validation.spec(spec, len(val.classes)) for spec in specs]
+        return (
+            InTurns([EpisodeBatches(train, s, self.episodes, size) for s in specs]),
+            InTurns([EpisodeBatches(val, s, self.validation.episodes, size) for s in val_specs]),
+        )
 
     @cached_property
     def _file_splits(self) -> dict[str, Features]:

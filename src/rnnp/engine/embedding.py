@@ -46,18 +46,13 @@ class Embedder:
         rows = np.concatenate([own[:per_class] for own in by_class])
         settings: dict[str, Any] = {"devices": 1, "precision": "32-true"}
         settings |= {key: self.trainer[key] for key in HARDWARE if key in self.trainer}
-        if launched_ranks():  # The other ranks wait for the cache's lock, so they can't help.
+        if launched_ranks():  # One rank embeds alone, while the others wait for the cache's lock.
             settings |= {"devices": 1, "num_nodes": 1, "strategy": "auto"}
 
         def run(path: Path) -> None:
-            trainer = build_trainer(
-                settings,
-                "Embedding images",
-                alone=True,
-                # Under SLURM, Lightning loads any requeue checkpoint that lies in this folder.
-                default_root_dir=path.parent,
-                inference_mode=False,
-            )
+            # Under SLURM, Lightning would load any requeue checkpoint in the working folder.
+            options: dict[str, Any] = {"default_root_dir": path.parent, "inference_mode": False}
+            trainer = build_trainer(settings, "Embedding images", alone=True, **options)
             batches = ImageBatches(store, torch.tensor(rows), self.batch_size(store.size))
             module = Embedding(backbone, Rows(len(rows), backbone.dim, trainer.world_size), path)
             trainer.test(module, BatchData(test=batches, workers=self.workers), verbose=False)

@@ -1,4 +1,4 @@
-"""Dealing numbered batches out to the ranks."""
+"""Sharing numbered batches out among the ranks, which are the processes of one job."""
 
 import math
 import sys
@@ -12,7 +12,7 @@ from rnnp.data.batches import Batches
 
 AUTO = "auto"
 MOST_AUTO_WORKERS = 4
-# A forked worker shares the features and imports nothing. Elsewhere, forking isn't safe.
+# A forked worker shares the features and imports nothing, but forking is safe only on Linux.
 FORKS = sys.platform == "linux"
 
 
@@ -30,21 +30,15 @@ class BatchData(LightningDataModule):
         self.train, self.val, self.test, self.workers = train, val, test, workers
 
     def train_dataloader(self) -> DataLoader:
-        return self._loader(self.train, _Onward)
+        return self._loader(self.train, is_training=True)
 
     def val_dataloader(self) -> DataLoader:
-        return self._loader(self.val, _Once)
+        return self._loader(self.val)
 
     def test_dataloader(self) -> DataLoader:
-        return self._loader(self.test, _Once)
+        return self._loader(self.test)
 
-    def validation_number(self, step: int) -> int:
-        """Return the number of the batch that this rank gets at that step of validation."""
-        assert self.val is not None
-        assert self.trainer is not None
-        return _dealt(step, self.trainer) % len(self.val)
-
-    def _loader(self, batches: Batches | None, order: type["_Once"]) -> DataLoader:
+    def _loader(self, batches: Batches | None, is_training: bool = False) -> DataLoader:
         assert batches is not None
         assert self.trainer is not None
         on_gpu = self.trainer.strategy.root_device.type == "cuda"
@@ -53,11 +47,11 @@ class BatchData(LightningDataModule):
         elif on_gpu and FORKS:
             workers = min(MOST_AUTO_WORKERS, suggested_max_num_workers(self.trainer.num_devices))
         else:
-            workers = 0  # On a CPU they would take cores from the network.
+            workers = 0  # On a CPU, workers would take cores from the network.
         return DataLoader(
             batches,
             batch_size=None,
-            sampler=order(len(batches), self.trainer),
+            sampler=_RankShare(len(batches), self.trainer, is_training),
             num_workers=workers,
             persistent_workers=workers > 0,
             multiprocessing_context="fork" if workers and FORKS else None,
@@ -65,29 +59,22 @@ class BatchData(LightningDataModule):
         )
 
 
-class _Once(DistributedSampler[int]):
-    """Deals out every batch. A rank that is left short repeats one, which `Rows` counts once."""
+class _RankShare(DistributedSampler[int]):
+    """Yields the numbers of the batches that this rank gets in one epoch.
 
-    def __init__(self, batches: int, trainer: Trainer) -> None:
-        # Being a DistributedSampler keeps any Trainer from dealing these shares out again.
-        self.batches, self.trainer = batches, trainer
+    Training counts on from the Trainer's step, so each epoch has new batches, and a resumed run
+    gets the same ones. Otherwise a rank that is left short repeats one, which `Rows` counts once.
+    """
+
+    def __init__(self, batches: int, trainer: Trainer, is_training: bool) -> None:
+        # Being a DistributedSampler keeps a user's Trainer from sharing these numbers out again.
+        self.batches, self.trainer, self.is_training = batches, trainer, is_training
 
     def __len__(self) -> int:
         return math.ceil(self.batches / self.trainer.world_size)
 
     def __iter__(self) -> Iterator[int]:
-        return (number % self.batches for number in self._numbers(first_step=0))
-
-    def _numbers(self, first_step: int) -> Iterator[int]:
-        return (_dealt(step, self.trainer) for step in range(first_step, first_step + len(self)))
-
-
-class _Onward(_Once):
-    """Deals out new batches for ever. They follow from the step, so a resumed run gets the same."""
-
-    def __iter__(self) -> Iterator[int]:
-        return self._numbers(self.trainer.global_step * self.trainer.accumulate_grad_batches)
-
-
-def _dealt(step: int, trainer: Trainer) -> int:
-    return step * trainer.world_size + trainer.global_rank
+        trainer = self.trainer
+        first = trainer.global_step * trainer.accumulate_grad_batches if self.is_training else 0
+        numbers = ((first + n) * trainer.world_size + trainer.global_rank for n in range(len(self)))
+        return numbers if self.is_training else (number % self.batches for number in numbers)

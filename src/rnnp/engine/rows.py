@@ -1,6 +1,6 @@
-"""The torchmetrics that keep a numbered row for each episode, batch or image.
+"""The torchmetric that keeps a numbered row for each episode, batch or image.
 
-Their results are the same on any number of devices, even if the ranks' shares are uneven or two
+Its result is the same on any number of devices, even if the ranks' shares are uneven or two
 ranks get the same batch, since a row that is filled twice still counts once.
 """
 
@@ -8,14 +8,12 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from rnnp.engine.averages import defined_mean, percent_right
-
 
 class Rows(Metric):
     """A [rows, columns] table that is filled in any order. A row that gets no values is -inf.
 
-    It lies on the device of the values that it gets. With several `ranks`, all of them must call
-    `compute` or `gathered` together. With one, it ignores any other processes that are running.
+    The table lies on the device of its values. With several `ranks`, all of them must call
+    `compute` or `gathered` together. With one, any other running processes are ignored.
     """
 
     full_state_update = False
@@ -40,16 +38,3 @@ class Rows(Metric):
         """Return the table with every rank's rows. Unlike `compute`, this makes no copy of it."""
         with self.sync_context(should_sync=self.sync_on_compute):
             return self.table
-
-
-class Accuracy(Rows):
-    """The mean over the filled rows of `percent_right`."""
-
-    higher_is_better = True
-
-    def update(self, numbers: Tensor | int, logits: Tensor, target: Tensor) -> None:  # type: ignore[override]
-        """`logits` is [numbers, queries, ways], or [queries, ways] for a single number."""
-        super().update(numbers, percent_right(logits.argmax(-1), target).unsqueeze(-1))
-
-    def compute(self) -> Tensor:
-        return defined_mean(self.table)

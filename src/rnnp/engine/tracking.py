@@ -48,7 +48,7 @@ def tracked(
     )
     exit_code = 1
     try:
-        # Tables and artifacts wait here until a sync. W&B would put them in the home folder.
+        # Keep tables and artifacts in the run's folder until a sync, not in the home folder.
         with patch.dict(os.environ, WANDB_DATA_DIR=str(folder.absolute() / "wandb")):
             yield run
         exit_code = 0
@@ -62,7 +62,7 @@ def log_report(
     options: Mapping[str, Any],
     folder: Path,
 ) -> None:
-    """Log a sweep's `tables`, each a header and rows, and PNG `figures`, as one more run."""
+    """Log a sweep's `tables` and PNG `figures` as a run. A table's first row is its header."""
     # This stops W&B from importing pandas, which is slow, just to ask if a table is a DataFrame.
     wandb.util.pd_available = False
     with tracked(options, folder, "report", "report", {"wandb": options}) as run:

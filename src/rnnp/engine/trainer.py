@@ -26,12 +26,8 @@ from rnnp.util.devices import (
 )
 from rnnp.util.process import exit_on_sigterm, launched_ranks, reuse_freed_memory
 
-DEFAULTS = {
-    "logger": False,
-    "num_sanity_val_steps": 0,
-    "enable_model_summary": False,
-}
-# Of a Trainer's arguments, those that say where and how it computes.
+DEFAULTS = {"logger": False, "num_sanity_val_steps": 0, "enable_model_summary": False}
+# These arguments of a Trainer say where and how it computes.
 HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "precision", "deterministic")
 # These warnings don't apply here, or are one dependency's advice to another.
 NEEDLESS_WARNINGS = (
@@ -113,7 +109,7 @@ def uses_cuda(settings: Mapping[str, Any]) -> bool:
 def _without_unusable_gpus(options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that move the work to the CPU, if PyTorch has no kernels for the GPU.
 
-    Lightning would take any GPU that it sees.
+    Lightning by itself would take any GPU that it sees, and then fail on it.
     """
     accelerator, devices = options.get("accelerator", "auto"), options.get("devices", 1)
     if accelerator not in ("auto", "gpu", "cuda"):
@@ -136,7 +132,7 @@ def _device_count(options: Mapping[str, Any]) -> int:
 
 
 class TrueFloat32(Callback):
-    """Keep a GPU from rounding 32 bits to TF32. As a callback, it reaches spawned ranks too."""
+    """Keep a GPU from rounding float32 to TF32. Being a callback, this reaches spawned ranks."""
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._undo = ExitStack()
@@ -164,9 +160,8 @@ class Progress(Callback):
             announce(trainer.strategy.root_device, trainer.world_size)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._open(
-            trainer, f"{self.title} {trainer.current_epoch + 1}", trainer.num_training_batches
-        )
+        title = f"{self.title} {trainer.current_epoch + 1}"
+        self._open(trainer, title, trainer.num_training_batches)
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open(trainer, self.title, trainer.num_test_batches[0])

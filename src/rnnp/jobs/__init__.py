@@ -7,4 +7,4 @@
 from typing import Any
 
 Config = dict[str, Any]
-"""A job's whole config, or one node of it, as plain values."""
+"""A config holds a job's settings, or those of one of its parts, as plain values."""

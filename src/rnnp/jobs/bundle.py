@@ -1,6 +1,6 @@
 """Turn a finished run into the files that ship in `rnnp/pretrained`.
 
-python -m rnnp.jobs.bundle RUN
+Run this as `python -m rnnp.jobs.bundle RUN`.
 """
 
 import sys
@@ -21,7 +21,7 @@ from rnnp.nets.rounding import from_bytes, row_ranges, to_bytes
 from rnnp.util.files import atomic_write
 from rnnp.util.paths import without_paths
 
-STORED_IN_BYTES = ("resnet12",)  # In half precision, its two models would take over 100 MB.
+STORED_IN_BYTES = ("resnet12",)  # Even in half precision, its two models would take over 100 MB.
 
 
 def bundle(run: Path) -> None:

@@ -26,7 +26,7 @@ from rnnp.nets.checkpoint import (
     read_run,
     require_network,
 )
-from rnnp.util.console import say
+from rnnp.util.console import say, say_once
 from rnnp.util.paths import with_paths
 
 Metadata = Mapping[str, Any]
@@ -34,20 +34,20 @@ NO_CHECKPOINT: Metadata = {"model": None, "backbone": {}, "data": None, "adapts"
 
 
 class Checkpoints:
-    """Looks each file and folder up once, so that all the jobs of a sweep see the same ones.
+    """Finds checkpoints. It reads each once, so that all the jobs of a sweep see the same ones.
 
-    `named` holds what the user said of the `model`, the `backbone` and the `data`, laid out as a
-    checkpoint's metadata is. The checkpoint decides the rest.
+    In its methods, `named` holds the settings that the user gave for the `model`, the `backbone`
+    and the `data`, laid out as a checkpoint's metadata is. The checkpoint decides the rest.
     """
 
     def __init__(self, groups: Groups) -> None:
         self.groups = groups
-        self.metadata, self._is_usable = cache(local_metadata), cache(_is_usable)
-        # The data sets and backbones that `checkpoint=auto` chose, keyed by what the user named.
-        self._given: dict[str, dict[str, str]] = defaultdict(dict)
+        self.metadata, self._has_diverged = cache(local_metadata), cache(has_diverged)
+        # For each thing that the user named, this lists the data or backbones that `auto` chose.
+        self._chosen: dict[str, dict[str, str]] = defaultdict(dict)
 
     def resolve(self, setting: str, named: Metadata) -> tuple[str, Metadata]:
-        """Return `bundled` or a checkpoint's path, and its metadata, which agrees with `named`."""
+        """Return `bundled` or a path, and its metadata. Refuse one that contradicts `named`."""
         if setting == "auto":
             setting = self._automatic(named)
         if setting == pretrained.BUNDLED:
@@ -73,7 +73,7 @@ class Checkpoints:
             kind = config[part].get("name") or config[part]["family"]
             if config[part].get("path") and not self._is_benchmark(kind):
                 kind += f" at {config[part]['path']}"
-            found = self._given[f"{part} {named[part]}"]
+            found = self._chosen[f"{part} {named[part]}"]
             found[kind] = f"{config['model']['name']} on {kind} ({config['checkpoint']})"
             if len(found) > 1:
                 raise InputError(
@@ -84,8 +84,10 @@ class Checkpoints:
     def _automatic(self, named: Metadata) -> str:
         """Return the folder of the newest run that matches, or else `bundled`."""
         for folder, metadata in self._finished_runs:
-            if self._matches(named, metadata) and self._is_usable(folder):
-                return str(folder)
+            if self._matches(named, metadata):
+                if not self._has_diverged(folder):
+                    return str(folder)
+                say_once(f"checkpoint=auto passes over {folder}. Its training diverged.")
         may_be_bundled = named["model"]["name"] in (None, *pretrained.MODELS)
         if may_be_bundled and self._matches(named, self._bundled(named)):
             return pretrained.BUNDLED
@@ -104,12 +106,12 @@ class Checkpoints:
         return all(value in (None, held[key]) for key, value in wanted.items())
 
     def _is_benchmark(self, data: str) -> bool:
-        """Whether the data set of this name is the same wherever a copy of it lies."""
+        """Tell whether the data set of this name is the same wherever a copy of it lies."""
         is_known = data in self.groups.options("data")
         return is_known and parts.source_class(self.groups.file("data", data)).same_anywhere
 
     def _bundled(self, named: Metadata) -> Metadata:
-        """Return the metadata of the named bundled model. What isn't named is the default."""
+        """Return the metadata of the named bundled model, which by default is FEAT on Conv-4."""
         if (model := named["model"]["name"] or pretrained.MODELS[0]) not in pretrained.MODELS:
             raise InputError(f"No {model} model is bundled: use model=protonet or model=feat.")
         path = pretrained.checkpoint_path(model, named["backbone"].get("family", ""))
@@ -117,7 +119,7 @@ class Checkpoints:
 
     @cached_property
     def _finished_runs(self) -> list[tuple[Path, Metadata]]:
-        """The runs under outputs/ whose models can be tested, newest first."""
+        """List the runs under outputs/ whose models can be tested, newest first."""
         runs = []
         for parent, folders, files in os.walk("outputs", followlinks=True):
             folders[:] = [name for name in folders if name not in ("wandb", ".hydra")]
@@ -137,12 +139,6 @@ def _identity(metadata: Metadata) -> dict[str, Any]:
         "data": data.get("name"),
         "data.path": data.get("path") and str(Path(data["path"]).absolute()),
     }
-
-
-def _is_usable(folder: Path) -> bool:
-    if diverged := has_diverged(folder):
-        say(f"checkpoint=auto passes over {folder}. Its training diverged.")
-    return not diverged
 
 
 def _finished(folder: Path) -> Metadata | None:
@@ -185,8 +181,9 @@ def trained_classes(config: Config, resumed: Path | None = None) -> TrainedClass
 
 
 def tester_checkpoint(config: Config) -> Checkpoint | None:
-    """Read the checkpoint that the job's tester loads, unless it loads none or a bundled one."""
-    weights = (config.get("tester") or {}).get("weights")
+    """Read the tester's checkpoint that the job loads, unless it loads none or a bundled one."""
+    # `model=sieve` trains a tester without a `tester` node, and starts from `model.weights`.
+    weights = (config.get("tester") or config["model"]).get("weights")
     return None if weights in (None, pretrained.BUNDLED) else if_sound(Path(str(weights)))
 
 

@@ -1,4 +1,4 @@
-"""Listing a command's jobs: the typed sweeps, crossed with a named experiment's."""
+"""Listing a command's jobs, from the sweeps on its command line and in its experiment."""
 
 import itertools
 from collections.abc import Sequence
@@ -13,14 +13,14 @@ MOST_JOBS = 10_000
 PATHS = ("data.path", "data.val_path", "backbone.weights", "tester.weights", "model.crowd")
 
 Axes = dict[str, list[str]]
-"""Each key's values, as they are typed. More than one value is a sweep."""
+"""Axes list each key's values, as they are typed. A key with several values is swept."""
 
 Overrides = dict[str, str]
-"""A value for each key, as it is typed. A key may start with `++` or `~`."""
+"""Overrides give each key one value, as it is typed. A key may start with `++` or `~`."""
 
 
 class Groups(Protocol):
-    """The folders of YAML files, built-in or the user's."""
+    """Reads the folders of YAML files, such as `tester/`, whether built-in or the user's."""
 
     def options(self, group: str) -> list[str]: ...
 
@@ -28,7 +28,7 @@ class Groups(Protocol):
 
 
 def name_key(group: str) -> str:
-    """Return the key that holds a part's name. A backbone's `name` is that of a timm model."""
+    """Return the key that names a part. A backbone uses `family`, as its `name` is timm's."""
     return "family" if group == "backbone" else "name"
 
 
@@ -50,7 +50,7 @@ def spelled(overrides: Overrides) -> list[str]:
 
 
 def split_paths(value: str) -> list[str]:
-    """Split at commas, except those inside a path that exists."""
+    """Split the value at its commas, except those inside a path that exists."""
     parts, paths = value.split(","), []
     while parts:
         lengths = range(len(parts), 0, -1)
@@ -106,8 +106,8 @@ def _for_their_testers(jobs: list[Overrides], groups: Groups) -> list[Overrides]
 
 
 def _brings_own_network(typed: Axes, groups: Groups) -> bool:
-    """Whether the command line names the weights or the features to test."""
-    from rnnp.jobs import parts  # This imports PyTorch.
+    """Tell whether the command line names the weights or the features to test."""
+    from rnnp.jobs import parts  # Import this late, since it imports PyTorch.
 
     def values(key: str) -> set[str]:
         return {value.strip("'\"") for value in typed.get(key, [])}
@@ -123,7 +123,7 @@ def _brings_own_network(typed: Axes, groups: Groups) -> bool:
 
 
 def _with_typed(grid: Axes, typed: Axes, grids: Sequence[Axes]) -> Axes:
-    """Put the typed values in a grid. A value that some grids list goes to those grids only."""
+    """Lay the typed values over a grid. A value that some grids list goes only to those."""
     spelling = {bare(key): key for key in typed}
     merged = {spelling.get(key, key): values for key, values in grid.items()}
     for key, values in typed.items():
@@ -135,6 +135,6 @@ def _with_typed(grid: Axes, typed: Axes, grids: Sequence[Axes]) -> Axes:
 
 
 def _is_special_case(grid: Axes, general: Axes) -> bool:
-    """Whether `grid` is `general` again, for other testers and with more settings."""
+    """Tell whether `grid` repeats `general`, but for other testers and with more settings."""
     repeats = all(grid.get(key) == values for key, values in general.items() if key != "tester")
     return repeats and grid.keys() > general.keys() and grid.get("tester") != general.get("tester")

@@ -10,7 +10,7 @@ def import_torch() -> None:
     """Import PyTorch, and keep Lightning from importing transformers, which takes a second.
 
     Lightning imports torchmetrics, which imports transformers for its text metrics if it finds it.
-    So its check is made to fail. A backbone that needs transformers can still import it.
+    So we make that search fail. A backbone that needs transformers can still import it.
     """
     import_unscanned("torch")
     from lightning_utilities.core.imports import RequirementCache

@@ -67,9 +67,9 @@ def _require_same_kind(key: str, value: Any, default: Any) -> None:
 def check_config(
     config: Config, built_in: Config, groups: Collection[str], typed: Collection[str]
 ) -> list[str]:
-    """Refuse what a user's YAML files lack or misspell. Parts and the Trainer check their own.
+    """Refuse a key that a user's YAML files lack or misspell, outside the parts and the Trainer.
 
-    Return the keys outside the groups whose values are not the built-in ones.
+    Return those of the keys outside the `groups` whose values differ from the `built_in` ones.
     """
     for group in config.keys() & set(groups) - {"callbacks", "logger", "metrics", "corruption"}:
         if not isinstance(config[group], dict):
@@ -94,7 +94,7 @@ def check_config(
 
 
 def grids_of(config: Config) -> list[Config]:
-    """Return an experiment's sweeps."""
+    """Return an experiment's sweeps, and refuse a file that is laid out wrongly."""
     if "experiment" in config:
         raise InputError(
             "An experiment's file must start with the line `# @package _global_`, with nothing "

@@ -7,7 +7,7 @@ from rnnp.jobs.plan import Draft
 
 
 def added_metrics(config: Config) -> dict[str, AddedMetric]:
-    """Return the job's further metrics by name. A file holds one, or several under names."""
+    """Return the job's added metrics by name. A YAML file holds one, or several under names."""
     node = config.get("metrics") or {}
     named = {node["name"]: node} if parts.TARGET in node else node
     metrics = {}
@@ -19,7 +19,7 @@ def added_metrics(config: Config) -> dict[str, AddedMetric]:
 
 
 def check_metrics(job: Draft) -> None:
-    """Try out the job's further metrics. One that has a file to itself takes that file's name."""
+    """Try out the job's added metrics. One that is alone in its file takes that file's name."""
     node, choice = job.config["metrics"], job.choices.get("metrics")
     if not isinstance(node, dict) or (parts.TARGET in node and not isinstance(choice, str)):
         raise InputError(

@@ -11,7 +11,7 @@ from rnnp.nets.checkpoint import read_checkpoint
 
 
 def has_diverged(folder: Path) -> bool:
-    """Whether a run's weights are useless. Since format 2, such a run fails and saves nothing."""
+    """Tell whether a run's weights are useless. Since format 2, such a run saves nothing."""
     if (checkpoint := read_checkpoint(folder)).training:
         return False
     if not all(weights.isfinite().all() for weights in checkpoint.weights.values()):
@@ -22,7 +22,7 @@ def has_diverged(folder: Path) -> bool:
 
 
 def unlisted_start(path: Path) -> Path | None:
-    """Return the checkpoint of a run's `init`, unless the one at `path` lists its classes too."""
+    """Return the checkpoint that this one started from, if this one lists no training classes."""
     checkpoint = read_checkpoint(path)
     if TRAINED_CLASSES in checkpoint.metadata:
         return None

@@ -29,7 +29,7 @@ def choose_normalization(
     for chosen_on, place in _places(jobs[0]):
         possible, raw = [], 0.0
         for trial in _trials(jobs):
-            # These classes may be too few for a condition. Any other fault shows in its own job.
+            # Skip a condition that needs more classes. The real job reports any other fault.
             with suppress(Exception):
                 raw += total_accuracy([trial | place], False)
                 possible.append(trial | place)
@@ -42,7 +42,7 @@ def choose_normalization(
 
 
 def _places(job: Config) -> Iterator[tuple[str, Config]]:
-    """Name each set of classes to choose on, the fairest first, with the settings that open it."""
+    """Yield each set of classes to choose on, fairest first, as a name and its settings."""
     data = job["data"]
     if data.get("val_path"):
         yield "validation classes", {"split": "val", "data": data | {"path": data["val_path"]}}

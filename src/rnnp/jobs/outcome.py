@@ -1,4 +1,4 @@
-"""Running one job of a plan, and reading how it went. Outcomes are on disk, whoever ran the job."""
+"""Running one job of a plan, and reading from its folder how it went."""
 
 import sys
 import traceback
@@ -31,16 +31,16 @@ TRACEBACK = "traceback.txt"
 
 
 class JobError(Exception):
-    """A job failed, and its folder says why. Unlike the cause, this can always be pickled."""
+    """Says that a job failed. Unlike the original error, a launcher can always pickle this."""
 
 
 def run_job(plan: Plan, key: str, command_id: str, sweep: Path | None = None) -> float | None:
     """Run a job and return its metric. Jobs with the same `command_id` share what they load.
 
-    `sweep` is the folder of a search, whose jobs each have a plan of their own.
+    In a search, each trial has a plan of its own, and `sweep` is the folder that holds them all.
     """
     config, folder, name = plan.jobs[key], plan.folder / key, plan.name(key)
-    collect_garbage_rarely()  # Again, since a launcher may run this in a new process.
+    collect_garbage_rarely()  # A launcher's new process has not been through `main`.
     import_torch()
     with recording_failure(folder):
         if plan.command == "train":
@@ -97,7 +97,7 @@ def failure(plan: Plan, key: str) -> str | None:
                 if not (answers := read_answers(folder)):
                     return f"{folder / ANSWERS} is missing: run its job again."
                 require_whole((folder / answers.features_file).resolve())
-        elif not plan.jobs[key]["trainer"].get("fast_dev_run"):  # It saves no checkpoint.
+        elif not plan.jobs[key]["trainer"].get("fast_dev_run"):  # That saves no checkpoint.
             read_checkpoint(folder / BEST)
     except InputError as error:
         return str(error)
@@ -108,7 +108,7 @@ def failure(plan: Plan, key: str) -> str | None:
 def attempt(plan: Plan, pending: Collection[str]) -> Iterator[None]:
     """Save the plan, with the new settings of the `pending` jobs, before they run.
 
-    A job that had finished before, and gets no further now, has its old settings put back.
+    If a job had finished before, and this attempt leaves it as it was, its old settings return.
     """
     path = plan.folder / PLAN
     if not (path.exists() and any(_end(plan.folder / key) for key in plan.jobs)):

@@ -66,7 +66,7 @@ def build(
     ours: Collection[str] = ("name",),
     **offered: Any,
 ) -> Part:
-    """Call the target with the node's settings, and with those of `offered` that it names."""
+    """Call the target with the node's settings, and any `offered` argument that it takes."""
     bound = bind(group, node, base, ours)
     try:
         return bound(**accepted(bound.func, offered) | bound.keywords)
@@ -89,19 +89,14 @@ def is_feature_file(data: Config) -> bool:
     return issubclass(source_class(data), FeatureFile)
 
 
-def has_own_size(backbone: Config) -> bool:
-    """Whether the backbone is a published model, which knows its own image size."""
-    return import_target("backbone", backbone) in (BACKBONES["timm"], BACKBONES["siglip2"])
-
-
 def has_own_weights(backbone: Config) -> bool:
-    """Whether the backbone is trained already, and so needs no checkpoint."""
+    """Tell whether the backbone is trained already, and so needs no checkpoint."""
     return bool(backbone.get("pretrained") or backbone.get("weights"))
 
 
 def build_spec(config: Config) -> EpisodeSpec:
     node = dict(config["corruption"])
-    for key in "ways", "shots", "noise":  # Results are filed under the job's own values of these.
+    for key in "ways", "shots", "noise":  # A result records the job's own values of these.
         if (value := node.pop(key, config[key])) != config[key]:
             raise InputError(f"corruption.{key} is a setting of the job: write {key}={value}.")
     return EpisodeSpec(
@@ -136,7 +131,7 @@ def build_backbone(node: Config, *, weights: bool = True) -> Backbone:
     elif unused := [k for k, v in given.items() if v != "rgb" and not takes(target, k)]:
         raise InputError(f"This backbone sets its own {unused[0]}: leave backbone.{unused[0]} out.")
     if target not in BACKBONES.values():
-        # Whether the weights come from a file or from the backbone itself changes no feature.
+        # The feature cache must notice a change to a user's backbone, in its code or settings.
         own = {key: value for key, value in built.items() if key != "pretrained"}
         backbone.code_fingerprint = fingerprint(backbone.code_fingerprint, own, source_of(target))
     elif "config" in backbone.settings:  # Keep a timm model's config: its folder may be deleted.
@@ -148,7 +143,7 @@ def build_backbone(node: Config, *, weights: bool = True) -> Backbone:
 
 
 def _nested(key: str, value: Any) -> Any:
-    """Build the targets within a setting. One with `_partial_` is left for the part to call."""
+    """Build any `_target_` within a setting. One with `_partial_` is left for the part to call."""
     if isinstance(value, Mapping) and TARGET in value:
         node = dict(value)
         return bind(key, node) if node.pop("_partial_", False) else build(key, node, ours=())

@@ -1,4 +1,4 @@
-"""A command's jobs, settled before the first one starts and kept in `plan.json`."""
+"""The plan: a command's jobs, which are settled before any starts, and kept in `plan.json`."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,15 +15,15 @@ from rnnp.results import ERROR, FORMAT, PLAN, read_plan_content
 from rnnp.util.files import write_json
 from rnnp.util.process import launched_ranks
 
-SINGLE = "."  # The one job of a run that is not a sweep has the run's own folder.
-# These decide where and how long a job runs and what it keeps, so resuming may change them.
+SINGLE = "."  # Outside a sweep, this is the only job's key: its folder is the run's own.
+# Resuming may change these, since they only say where and how long a job runs, and what it keeps.
 CHANGEABLE = ("trainer.", "wandb.", "workers", "embedding_batch", "save_episodes", "save_every")
 
 
 class Draft(NamedTuple):
     """A job whose config is composed, and not yet completed or checked."""
 
-    key: str  # Its folder, within the run's.
+    key: str  # The name of the job's folder, within the run's folder.
     overrides: Overrides
     config: Config
     choices: dict[str, Any]  # The file that was chosen from each group.
@@ -31,19 +31,19 @@ class Draft(NamedTuple):
 
     @property
     def given(self) -> list[str]:
-        """The keys that the user or an experiment set."""
+        """List the keys that the user or an experiment set."""
         return [*map(bare, self.overrides), *self.preset]
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A command's completed and checked jobs."""
+    """Holds a command's completed and checked jobs. A job's key is the name of its folder."""
 
     command: str
     folder: Path
     arguments: Axes  # The settings on the command line.
-    jobs: dict[str, Config]  # Each job's folder to its config.
-    overrides: dict[str, list[str]]  # Each job's folder to its own `key=value` settings.
+    jobs: dict[str, Config]  # Each job's config, by its key.
+    overrides: dict[str, list[str]]  # Each job's own settings, such as `noise=0.2`, by its key.
 
     @property
     def is_sweep(self) -> bool:
@@ -89,7 +89,7 @@ def weights_path(config: Mapping[str, Any]) -> Path | None:
 
 
 def resumed_plan(command: str, folder: Path, typed: Axes, changes: dict[str, Any]) -> Plan:
-    """Read a run's plan, with the new values in `changes`. Other `typed` keys must be as they were.
+    """Read a run's plan, and apply the `changes`. Any other `typed` key must keep its old value.
 
     The jobs are not composed again, so a new default or a newer checkpoint can't change them.
     """
@@ -111,7 +111,7 @@ def resumed_plan(command: str, folder: Path, typed: Axes, changes: dict[str, Any
 
 @contextmanager
 def claim(folder: Path, command: str, is_named: bool) -> Iterator[Path]:
-    """Yield the run's folder. A default one gets a suffix if taken, and goes if it stays empty."""
+    """Yield the run's folder. Unless the user named it, it is new, and is removed if left empty."""
     if launched_ranks() and (not is_named or command == "test"):
         raise InputError(
             "Under srun or torchrun, only training runs, and its ranks need one folder: add "
@@ -120,12 +120,11 @@ def claim(folder: Path, command: str, is_named: bool) -> Iterator[Path]:
     if is_named:
         yield folder
         return
-    candidate = folder
-    for attempt in itertools.count(2):
+    for number in itertools.count(1):
+        candidate = folder.with_name(f"{folder.name}-{number}") if number > 1 else folder
         with suppress(FileExistsError):
             candidate.mkdir(parents=True)
             break
-        candidate = folder.with_name(f"{folder.name}-{attempt}")
     try:
         yield candidate
     finally:
@@ -143,7 +142,7 @@ def require_free(plan: Plan) -> None:
         return
     jobs = read_plan(folder).jobs
     if launched_ranks() and jobs == plan.jobs:
-        return  # Another rank wrote this very plan, or the job did before it was requeued.
+        return  # Another rank wrote this same plan, or this job did before it was requeued.
     if all((folder / key / ERROR).exists() for key in jobs) and not any(folder.rglob("*.ckpt")):
         for key in jobs:
             (folder / key / ERROR).unlink()
@@ -152,5 +151,5 @@ def require_free(plan: Plan) -> None:
 
 
 def is_inside(key: str) -> bool:
-    """Whether a job's folder is the run's own, or lies directly within it."""
+    """Tell whether a job's folder is the run's own, or lies directly within it."""
     return key == SINGLE or (key not in ("", "..") and Path(key).name == key)

@@ -14,6 +14,7 @@ from rnnp.jobs.checkpoints import Checkpoints, Metadata
 from rnnp.jobs.grid import PATHS, Axes, Groups, name_key, spelled
 from rnnp.jobs.plan import Draft, Plan, is_inside
 from rnnp.jobs.settings import check_settings
+from rnnp.nets.network import BACKBONES
 from rnnp.pretrained import BUNDLED
 from rnnp.results import SIZES
 from rnnp.util.arguments import takes
@@ -21,10 +22,11 @@ from rnnp.util.fingerprint import fingerprint
 from rnnp.util.paths import ELIDED
 
 PARTS = ("model", "backbone", "data", "corruption", "tester")
+PUBLISHED = (BACKBONES["timm"], BACKBONES["siglip2"])  # These know their own image size.
 
 
 class Resolver:
-    """What training and testing share. `typed` holds the settings on the command line."""
+    """Makes a plan, by a subclass's `resolve`. `typed` holds the settings on the command line."""
 
     command: str
 
@@ -59,7 +61,7 @@ class Resolver:
             for group in PARTS:
                 self._name_part(job, group)
             check_settings(self.command, config)
-            spec = parts.build_spec(config)  # It turns `shots=5-5` into 5, so equal jobs match.
+            spec = parts.build_spec(config)  # This turns `shots=5-5` into 5, so equal jobs match.
             config |= {size: getattr(spec, size) for size in SIZES} | {"noise": float(spec.noise)}
             check_trainer(config)
             make_paths_absolute(config)
@@ -74,10 +76,10 @@ class Resolver:
         return is_kept
 
     def _name_part(self, job: Draft, group: str) -> None:
-        """Name a part after its file, unless the file only gives a known part other settings."""
+        """Name a part after its YAML file, unless that only changes a known part's settings."""
         node, choice, key = job.config.get(group, {}), job.choices.get(group), name_key(group)
         if not isinstance(node, dict):
-            # A YAML file named the part, as in `corruption: paired`. A typed choice wins.
+            # A YAML file chose the part, as in `corruption: paired`. The command line overrules it.
             job.config[group] = self.groups.file(group, str(choice if group in job.given else node))
         elif choice and group == "tester":  # A tester's name only labels its results.
             node[key] = node.get(key) or choice
@@ -123,7 +125,7 @@ class Resolver:
         """Return the backbone's settings, completed from a checkpoint's and from the data's."""
         stored = metadata["backbone"] and metadata["backbone"] | {"weights": None}
         backbone, source = self.filled("backbone", stored, named), parts.build_source(data)
-        if not parts.has_own_size(backbone):
+        if parts.import_target("backbone", backbone) not in PUBLISHED:
             if "image_size" not in backbone:
                 raise InputError(
                     f"The YAML file of backbone={backbone['family']} has no image_size: add one, "
@@ -146,10 +148,10 @@ class Resolver:
 
 
 def check_trainer(config: Config) -> None:
-    """Build the job's Trainer, callbacks and loggers, if `check_settings` can't vouch for them."""
+    """Try building the job's Trainer, if it has settings that `check_settings` doesn't know."""
     unusual = config["trainer"].keys() - {"accelerator", "devices", "precision", "max_epochs"}
     if unusual or config.get("callbacks") or config.get("logger"):
-        from rnnp.jobs.trainer import try_trainer  # Only now, since Lightning is slow to import.
+        from rnnp.jobs.trainer import try_trainer  # This imports Lightning, which is slow.
 
         try_trainer(config)
 

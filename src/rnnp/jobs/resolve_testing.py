@@ -17,7 +17,7 @@ from rnnp.testers import DISPLAY_NAMES
 from rnnp.util.arguments import takes
 from rnnp.util.console import say_once
 
-DEFAULT_DATA = {"name": "mini_imagenet"}  # For weights that don't say what they were trained on.
+DEFAULT_DATA = {"name": "mini_imagenet"}  # This serves if the weights don't name their data.
 
 
 class TestingResolver(Resolver):
@@ -50,7 +50,7 @@ class TestingResolver(Resolver):
             config["tester"].setdefault("display_name", shown)
         _check_data(config, metadata)
         if config.get("metrics"):
-            from rnnp.jobs.metrics import check_metrics  # Only now: torchmetrics imports slowly.
+            from rnnp.jobs.metrics import check_metrics  # This imports the slow torchmetrics.
 
             check_metrics(job)
         return self._check_tester(job, metadata["adapts"])
@@ -115,7 +115,7 @@ class TestingResolver(Resolver):
             config["normalize"] = False
 
     def _check_tester(self, job: Draft, adapts: bool) -> bool:
-        """Return False if an experiment chose bundled weights that don't fit the job's backbone."""
+        """Check the tester. Return False if an experiment listed it for the wrong backbone."""
         config, node = job.config, job.config["tester"]
         name, kind = node["name"], parts.import_target("tester", node, Tester)
         lacks_width = takes(kind, "dim") and not node.keys() & {"dim", "weights"}

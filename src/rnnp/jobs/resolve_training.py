@@ -67,7 +67,7 @@ class TrainingResolver(Resolver):
             )
         if same_data := (metadata["data"] or {}).get("name") == config["data"]["name"]:
             self._inherit_split(job, metadata)
-        # An image size that was chosen for other data is kept only by a frozen backbone.
+        # On other data, the image size is that data's, unless the backbone is frozen.
         config["backbone"] = self.backbone(config["data"], metadata, named, same_data or is_frozen)
 
     def _inherit_split(self, job: Draft, metadata: Metadata) -> None:

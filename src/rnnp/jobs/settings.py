@@ -1,4 +1,4 @@
-"""Refusing a job's plain values. Nothing here imports PyTorch, so the answer comes at once."""
+"""Refusing a job's invalid values. Nothing here imports PyTorch, so the answer comes at once."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from rnnp.util.process import launched_ranks
 
 ACCELERATORS = ("auto", "cpu", "gpu", "cuda", "mps", "tpu")
 PRECISIONS = ("32-true", "16-mixed", "bf16-mixed", "32", "16", "bf16")
-# The least value of each. Lightning accepts any, and then fails in the middle of the run.
+# These counts have a lowest value. Lightning accepts a lower one, and then fails in mid-run.
 TRAINER_COUNTS = {
     "max_epochs": 1,
     "accumulate_grad_batches": 1,
@@ -56,7 +56,7 @@ def check_settings(command: str, config: Config) -> None:
 
 
 def require_checkpoints(config: Config) -> None:
-    """Refuse a missing `checkpoint` or `init`. A job that resumes may no longer need them."""
+    """Refuse a `checkpoint` or an `init` that doesn't exist."""
     for setting in filter(None, map(config.get, ("checkpoint", "init"))):
         path = Path(str(setting)).expanduser().absolute()
         if setting not in ("auto", "required", BUNDLED) and not path_exists(str(path)):
@@ -64,7 +64,7 @@ def require_checkpoints(config: Config) -> None:
 
 
 def _check_trainer(settings: Config) -> None:
-    """Check only names and counts, since a job may run on a machine with other devices."""
+    """Check `trainer.*`, but not against this machine's devices: the job may run elsewhere."""
     require_choice("trainer.accelerator", settings.get("accelerator", "auto"), ACCELERATORS)
     require_count("trainer.num_nodes", nodes := settings.get("num_nodes", 1))
     devices, launched = settings.get("devices"), launched_ranks()

@@ -1,5 +1,6 @@
 """Checking that a stored plan names only code that the user's own configs name."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -19,12 +20,15 @@ def require_declared(configs: Iterable[Any], folders: Iterable[Path], typed: lis
     files = (path for folder in (built_in, *folders) for path in _config_files(folder))
     texts = [*typed, *(path.read_text("utf-8", "replace") for path in files)]
     declared = {name for text in texts for name in DECLARATION.findall(text)}
-    for target in _targets(list(configs)):
-        if not (isinstance(target, str) and target in declared):
+
+    def check(node: dict[str, Any]) -> None:
+        if "_target_" in node and str(node["_target_"]) not in declared:
             raise InputError(
-                f"The plan has _target_={target!r}, which no config names: give the --config-dir "
-                "and the _target_ settings that the run started with."
+                f"The plan has _target_={node['_target_']!r}, which no config names: give the "
+                "--config-dir and the _target_ settings that the run started with."
             )
+
+    json.loads(json.dumps([*configs]), object_hook=check)  # This visits every nested mapping.
 
 
 def _config_files(folder: Path) -> Iterator[Path]:
@@ -33,11 +37,3 @@ def _config_files(folder: Path) -> Iterator[Path]:
         folders[:] = [] if PLAN in files else [name for name in folders if name[0] != "."]
         if PLAN not in files:
             yield from (Path(parent, name) for name in files if name.endswith(".yaml"))
-
-
-def _targets(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict) and "_target_" in value:
-        yield value["_target_"]
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _targets(inner)

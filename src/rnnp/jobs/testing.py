@@ -1,4 +1,4 @@
-"""One test job, from its config to `result.json` and a W&B run."""
+"""Running one test job, from its config to `result.json` and a W&B run."""
 
 from dataclasses import asdict, replace
 from functools import partial
@@ -25,12 +25,12 @@ from rnnp.util.reproducibility import seed_generators
 SETUP_KEYS = ("checkpoint", "model", "backbone", "data", "split", "skip_trained_classes")
 SETUPS_KEPT = 4
 
-_setups: dict[str, LoadedSetup] = {}  # Oldest first.
+_setups: dict[str, LoadedSetup] = {}  # The oldest comes first.
 _normalizations: dict[str, dict[str, Any]] = {}
 
 
 def run_test(plan: Plan, key: str, shared: Path, command_id: str) -> None:
-    """Run a test job. Those of one `command_id` share what they load, and the folder `shared`."""
+    """Run a test job. Jobs of one `command_id` reuse features, and save them in `shared`."""
     prepare_process()
     config, folder = plan.jobs[key], plan.folder / key
     chosen = _normalization(plan, config, command_id) if config["normalize"] == "best" else None
@@ -67,7 +67,7 @@ def _scorer(config: Config, command_id: str, on_gpu: bool = False) -> Scorer:
 
 
 def _normalization(plan: Plan, config: Config, command_id: str) -> dict[str, Any]:
-    """Choose the job's normalisation, unless a job of this command with the same method has."""
+    """Choose the job's normalisation, or reuse this command's choice for the same method."""
 
     def method(job: Config) -> list[Any]:
         return [job[key] for key in ("tester", "normalize", "episodes", *SETUP_KEYS)]
@@ -87,7 +87,7 @@ def _shared_setup(config: Config, command_id: str) -> LoadedSetup:
             del _setups[next(iter(_setups))]
         checkpoint, backbone = config["checkpoint"], config["backbone"]
         trained = trained_classes(config)
-        seed_generators(0)  # A backbone with no trained weights is the same in every job.
+        seed_generators(0)  # This gives an untrained backbone the same weights in every job.
         setup = load_setup(
             parts.build_source(config["data"]),
             config["data"]["name"],

@@ -19,10 +19,10 @@ from rnnp.util.arguments import takes
 def job_trainer(
     config: Config, folder: Path, title: str, ours: Sequence[Callback | Logger] = (), **options: Any
 ) -> Trainer:
-    """Build the Trainer of the job in `folder`. Those in `ours` join its callbacks and loggers."""
+    """Build the Trainer of the job in `folder`. `ours` are further callbacks and loggers."""
 
     def each(group: str, base: type) -> list[Any]:
-        node = config.get(group) or {}  # It holds one, or several under names.
+        node = config.get(group) or {}  # A YAML file holds one, or several under names.
         named = {group: node} if TARGET in node else {f"{group}.{k}": v for k, v in node.items()}
         own: list[Any] = [one for one in ours if isinstance(one, base)]
         return [build(k, one, base, (), save_dir=folder) for k, one in named.items() if one] + own

@@ -1,4 +1,4 @@
-"""One training job, from its config to `best.ckpt`."""
+"""Running one training job, from its config to `best.ckpt`."""
 
 import hashlib
 from datetime import UTC, datetime
@@ -54,7 +54,7 @@ def train(config: Config, folder: Path, name: str) -> None:
         if config["wandb"].get("log_model") and (folder / BEST).exists():
             run.log_artifact(folder / BEST, f"model-{run.id}", "model", aliases=["best"])
     if trainer.is_global_zero:
-        if is_dev_run:  # It keeps no checkpoint.
+        if is_dev_run:  # Such a run saves no checkpoint.
             best = without_paths(storable(learner.metadata))
         else:
             best = read_checkpoint(folder).metadata
@@ -63,9 +63,9 @@ def train(config: Config, folder: Path, name: str) -> None:
 
 
 def _identified(setting: Any) -> Any:
-    """Replace a path by what it holds, since two different files may have the same name."""
+    """Replace a path by a hash of its content, since different files may have the same name."""
     if absolute_path(setting) and (start := if_sound(Path(setting))):
-        # By its recipe, so that reports pool runs whose starting points differ only in their seed.
+        # Use a checkpoint's recipe, so that reports pool runs whose starts differ only in seed.
         if recipe := start.training.get("recipe"):
             return recipe, start.path.name == LAST
         return fingerprint(*(values.float().numpy() for _, values in sorted(start.weights.items())))
@@ -76,13 +76,13 @@ def _identified(setting: Any) -> Any:
 
 
 def _require_resumable(config: Config, folder: Path) -> None:
-    """Refuse a run with a damaged or missing checkpoint. Starting again would lose the other."""
+    """Refuse to resume if one checkpoint is damaged or missing, as that would lose the other."""
     best, last = (if_sound(folder / name) for name in (BEST, LAST))
     if (best and last) or not any((folder / name).exists() for name in (BEST, LAST)):
         return
     is_first = best and best.training.get("epochs", 1) == 1
     if is_first and not any((folder / name).exists() for name in (LAST, FINISHED)):
-        return  # It was killed between its first two saves.
+        return  # The run was killed between its first two saves, so little is lost.
     remedy = f"delete {BEST} and {LAST}, and resume to train from the start"
     if sound := best or last:
         remedy = f"start a new run. {sound.path} is sound"
@@ -108,7 +108,7 @@ def build_data(config: Config) -> FewShotData:
 
 
 def build_learner(config: Config, data: FewShotData, *, to_check: bool = False) -> Learner:
-    """Build the model. If that is only `to_check` it, no images are opened or weights fetched."""
+    """Build the model. With `to_check`, open no images and download no weights."""
     seed_generators(config["seed"])
     kind = parts.import_target("model", config["model"], Learner)
     given: dict[str, Any] = {"backbone": None, "network": None}

@@ -18,12 +18,12 @@ MOST_PADDING = 128
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Random crops, flips, shifts and colour changes. The defaults change nothing."""
+    """Crops, flips, shifts and recolours images at random. The defaults change nothing."""
 
-    smallest_crop: float = 1.0  # As a share of the image's area.
+    smallest_crop: float = 1.0  # A crop keeps at least this share of the image's area.
     jitter: float = 0.0  # Brightness, contrast and saturation each scale by 1 +/- this.
     flip: bool = False
-    padding: int = 0  # Moves the image by up to so many pixels, over black, like `RandomCrop`.
+    padding: int = 0  # The image moves by up to so many pixels, over black, as in `RandomCrop`.
 
     def __post_init__(self) -> None:
         require_share("model.augmentation.jitter", self.jitter, zero=True)

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from rnnp.data.batches import Batches, EpisodeBatch, EpisodeImages
+from rnnp.data.sources.feature_file import FeatureFile
+from rnnp.engine.averages import defined_mean, percent_right
 from rnnp.engine.checkpointing import VAL_ACCURACY
 from rnnp.engine.datamodule import FewShotData
-from rnnp.engine.rows import Accuracy, Rows
+from rnnp.engine.rows import Rows
 from rnnp.episode import as_labels
 from rnnp.errors import InputError
 from rnnp.labels.feature_file import LARGEST_VALUE
@@ -26,10 +28,10 @@ AugmentationLike = Augmentation | Mapping[str, Any]
 
 
 class BackboneLearner(Learner):
-    """A model that trains a backbone. A subclass adds `training_step`. Tests use its `network`."""
+    """Trains a backbone, by a subclass's `training_step`. `test.py` uses only its `network`."""
 
     role = Role.MODEL
-    adapts: ClassVar[bool] = False  # Whether the network has FEAT's adapter.
+    adapts: ClassVar[bool] = False  # If this is true, the network has FEAT's adapter.
 
     def __init__(
         self,
@@ -51,7 +53,11 @@ class BackboneLearner(Learner):
         return data.image_episodes(geometry), data.validation_images(geometry)
 
     def check(self, data: FewShotData) -> None:
-        super().check(data)
+        if isinstance(data.source, FeatureFile):
+            raise InputError(
+                "This model needs images, and data=features has none: name other data, or train a "
+                "tester with model=tester or model=sieve."
+            )
         validation = data.validation.spec(replace(data.spec, noise=0), data.spec.most_ways)
         noise = validation.noise_model()
         if noise.reads_features or noise.reads_given_labels:
@@ -98,10 +104,10 @@ class BackboneLearner(Learner):
             raise InputError(
                 "The features became NaN, infinite or huge: lower model.optimizer.rate."
             )
-        accuracy = Accuracy(self._val.episodes)  # Every rank has all the features by now.
+        scores = []  # Every rank has all the features by now, and scores every episode.
         for episodes, _, ways in self._val.groups:
             on_device = (part.to(self.device) for part in episodes)
-            for number, support, given, _, query, target in zip(*on_device, strict=True):
-                logits = -self.distances(features[support], given, features[query], ways)
-                accuracy.update(number[None], logits[None], target[None])
-        self.log(VAL_ACCURACY, accuracy.compute().item())
+            for _, support, given, _, query, target in zip(*on_device, strict=True):
+                distances = self.distances(features[support], given, features[query], ways)
+                scores.append(percent_right(distances.argmin(-1), target))
+        self.log(VAL_ACCURACY, defined_mean(torch.stack(scores)).item())

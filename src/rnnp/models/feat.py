@@ -56,11 +56,9 @@ class Feat(ProtoNet):
         ]
 
     def auxiliary_loss(self, support: Tensor, query: Tensor, episodes: Episodes) -> Tensor:
-        members, labels = (
-            torch.cat([support, query], 1),
-            torch.cat([episodes.given, episodes.target], 1),
-        )
-        # The sets must be of one size, so each class gives as many members as the smallest could.
+        members = torch.cat([support, query], 1)
+        labels = torch.cat([episodes.given, episodes.target], 1)
+        # The classes must be of one size, so each is cut to the fewest shots plus queries.
         spec = self.data.spec
         ways = torch.arange(self.data.batch_ways, device=self.device).unsqueeze(-1)
         ends = (labels.unsqueeze(1) <= ways).sum(-1, keepdim=True)  # Padding sorts first.

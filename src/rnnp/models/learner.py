@@ -13,8 +13,8 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from rnnp.data.batches import Batches
 from rnnp.data.migration import recorded_classes
-from rnnp.data.sources.feature_file import FeatureFile
 from rnnp.data.trained_classes import TRAINED_CLASSES, TrainedClasses
+from rnnp.engine.averages import percent_right
 from rnnp.engine.datamodule import FewShotData
 from rnnp.errors import InputError
 from rnnp.models.optimizer import Optimizer
@@ -31,18 +31,17 @@ OptimizerLike = Optimizer | Mapping[str, Any]
 class Learner(LightningModule):
     """The base of every model. A subclass takes its YAML file's settings, and picks its batches."""
 
-    # What it trains. A model that trains a backbone is given one, as `backbone`.
+    # The role says what the model trains. One that trains a backbone is given it, as `backbone`.
     role: ClassVar[Role]
-    # Whether it trains the tester that `tester=NAME` chooses. It is then given that `tester`, and
-    # a frozen `network` for the features.
+    # If this is true, the model trains the tester that `tester=NAME` chooses. It is then given that
+    # `tester`, and a frozen `network` that makes the features.
     meta_trains: ClassVar[bool] = False
-    needs_images: ClassVar[bool] = True  # If False, it also trains on a feature file.
 
     def __init__(self, optimizer: OptimizerLike = Optimizer()) -> None:
         super().__init__()
         self.save_hyperparameters(ignore=["backbone", "network", "tester"], logger=False)
         self.optimizer = Optimizer(**optimizer) if isinstance(optimizer, Mapping) else optimizer
-        # Saved in every checkpoint: all that it takes to rebuild the network.
+        # Every checkpoint stores this, so that the network can be rebuilt from the file alone.
         self.metadata: dict[str, Any] = {
             "format": FORMAT,
             "role": self.role.value,
@@ -50,8 +49,8 @@ class Learner(LightningModule):
             "backbone": None,
             "adapts": False,
         }
-        self.inherited_classes = TrainedClasses()  # What its starting weights were trained on.
-        self.recipe: str | None = None  # Equal for runs that differ only in their seed.
+        self.inherited_classes = TrainedClasses()  # The starting weights were trained on these.
+        self.recipe: str | None = None  # Runs that differ only in their seed share this hash.
         self._epochs = 0
 
     def batches(self, data: FewShotData) -> tuple[Batches, Batches]:
@@ -59,12 +58,7 @@ class Learner(LightningModule):
         raise NotImplementedError
 
     def check(self, data: FewShotData) -> None:
-        """Raise `InputError` if the settings don't fit. Runs before any job, and opens nothing."""
-        if self.needs_images and isinstance(data.source, FeatureFile):
-            raise InputError(
-                "This model needs images, and data=features has none: name other data, or train a "
-                "tester with model=tester or model=sieve."
-            )
+        """Raise `InputError` if the settings don't fit. This runs before any data is opened."""
 
     def ignored_settings(self, data: FewShotData) -> dict[str, str]:
         """Return the keys of `train.py` that have no effect on this model, each with a remedy."""
@@ -73,14 +67,14 @@ class Learner(LightningModule):
         return dict.fromkeys(unused, "add model.optimizer.schedule=drops")
 
     def take_heads(self, start: Checkpoint) -> None:
-        """Take what fits, besides the backbone, from an `init` that trained on the same data."""
+        """Load the layers on top of the backbone from an `init` that trained on the same data."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": self.parameters()}]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = self.optimizer.build(self.parameter_groups())
-        # The scheduler would save a bound method, and so this module, but it skips a lambda.
+        # A bound method would put this whole module in the scheduler's state. A lambda doesn't.
         schedule = LambdaLR(optimizer, lambda step: self._rate_factor(step))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
@@ -89,23 +83,19 @@ class Learner(LightningModule):
             # Asking for the number of steps now would start the data loader before a resumed
             # run knows its step, and it would replay the first epoch's batches.
             return self.optimizer.rate_factor(epoch=0, share_done=0)
-        trainer = self.trainer
-        if (
-            self.optimizer.schedule != "drops"
-            and not 0 < trainer.estimated_stepping_batches < math.inf
-        ):
+        trainer, schedule = self.trainer, self.optimizer.schedule
+        steps = trainer.estimated_stepping_batches
+        if schedule != "drops" and not 0 < steps < math.inf:
             raise InputError(
-                f"The {self.optimizer.schedule} schedule needs to know when training ends: give "
-                "the Trainer max_epochs or max_steps, or the optimizer schedule=drops."
+                f"The {schedule} schedule needs to know when training ends: give the Trainer "
+                "max_epochs or max_steps, or the optimizer schedule=drops."
             )
         per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
-        return self.optimizer.rate_factor(
-            step // per_epoch, step / trainer.estimated_stepping_batches
-        )
+        return self.optimizer.rate_factor(step // per_epoch, step / steps)
 
     @property
     def data(self) -> FewShotData:
-        """The DataModule that it is being fitted with."""
+        """Return the DataModule that the model is being fitted with."""
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
@@ -116,16 +106,11 @@ class Learner(LightningModule):
 
     def log_step(self, loss: Tensor, logits: Tensor, target: Tensor) -> Tensor:
         """Log a training step, and return its loss."""
-        # Lightning would copy a plain number to the device, which waits for the GPU.
+        # Make the tensor on the device, since copying a plain number there would wait for the GPU.
         rate = torch.full((), self.trainer.optimizers[0].param_groups[0]["lr"], device=self.device)
-        self.log_dict(
-            {
-                "train/loss": loss,
-                "train/accuracy": accuracy(logits, target),
-                "train/rate": rate,
-            },
-            batch_size=1,
-        )
+        accuracy = percent_right(logits.argmax(-1).flatten(), target.flatten())
+        figures = {"train/loss": loss, "train/accuracy": accuracy, "train/rate": rate}
+        self.log_dict(figures, batch_size=1)
         return loss
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -147,7 +132,7 @@ class Learner(LightningModule):
             "devices": self.trainer.world_size,
             "version": package_version(),
         }
-        if self.role is Role.TESTER and not spec.noise:  # The model's settings give the noise.
+        if self.role is Role.TESTER and not spec.noise:  # Such a model chooses its own noise.
             del training["noise"], training["corruption"]
         settings = storable({"data": data.source.settings, "training": training} | self.metadata)
         classes = self.inherited_classes | data.trained_classes
@@ -180,8 +165,3 @@ class Learner(LightningModule):
         model.on_load_checkpoint(content)
         model.load_state_dict(content["state_dict"], strict)
         return model.to(map_location or "cpu")
-
-
-def accuracy(logits: Tensor, target: Tensor) -> Tensor:
-    """Return the accuracy in percent, for logits [..., classes] and a target [...]."""
-    return 100 * (logits.argmax(-1) == target).float().mean()

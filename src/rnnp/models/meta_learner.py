@@ -25,7 +25,6 @@ from rnnp.models.tester_learner import TesterLearner
 from rnnp.nets.network import Network, backbone_fingerprint
 from rnnp.util.arguments import accepted, storable, takes
 
-IN_LEARNER = "tester."
 MOST_EPISODES_A_BATCH = 10_000
 
 
@@ -33,17 +32,16 @@ class MetaLearner(TesterLearner):
     """Trains a tester by minimising its `meta_loss`. A checkpoint holds just the tester's weights.
 
     Args:
-        tester: What is trained.
+        tester: The tester to train.
         network: The frozen backbone and adapter that give the features. None for a feature file.
-        noises: The rates that the batches take in turn, unless the DataModule has its own.
+        noises: The noise rates that the batches take in turn, unless the DataModule sets one.
         batch_size: The number of episodes in a batch.
-        corruptions: Rates by built-in noise model, in place of `noises` and the DataModule's model.
+        corruptions: The rates for each built-in noise model. These replace all other noise.
         images_per_class: How many images of each class to embed. None embeds them all.
         loss_weights: Further arguments of `tester.meta_loss`.
     """
 
     meta_trains = True
-    needs_images = False
 
     def __init__(
         self,
@@ -74,7 +72,7 @@ class MetaLearner(TesterLearner):
         self.tester, self.noises, self.batch_size = tester.train(), noises, batch_size
         self.corruptions, self.images_per_class = corruptions, images_per_class
         self.loss_weights = loss_weights
-        # Not a submodule, so that Lightning neither trains nor saves it.
+        # Setting it through `vars` makes it no submodule, so Lightning neither trains nor saves it.
         self.frozen: Network | None
         vars(self)["frozen"] = network and network.eval().requires_grad_(False)
         kind = type(tester)
@@ -85,7 +83,6 @@ class MetaLearner(TesterLearner):
         }
 
     def check(self, data: FewShotData) -> None:
-        super().check(data)
         for training in self._specs(data):
             for spec in training, data.validation.spec(training, training.most_ways):
                 spec.check_tester(self.tester)
@@ -102,21 +99,14 @@ class MetaLearner(TesterLearner):
 
     def batches(self, data: FewShotData) -> tuple[Batches, Batches]:
         backbone = self.frozen.backbone if self.frozen else None
-        features = {
-            split: data.features(split, backbone, self.images_per_class)
-            for split in ("train", "val")
-        }
-        validation = data.validation.spec(data.spec, len(features["val"].classes))
-        validation.check_tester(self.tester)  # Only now is `ways=all` a number.
+        train, val = (data.features(s, backbone, self.images_per_class) for s in ("train", "val"))
+        # Check the tester again, since `validation.ways=all` only now has a number.
+        data.validation.spec(data.spec, len(val.classes)).check_tester(self.tester)
         self.metadata |= {
-            "network": {"dim": features["train"].values.shape[1], "ways": data.spec.most_ways},
+            "network": {"dim": train.values.shape[1], "ways": data.spec.most_ways},
             "backbone_fingerprint": backbone and backbone_fingerprint(backbone),
         }
-        train, val = (
-            data.feature_episodes(split, own, self._specs(data), self.batch_size)
-            for split, own in features.items()
-        )
-        return train, val
+        return data.feature_episodes(train, val, self._specs(data), self.batch_size)
 
     def loss_and_logits(self, batch: EpisodeBatch) -> tuple[Tensor, Tensor]:
         labels = as_labels(batch.episodes.given, self.data.batch_ways).to(batch.support)
@@ -130,7 +120,7 @@ class MetaLearner(TesterLearner):
         checkpoint["state_dict"] = self.tester.state_dict()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["state_dict"] = {IN_LEARNER + k: v for k, v in checkpoint["state_dict"].items()}
+        checkpoint["state_dict"] = {f"tester.{k}": v for k, v in checkpoint["state_dict"].items()}
 
     def _specs(self, data: FewShotData) -> list[EpisodeSpec]:
         if self.corruptions:

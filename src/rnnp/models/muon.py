@@ -19,7 +19,7 @@ NEWTON_SCHULZ_STEPS, NEWTON_SCHULZ_TERMS = 4, (3.4445, -4.7750, 2.0315)
 
 
 class Muon(optim.AdamW):
-    """Muon for every convolution but the one that reads the image, and AdamW for the rest."""
+    """Takes Muon's steps for every convolution but the first, and AdamW's for the other weights."""
 
     def __init__(self, params: list[dict[str, Any]], lr: float, weight_decay: float) -> None:
         groups = []
@@ -48,8 +48,8 @@ class Muon(optim.AdamW):
         if not state:  # AdamW expects a step count in every state that it loads.
             state |= {"step": torch.zeros(()), "momentum": torch.zeros_like(weights)}
         state["momentum"].lerp_(weights.grad, 1 - MOMENTUM)
-        ahead = weights.grad.lerp(state["momentum"], MOMENTUM)  # Nesterov's momentum.
-        # With the channels last, as the weights lie in memory, this copies nothing.
+        ahead = weights.grad.lerp(state["momentum"], MOMENTUM)  # This is Nesterov's momentum.
+        # The weights lie in memory with their channels last, so this order needs no copy.
         by_pixel = ahead.permute(0, 2, 3, 1)
         update = orthogonalised(by_pixel.flatten(1)).reshape(by_pixel.shape).permute(0, 3, 1, 2)
         weights.mul_(1 - rate * decay).sub_(update, alpha=rate)

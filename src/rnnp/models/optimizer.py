@@ -11,13 +11,13 @@ from rnnp.errors import require_choice, require_count, require_positive, require
 from rnnp.models.muon import Muon
 from rnnp.models.soap import Soap
 
-WARM_UP_SHARE = 0.25  # Of a run under `one_cycle`.
-CLIMBING_SHARE, FALLING_SHARE = 0.05, 0.7  # Of a run under `trapezoid`.
+WARM_UP_SHARE = 0.25  # Under `one_cycle`, the rate climbs for this share of a run.
+CLIMBING_SHARE, FALLING_SHARE = 0.05, 0.7  # Under `trapezoid`, it climbs and falls for these.
 
 
 @dataclass(frozen=True)
 class Optimizer:
-    """The settings under `model.optimizer`: which optimiser, and how its rate changes."""
+    """Holds the settings under `model.optimizer`: which optimiser, and how its rate changes."""
 
     name: str = "adam"
     rate: float = 2e-3

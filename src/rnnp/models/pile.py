@@ -1,4 +1,4 @@
-"""Training the network that learns from an unlabelled pile, behind the bundled Sieve."""
+"""Training the network that improves the bundled Sieve's answers with an unlabelled pile."""
 
 from typing import Any
 
@@ -14,13 +14,13 @@ from rnnp.testers.evidence.pile import Kind, PileNetwork
 from rnnp.testers.sieve import Sieve
 from rnnp.testers.sieve.loss import EARLY_WEIGHT, is_answerable, mean_cross_entropy
 
-RESTRAINT = 5
+RESTRAINT = 5  # This weights the penalty for changing answers when the pile is of strangers.
 
 
 class PileLearner(SieveLearner):
     """Minimises the cross-entropy of the pile, of fresh queries, and of the supports' true classes.
 
-    It takes `SieveLearner`'s arguments. Sieve itself stays as it is.
+    It takes `SieveLearner`'s arguments. Sieve itself is not trained.
     """
 
     mix = PileMix
@@ -28,12 +28,12 @@ class PileLearner(SieveLearner):
 
     def build_network(self, rounds: int, width: int) -> Any:
         self.metadata |= {"network": {"rounds": rounds, "width": width}}
-        self._tester = [Sieve()]  # In a list, it stays out of the checkpoint.
+        self._tester = [Sieve()]  # The list keeps Sieve out of the checkpoint.
         return PileNetwork(rounds, width)
 
     def loss_and_logits(self, batch: PileBatch) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         support, query, pile = batch.support, batch.query, batch.pile
-        if batch.is_evened and batch.descriptions is None:  # Descriptions even them out anyway.
+        if batch.is_evened and batch.descriptions is None:  # With names, they are evened later.
             support, query, pile = map(evening(support), (support, query, pile))
         evidence = {"descriptions": batch.descriptions, "unlabelled": pile}
         task = Task(support, batch.labels, query, checked=batch.checked, **evidence)  # type: ignore[arg-type]

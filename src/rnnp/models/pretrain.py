@@ -26,7 +26,7 @@ class Pretrain(BackboneLearner):
     """Train a backbone under a linear head that names each image's class.
 
     Args:
-        classes: How many the training split has.
+        classes: The number of classes in the training split.
         early_sizes: Image sizes for the first epochs. Smaller images are cheaper to learn from.
         epochs_per_size: How many epochs each of `early_sizes` lasts.
         rotation_weight: The weight of a second loss, for telling by how many quarter turns each
@@ -99,7 +99,7 @@ class Pretrain(BackboneLearner):
 
 
 def turn_quarters(images: Tensor) -> tuple[Tensor, Tensor]:
-    """Rotate each quarter of a batch, [batch, 3, size, size], by one more quarter turn.
+    """Rotate the quarters of a batch, [batch, 3, size, size], by 0, 90, 180 and 270 degrees.
 
     Returns the images, and each one's number of turns, [batch]. Showing every image at all four
     turns would cost four times as much.
@@ -111,5 +111,5 @@ def turn_quarters(images: Tensor) -> tuple[Tensor, Tensor]:
 
 @cache
 def _compiled_call() -> Callable[[Backbone, Tensor], Tensor]:
-    """Compile the call and not the module, which then validates, saves and pickles as usual."""
+    """Compile a call of the backbone. The module itself then validates and saves as usual."""
     return torch.compile(lambda backbone, images: backbone(images), dynamic=False)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, optim
 
-MOMENTUM, MEMORY = 0.95, 0.99  # The decay of the mean gradient, and of all second moments.
+MOMENTUM, MEMORY = 0.95, 0.99  # The mean gradient and the second moments decay by these.
 STEPS_PER_BASIS = 20
 EPSILON = 1e-8
 
