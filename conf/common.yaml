@@ -1,27 +1,27 @@
-# Keys that training and testing share. docs/reference.md describes them all.
+# Training and testing share these keys. docs/reference.md describes them all.
 ways: 5
 shots: 5
-queries: 15 # per class
-episodes: 1000 # in training, per epoch
+queries: 15 # An episode has so many for each class.
+episodes: 1000 # In training, so many make one epoch.
 seed: 0
-noise: 0 # the share of wrong support labels
+noise: 0 # This share of the support labels is wrong.
 
-grids: [] # a named experiment's sweeps
-resume: null # the folder of a run or a sweep to continue
-workers: auto # processes that prepare batches; auto chooses by the device
-embedding_batch: auto # images that pass through the backbone at once, outside training
+grids: [] # An experiment lists its sweeps here.
+resume: null # Name the folder of a run or a sweep to continue it.
+workers: auto # So many processes prepare batches. auto chooses by the device.
+embedding_batch: auto # Outside training steps, the backbone takes so many images at once.
 
-# Any argument of Lightning's Trainer, as in trainer.gradient_clip_val=1.
+# This takes any argument of Lightning's Trainer, as in trainer.gradient_clip_val=1.
 trainer:
   accelerator: auto
   devices: 1
   precision: 32-true
 
 wandb:
-  mode: offline # offline, online or disabled
+  mode: offline # Give offline, online or disabled.
   project: rnnp
   entity: null
-  group: null # by default, the name of the run's or the sweep's folder
+  group: null # By default it is the name of the run's or the sweep's folder.
   tags: []
 
 hydra:

@@ -14,12 +14,12 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
-checkpoint: auto # a file, a run's folder, bundled, or auto
-split: test # or val, for choosing settings
-baseline: null # the tester that a sweep's report measures gains from; by default, plain NNP
-normalize: auto # true, false, or best; auto is best in a comparison of testers, unless the model is bundled
-skip_trained_classes: false # leave out classes that the weights were trained on, rather than refuse
-save_episodes: false # keep the features, the episodes and each query's answer, for NumPy and the report
+checkpoint: auto # Give a file, a run's folder, bundled, or auto.
+split: test # Use val for choosing settings.
+baseline: null # A sweep's report measures gains from this tester, by default plain NNP.
+normalize: auto # Give true, false or best. docs/reference.md says which of them auto means.
+skip_trained_classes: false # true leaves out the training classes, rather than refuse the test.
+save_episodes: false # true keeps the features, the episodes and each query's answer.
 
 # What is left null here comes from the checkpoint.
 model:
@@ -28,7 +28,7 @@ backbone:
   family: null
   image_size: null
   channels: null
-  weights: null # a plain state dict, in place of a checkpoint
+  weights: null # A plain state dict here replaces the checkpoint.
 data:
   name: null
   path: null

@@ -13,22 +13,22 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
-init: null # a run whose backbone this one starts from
-save_every: 1 # epochs between two saves of last.ckpt
+init: null # Name a run to start from its backbone.
+save_every: 1 # last.ckpt is saved after every so many epochs.
 
 wandb:
-  log_model: false # keep best.ckpt as an artifact
+  log_model: false # true logs best.ckpt as an artifact.
 
 backbone:
-  weights: null # a plain state dict
+  weights: null # Name a plain state dict to start from it.
 
-# The episodes of validation classes that choose best.ckpt.
+# These episodes of validation classes choose best.ckpt.
 validation:
-  ways: ${ways} # or "all"
+  ways: ${ways} # "all" takes every validation class.
   shots: ${shots}
   queries: ${queries}
   episodes: 500
-  noise: null # by default 0 for a backbone, and as in training for a tester
+  noise: null # By default it is 0 for a backbone, and as in training for a tester.
 
 trainer:
   max_epochs: 2

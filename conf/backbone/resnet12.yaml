@@ -1,4 +1,4 @@
 family: resnet12
 _target_: rnnp.nets.resnet12.resnet12
-image_size: null # by default the checkpoint's; else 84, or 24 for glyphs
-channels: null # rgb or bgr; by default the checkpoint's, else rgb
+image_size: null # By default it is the checkpoint's. With none, it is 84, or 24 for glyphs.
+channels: null # Give rgb or bgr. By default it is the checkpoint's, or else rgb.

@@ -1,9 +1,9 @@
 name: folder
 _target_: rnnp.data.sources.own_folder.OwnFolder
-path: null # <class>/*, {train,val,test}/<class>/*, or a CSV file of path,label
-depth: 1 # how many levels down the class folders are
+path: null # Name a folder of <class>/* or {train,val,test}/<class>/*, or a CSV file of path,label.
+depth: 1 # The class folders lie so many levels down.
 
-# Without given splits, classes are dealt at random. Training gets the rest.
+# If the data has no splits, these shares of its classes are drawn at random, and the rest train.
 val_share: 0.2
 test_share: 0.2
-seed: 0 # separate from the run's `seed`, so that changing that one never moves a class to another split
+seed: 0 # The split has its own seed, so that the run's `seed` never moves a class to another split.

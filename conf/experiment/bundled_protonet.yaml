@@ -4,7 +4,7 @@ defaults:
   - override /model: protonet
   - override /data: mini_imagenet
 
-init: required # the bundled_pretrain run
+init: required # Name the bundled_pretrain run.
 model:
   temperature: 8
   optimizer: { rate: 3e-4 }

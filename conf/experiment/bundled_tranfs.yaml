@@ -17,7 +17,7 @@ model:
 
 episodes: 32000
 validation:
-  episodes: 2304 # 4 batches at each of the 18 settings
+  episodes: 2304 # This makes 4 batches for each of the 18 rates above.
 trainer:
   max_epochs: 8
   gradient_clip_val: 1.0

@@ -6,12 +6,12 @@
 defaults:
   - override /data: cifar_fs
 
-checkpoint: bundled # or the folder of your own run on mini-ImageNet
+checkpoint: bundled # The folder of your own run on mini-ImageNet serves too.
 normalize: best
 
 paths:
   cifar_fs: null
-  fc100: ${paths.cifar_fs} # a copy of CIFAR-100 serves both
+  fc100: ${paths.cifar_fs} # One copy of CIFAR-100 serves both.
   cub: null
 
 data:

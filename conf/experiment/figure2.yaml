@@ -1,9 +1,9 @@
 # @package _global_
-# Figure 2: a support's share in its hybrids.
+# Figure 2 varies alpha, the share of a hybrid that comes from its own support.
 defaults:
   - override /data: mini_imagenet
 
-normalize: false # as in the paper
+normalize: false # The paper doesn't normalise.
 
 grids:
   - model: feat

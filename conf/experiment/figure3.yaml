@@ -1,9 +1,9 @@
 # @package _global_
-# Figure 3: hybrids per support, up to the number of its classmates.
+# Figure 3 varies beta, the hybrids per support, up to the number of its classmates.
 defaults:
   - override /data: mini_imagenet
 
-normalize: false # as in the paper
+normalize: false # The paper doesn't normalise.
 
 grids:
   - model: feat

@@ -1,9 +1,9 @@
 # @package _global_
-# Figure 4: rounds of clustering.
+# Figure 4 varies the number of rounds of clustering.
 defaults:
   - override /data: mini_imagenet
 
-normalize: false # as in the paper
+normalize: false # The paper doesn't normalise.
 
 grids:
   - model: feat

@@ -1,9 +1,9 @@
 # @package _global_
-# Figure 5: right support labels before and after refinement. Its report has Figure 1 too.
+# Figure 5 counts the right support labels before and after refinement. The report has Figure 1 too.
 defaults:
   - override /data: mini_imagenet
 
-normalize: false # as in the paper
+normalize: false # The paper doesn't normalise.
 
 grids:
   - model: feat

@@ -6,7 +6,7 @@ defaults:
 
 normalize: best
 
-# Three sets of conditions, by four sets of testers.
+# The first three grids are the conditions. The others repeat them with settings for one tester.
 grids:
   - &clean
     model: protonet
@@ -19,7 +19,7 @@ grids:
     noise: 0.2,0.4
     corruption: permute,symmetric,paired,outlier,flip,lookalike
     tester: *testers
-  - &outvoted # Without `paired`, whose wrong class would look just like the right one.
+  - &outvoted # At 60%, `paired` is left out: its wrong class would look just like the right one.
     model: protonet
     noise: 0.6
     corruption: permute,symmetric,outlier,flip,lookalike
@@ -28,7 +28,7 @@ grids:
   - { <<: [&nnp { tester: nnp, normalize: "false,true" }, *clean] }
   - { <<: [*nnp, *noisy] }
   - { <<: [*nnp, *outvoted] }
-  # These two suit 5 noisy shots at other settings than their defaults.
+  # With 5 noisy shots, LDA and ridge need more regularisation than their defaults give.
   - { <<: [&lda { tester: lda, tester.shrinkage: 1000 }, *clean] }
   - { <<: [*lda, *noisy] }
   - { <<: [*lda, *outvoted] }

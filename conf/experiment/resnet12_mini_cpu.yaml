@@ -15,7 +15,7 @@ model:
 
 validation: { episodes: 2000 }
 trainer:
-  limit_train_batches: 50 # A third of the images, so that a stop loses 4 minutes at most.
+  limit_train_batches: 50 # An epoch is a third of the images, so a stop loses 4 minutes at most.
   max_epochs: 384
   check_val_every_n_epoch: 24
   precision: auto

@@ -3,7 +3,7 @@
 defaults:
   - resnet12_mini_cpu
 
-init: required # that run's last.ckpt
+init: required # Name that run's last.ckpt.
 model:
   early_sizes: [48, 64, 64]
   epochs_per_size: 4

@@ -5,7 +5,7 @@ defaults:
   - override /backbone: resnet12
   - override /data: mini_imagenet
 
-init: required # the stage 1 run
+init: required # Name the run of stage 1.
 model:
   temperature: 64
   optimizer:

@@ -5,7 +5,7 @@ defaults:
   - override /model: feat
 
 model:
-  temperature: 64 # the best of 16 to 128 on validation classes
+  temperature: 64 # Of 16 to 128, this did best on validation classes.
   auxiliary_temperature: 32
   adapter_rate_factor: 10
   optimizer: { rate: 3e-3 }

@@ -5,9 +5,9 @@ defaults:
   - override /backbone: resnet12
   - override /data: mini_imagenet
 
-init: required # the resnet12_mini_quick run
+init: required # Name the resnet12_mini_quick run.
 model:
-  temperature: 16 # the best of 4 to 128 on validation classes
+  temperature: 16 # Of 4 to 128, this did best on validation classes.
   augmentation: { flip: true }
   optimizer: { name: sgd, rate: 1e-3, weight_decay: 5e-4 }
 

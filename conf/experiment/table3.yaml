@@ -3,7 +3,7 @@
 defaults:
   - override /data: mini_imagenet
 
-normalize: false # as in the paper
+normalize: false # The paper doesn't normalise.
 
 grids:
   - model: feat

@@ -1,9 +1,9 @@
 # @package _global_
-# Table 5: other points in place of hybrids. Needs the images.
+# Table 5 replaces the hybrids by random points, Mixup and CutMix. This needs the images.
 defaults:
   - override /data: mini_imagenet
 
-normalize: false # as in the paper
+normalize: false # The paper doesn't normalise.
 
 grids:
   - model: feat

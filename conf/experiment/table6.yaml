@@ -1,9 +1,9 @@
 # @package _global_
-# Table 6: fine-tuning with noisy-label methods. Needs the images.
+# Table 6: fine-tuning with noisy-label methods. This needs the images.
 defaults:
   - override /data: mini_imagenet
 
-normalize: false # as in the paper
+normalize: false # The paper doesn't normalise.
 
 grids:
   - &conditions
@@ -13,4 +13,4 @@ grids:
     tester: rnnp
   - <<: *conditions
     tester: coteaching_plus,jocor
-    tester.rate: 1e-5 # Their default suits Conv-4, and costs ResNet-12 up to 13 points.
+    tester.rate: 1e-5 # Their default rate suits Conv-4, and costs ResNet-12 up to 13 points.

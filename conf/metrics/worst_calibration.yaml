@@ -3,4 +3,4 @@ worst_calibration:
   _target_: torchmetrics.classification.MulticlassCalibrationError
   n_bins: 10
   norm: max
-  pooled: true # over all queries at once, since one episode's are too few to fill the bins
+  pooled: true # It is computed over all queries at once, since one episode's can't fill the bins.

@@ -4,6 +4,6 @@ defaults:
 
 name: feat
 _target_: rnnp.models.feat.Feat
-balance: 0.1 # the weight of the auxiliary loss
+balance: 0.1 # This weights the auxiliary loss.
 auxiliary_temperature: 64
 adapter_rate_factor: 1

@@ -6,4 +6,4 @@ name: pile
 _target_: rnnp.models.pile.PileLearner
 rounds: 4
 width: 32
-batch_size: 1 # so that `episodes` counts batches, each of about 1,000 rows
+batch_size: 1 # At 1, `episodes` counts batches, each of about 1,000 rows.

@@ -1,10 +1,10 @@
 name: pretrain
 _target_: rnnp.models.pretrain.Pretrain
 batch_size: 64
-early_sizes: [] # image sizes for the first epochs
-epochs_per_size: 1 # how long each of early_sizes lasts
-rotation_weight: 0 # of the loss for telling how each image was rotated
-compile: false # torch.compile the backbone, which pays off in a long run on a GPU
+early_sizes: [] # The first epochs shrink the images to these sizes.
+epochs_per_size: 1 # Each of early_sizes lasts so many epochs.
+rotation_weight: 0 # This weights a second loss, for telling how each image was rotated.
+compile: false # true compiles the backbone, which pays off in a long run on a GPU.
 augmentation:
   smallest_crop: 0.5
   jitter: 0.0

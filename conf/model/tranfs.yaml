@@ -1,4 +1,4 @@
-# model=tester tester=tranfs, with the weights of its loss as settings.
+# This is model=tester tester=tranfs, with the weights of TraNFS's loss as settings.
 defaults:
   - tester
   - _self_

@@ -1,7 +1,7 @@
 name: rnnp
 _target_: rnnp.testers.RNNP
 alpha: 0.8
-beta: null # all classmates
+beta: null # By default, a support makes a hybrid with each of its classmates.
 iterations: 3
 temperature: auto
 include_query: true

@@ -1,3 +1,3 @@
 name: sieve
 _target_: rnnp.testers.Sieve
-weights: bundled # or a run of `train.py model=sieve`
+weights: bundled # A run of `train.py model=sieve` serves too.

@@ -1,3 +1,3 @@
 name: tranfs
 _target_: rnnp.testers.TraNFS
-weights: bundled # or a run of `train.py model=tester tester=tranfs`
+weights: bundled # A run of `train.py model=tester tester=tranfs` serves too.
