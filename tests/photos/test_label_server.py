@@ -26,7 +26,7 @@ from rnnp import fit_photos
 from rnnp.cli import main
 from rnnp.errors import InputError
 from rnnp.photos.embedding import feature_rows
-from rnnp.photos.labelling import outlook, table, table_file
+from rnnp.photos.labelling import finishing, outlook, table, table_file
 from rnnp.photos.model import PhotoModel
 from support import rnnp
 
@@ -250,6 +250,7 @@ def test_a_pile_of_one_class_is_sorted_once_every_photo_has_an_answer():
 def test_sort_judges_the_photos_beyond_the_sample_too(pile, monkeypatch):
     monkeypatch.setattr(outlook, "SAMPLE", 10)
     monkeypatch.setattr(outlook, "KEPT", 2)
+    monkeypatch.setattr(finishing, "PHOTOS_PER_FIT", 8)
     with labelling("photos", "pile") as page:
         Path("photos/red/red-1.png").write_bytes(Path("pile/blue-1.png").read_bytes())
         page.post("sort", output="sorted", setApart=False)
