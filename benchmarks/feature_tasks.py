@@ -9,7 +9,7 @@ import numpy as np
 from rnnp.data.features import read_features
 from rnnp.labels.sources import LabelledPhoto, with_classes
 from rnnp.labels.table import TableLayout
-from rnnp.photos.collection import Collection
+from rnnp.photos.collection import Collection, Options
 from rnnp.photos.embedding.embed import embed_files
 from rnnp.photos.embedding.encoder import Encoder
 
@@ -41,7 +41,7 @@ def load(path: Path, backbone: str, image_size: int | None) -> Source:
 
 def find_labelled(source: Path, layout: TableLayout = TableLayout()) -> list[LabelledPhoto]:
     """Return the photos of a folder or table that have a class, as the commands read them."""
-    collection = Collection.of(source, layout)
+    collection = Collection.of(source, Options(layout=layout))
     collection.require_labels()
     return with_classes(collection.records)
 

@@ -16,8 +16,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from rnnp.photos.collection import Options
 from rnnp.photos.labelling.server import listen, serving
-from rnnp.photos.labelling.session import Options, open_session
+from rnnp.photos.labelling.session import open_session
 
 REPOSITORY = Path(__file__).parents[1]
 PICTURE = REPOSITORY / "docs/images/review.png"

@@ -9,8 +9,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from photo_support import COLOURS, read_rows, save_photo
+from rnnp.photos.collection import Options
 from rnnp.photos.labelling.server import listen, serving
-from rnnp.photos.labelling.session import Options, open_session
+from rnnp.photos.labelling.session import open_session
 
 TABLE = Path("labels.csv")
 

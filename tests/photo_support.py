@@ -13,7 +13,7 @@ from rnnp.labels.sources import with_classes
 from rnnp.labels.table import TableLayout
 from rnnp.nets.checkpoint import METADATA
 from rnnp.nets.network import Network, build_backbone
-from rnnp.photos.collection import Collection
+from rnnp.photos.collection import Collection, Options
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 220, 30), "blue": (30, 30, 220)}
 MISFILED = {"red/green-6.png": "green", "blue/red-6.png": "red"}
@@ -59,7 +59,7 @@ def make_checkpoint(path, model="protonet", seed=0):
 
 def find_labelled(source, layout=TableLayout()):
     """Return the photos of a folder or table that have a class, as the commands read them."""
-    collection = Collection.of(source, layout)
+    collection = Collection.of(source, Options(layout=layout))
     collection.require_labels()
     return with_classes(collection.records)
 

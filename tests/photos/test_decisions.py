@@ -13,9 +13,9 @@ from PIL import Image
 from photo_support import COLOURS, read_rows, save_photo, scene
 from rnnp import PhotoModel, audit_photos, fit_photos, predict_photos, score_photos, sort_photos
 from rnnp.labels.record import Record
-from rnnp.labels.table import TableLayout, write_table
-from rnnp.photos.collection import Collection
+from rnnp.labels.table import write_table
 from rnnp.photos.example_set import ExampleSet
+from rnnp.photos.judging import judge
 from rnnp.util.console import say_once
 from support import rnnp
 
@@ -86,14 +86,14 @@ def test_the_count_of_votes_decides_the_label_and_its_quality(here):
 
 
 def test_judging_again_needs_neither_photos_nor_cache():
-    embedded = Collection.of("photos", TableLayout()).embed("tiny.ckpt", None, None, "cpu")
+    audit = audit_photos("photos", backbone="tiny.ckpt")
     for folder in "photos", "cache":
         shutil.rmtree(folder)
-    first, second = embedded.audit().flagged
-    records = [*embedded.examples.records]
-    records[[*embedded.photos].index(first.path)] = Record(first.suggested_label, checked=True)
-    again = replace(embedded, examples=embedded.examples.with_records(records)).audit()
-    assert [example.path for example in again.flagged] == [second.path]
+    (first, second), paths, examples = audit.flagged, [*audit.photos], audit.parts.examples
+    records = [*examples.records]
+    records[paths.index(first.path)] = Record(first.suggested_label, checked=True)
+    again = judge(examples.with_records(records), audit.classifier).verdicts
+    assert [paths[row] for row, verdict in again.items() if verdict.flagged] == [second.path]
 
 
 def save_scenes(folder, seeds, change=lambda photo: photo, taken=None, **options):
@@ -136,7 +136,7 @@ def test_a_frame_among_many_like_it_is_no_copy_of_the_checked_one():
     frames = (1 + rng.normal(0, 0.01, (7, 64))).astype("f4")
     records = [Record("red", checked=True), *[Record("red")] * 5]
     model = replace(model, examples=ExampleSet.of_features(frames[:6], records))
-    assert model.checked_photos.find(torch.tensor(frames[[0, 6]])).tolist() == [0, -1]
+    assert model.checked_photos().find(torch.tensor(frames[[0, 6]])).tolist() == [0, -1]
 
 
 def test_score_leaves_out_what_a_person_took_out_of_the_classes():

@@ -109,6 +109,15 @@ def test_a_frame_beside_a_feature_file_names_its_rows():
     assert frame.note[frame.id == "11"].item() == "no label"
 
 
+def test_a_strangers_answer_fits_the_frame_though_top_k_exceeds_the_classes():
+    features, labels = blobs(classes=2, per_class=12, noise=0.3)
+    np.savez("known", features=features, labels=labels)
+    np.savez("new", features=-features[:1])
+    frame = predict_photos(fit_photos("known.npz"), "new.npz", top_k=5).to_frame()
+    assert [*frame.filter(like="label")] == ["label", "label_2"]
+    assert (frame.label[0], frame.note[0]) == ("_none", "fits no class")
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [

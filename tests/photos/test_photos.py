@@ -245,8 +245,8 @@ def test_bad_input_gets_one_line_and_changes_nothing(here, command, message, cap
 @pytest.mark.parametrize(
     ("module", "step", "command"),
     [
-        (Collection, "embed", ("audit", "photos", *TINY)),
-        (Collection, "embed", ("fit", "photos", *TINY)),
+        (Collection, "audit", ("audit", "photos", *TINY)),
+        (Collection, "audit", ("fit", "photos", *TINY)),
         (predict, "find_unlabelled", ("predict", "m.safetensors", "new")),
     ],
 )

@@ -83,8 +83,9 @@ def label(
     prepare(outputs=[output], overwrite=True)
     names = [name for name in COMMAS.split(classes) if name.strip()]
     words, layout = parse_descriptions(describe), TableLayout(root, path_column, label_column)
+    from rnnp.photos.collection import Options
     from rnnp.photos.labelling.server import listen, serving
-    from rnnp.photos.labelling.session import Options, open_session
+    from rnnp.photos.labelling.session import open_session
 
     options = Options(backbone, tester, image_size, device, words, layout)
     with (

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 
+from rnnp.labels.names import NONE
 from rnnp.util.console import printable, say, table_lines
 
-if TYPE_CHECKING:  # `sort` needs no PyTorch.
+if TYPE_CHECKING:  # These import PyTorch, which `sort` does not need.
     from rnnp.labels.sources import Skipped
     from rnnp.photos.findings import Audit, Example
     from rnnp.photos.predict import Answer
@@ -18,15 +19,15 @@ if TYPE_CHECKING:  # `sort` needs no PyTorch.
     from rnnp.photos.sort import Sorted
 
 MOST_LISTED = 10
-LONGEST_TEXT = 40  # In a printed table.
+LONGEST_TEXT = 40  # A printed table cuts longer texts short.
 
 
 def print_audit(found: "Audit") -> None:
     from rnnp.photos.summary import summarise
 
-    noun = found.encoder.noun
+    noun = found.noun
     _say_skipped(found.skipped)
-    for name in found.lost_classes:
+    for name in sorted({file.label for file in found.skipped} - {"", NONE, *found.classes}):
         say(printable(f"Left out the class {name} (none of its photos is readable)"))
     twins = [(e, e.twin) for e in found.examples if e.twin and e.flagged and e.label < e.twin.label]
     names = {example.path: _name(example) for example in found.examples if example.twin}
@@ -104,7 +105,7 @@ def print_answers(answers: Iterable["Answer"], top_k: int) -> None:
     kept = [column != ROW_HASH for column in header]
     cells = chain([header], ([*map(shown, header, row)] for row in rows))
     lines = [[*compress(line, kept)] for line in cells]
-    # Padded here, since laying out a table with rich takes longer than the answers do.
+    # The cells are padded here, since rich takes longer to lay them out than the answers take.
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     _print("  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
 
@@ -138,7 +139,7 @@ def _say_skipped(files: Sequence["Skipped"]) -> None:
 
 
 def _name(named: "Example | Answer | Skipped") -> str:
-    """A photo's path, or the id of a feature file's row."""
+    """Return a photo's path, or the id of a feature file's row."""
     return str(named.path) if named.id is None else f"id {named.id}"
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -89,8 +89,8 @@ def audit(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the photos whose labels are probably wrong, and write a page to review them on."""
-    arguments = dict(locals())  # The library's keywords are the options.
-    arguments["describe"] = parse_descriptions(describe)
+    # The options have the names of the library's keywords, so they are passed on as they are.
+    arguments: dict[str, Any] = dict(locals(), describe=parse_descriptions(describe))
     prepare(photos, [output / TABLE, output / PAGE], overwrite, device, image_size)
     from rnnp.photos.audit import audit_photos
 
@@ -118,8 +118,7 @@ def fit(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a classifier from labelled photos, even if some of the labels are wrong."""
-    arguments = dict(locals())
-    arguments["describe"] = parse_descriptions(describe)
+    arguments: dict[str, Any] = dict(locals(), describe=parse_descriptions(describe))
     prepare(photos, [output], overwrite, device, image_size)
     from rnnp.photos.fit import fit_photos
 
@@ -199,20 +198,17 @@ def predict(
     prepare(device=device)
     if output and review and output.resolve() == review.resolve():
         raise InputError(f"-o and --review both name {output}: give each a file of its own.")
-    with reserved([output] if output else [], inputs_to_predict(model, paths), overwrite):
-        from rnnp.photos.model import PhotoModel
+    with reserved([output], inputs_to_predict(model, paths), overwrite):
         from rnnp.photos.predict import predict_photos, write_answers
 
         import_own(tester)
-        loaded = PhotoModel.load(model)
-        top_k = min(top_k, len(loaded.classes))
         answers = predict_photos(
-            loaded, paths, top_k=top_k, device=device, review=review, overwrite=overwrite
+            model, paths, top_k=top_k, device=device, review=review, overwrite=overwrite
         )
         if output is None:
-            print_answers(tallied(answers), top_k)
+            print_answers(tallied(answers), answers.top_k)
         else:
-            write_answers(output, tallied(answers), top_k)
+            write_answers(output, tallied(answers), answers.top_k)
             say(f"Predictions: {output}")
     if review:
         say(f"Open {review} to review them.")

@@ -23,7 +23,7 @@ SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg"}
     | {".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
-# Pillow hands some other formats, such as EPS, to an interpreter.
+# Only these are opened, since Pillow hands some others, such as EPS, to an interpreter.
 FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")
 DEEP_FORMATS = ("PNG", "TIFF", "PPM")  # The others always decode to 8 bits.
 SYSTEM_NAMES = frozenset(
@@ -50,14 +50,14 @@ def configure_pillow() -> None:
     """Set Pillow's limit on pixels to ours. Only rnnp's commands do: a program keeps its own."""
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # We refuse those.
-    # ImageNet has such files, and their pixels are fine.
+    # Some of ImageNet's files have corrupt EXIF data, but their pixels are fine.
     warnings.filterwarnings("ignore", ".*corrupt EXIF data", module="PIL")
 
 
 def read_photo(
     file: File, at_least: int | None = None, scales: Scales | None = None
 ) -> Image.Image:
-    """The photo, upright, in 8-bit RGB.
+    """Decode the photo, upright, in 8-bit RGB.
 
     With `at_least`, a large JPEG is decoded at a fraction of its size, with no side below that.
     `scales` are those of the photo's data set, and matter only if it has more than 8 bits.
@@ -76,16 +76,14 @@ def read_photo(
 
 
 def read_image(image: Image.Image, scales: Scales | None = None) -> Image.Image:
-    """The same as `read_photo`, for an image in memory, which is left as it is."""
+    """Return an image in memory as `read_photo` would, and leave the original as it is."""
     with _refusing_damage():
         _require_size(image)
-        seen = as_rgb(_upright(image.copy()), scales)
-        seen.info[TAKEN] = _capture_time(image)
-        return seen
+        return as_rgb(_upright(image.copy()), scales)
 
 
 def is_deep(file: File) -> bool:
-    """Whether the file's header shows a photo of more than 8 bits."""
+    """Tell whether the file's header shows a photo of more than 8 bits."""
     if isinstance(file, Path) and not os.path.isfile(file):  # noqa: PTH113 (it never raises)
         return False  # Opening a pipe would wait for its writer.
     with suppress(UnreadablePhotoError), _opened(file, formats=DEEP_FORMATS) as photo:
@@ -94,7 +92,7 @@ def is_deep(file: File) -> bool:
 
 
 def read_span(photo: File | Image.Image) -> Span | None:
-    """The values of a deep photo, for `common_scales`. None for any other, or an unreadable one."""
+    """Return the range of a deep photo's values, or None for an 8-bit or unreadable photo."""
     with suppress(UnreadablePhotoError), _refusing_damage():
         if isinstance(photo, Image.Image) and (content := unread_file(photo)):
             return read_span(content)
@@ -108,7 +106,7 @@ def read_span(photo: File | Image.Image) -> Span | None:
 
 
 def decoded_pixels(file: File, at_least: int | None = None) -> int:
-    """How many pixels `read_photo` would hold in memory, going by the file's header."""
+    """Return how many pixels `read_photo` would hold in memory, going by the file's header."""
     with _opened(file) as photo:
         if not photo.info.get("progressive"):  # Such a JPEG is held whole, at any size.
             _draft(photo, at_least)
@@ -116,7 +114,7 @@ def decoded_pixels(file: File, at_least: int | None = None) -> int:
 
 
 def unread_file(image: Image.Image) -> bytes | None:
-    """The file's content, if `image` is a photo that was opened and whose pixels are yet unread."""
+    """Return the content of the image's file, if it was opened but not yet decoded."""
     is_unread = isinstance(image, ImageFile.ImageFile) and image.tile and image.tell() == 0
     if not (is_unread and image.format in (*FORMATS, "MPO") and (file := vars(image).get("fp"))):
         return None
@@ -140,7 +138,7 @@ def _opened(
 
 
 def _draft(photo: Image.Image, at_least: int | None) -> None:
-    # A HEIC file would give its thumbnail, which may predate an edit.
+    """Have a JPEG decoded at a fraction of its size. HEIC would give an outdated thumbnail."""
     if at_least and photo.format in ("JPEG", "MPO"):
         photo.draft(None, (at_least, at_least))
 
@@ -177,7 +175,7 @@ def _upright(photo: Image.Image) -> Image.Image:
 
 
 def _capture_time(photo: Image.Image) -> float | None:
-    """When the photo was taken, in seconds since 1970, as if the camera's clock kept UTC."""
+    """Return when the photo was taken, in seconds since 1970, as if the camera's clock kept UTC."""
     try:
         tags = photo.getexif().get_ifd(ExifTags.IFD.Exif)
         written = tags[ExifTags.Base.DateTimeOriginal].strip("\0 ")
@@ -193,7 +191,7 @@ def _is_deep_colour(unread: ImageFile.ImageFile) -> bool:
 
 
 def _deep_colours(high_bytes: Image.Image, file: File) -> np.ndarray:
-    """[height, width, 3] uint16: the values in a file of 16-bit colour.
+    """Read the values in a file of 16-bit colour, [height, width, 3] uint16.
 
     Pillow keeps only the high byte of each, which for 10-bit data is at most 3. So the file is read
     again with the opposite byte order, and then Pillow keeps the low one.
@@ -215,7 +213,7 @@ def _deep_colours(high_bytes: Image.Image, file: File) -> np.ndarray:
 
 
 def is_clutter(name: str) -> bool:
-    """Whether a system, not the user, made the file or folder of this name."""
+    """Tell whether a system, not the user, made the file or folder of this name."""
     return name.startswith(".") or name.lower() in SYSTEM_NAMES
 
 
@@ -224,7 +222,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def hides_photos(path: Path) -> bool:
-    """Whether a folder holds photos but is skipped for its leading dot, as `.22 LR` would be."""
+    """Tell whether a folder holds photos but is skipped for its leading dot, like `.22 LR`."""
     is_hidden = path.name.startswith(".") and path.is_dir()
     return is_hidden and any(
         is_photo(Path(name)) and not is_clutter(name)
@@ -234,7 +232,7 @@ def hides_photos(path: Path) -> bool:
 
 
 def files_under(folder: Path, on_hidden: Callable[[Path], object] | None = None) -> Iterator[Path]:
-    """The user's files at any depth, in a fixed order. No folder is entered twice.
+    """Yield the user's files at any depth, in a fixed order. No folder is entered twice.
 
     `on_hidden` is told of each folder that `hides_photos`.
     """
@@ -243,7 +241,7 @@ def files_under(folder: Path, on_hidden: Callable[[Path], object] | None = None)
         raise error  # `os.walk` would silently leave out a folder that it can't list.
 
     def is_shortcut(path: Path) -> bool:
-        """Whether it links to a folder that the walk reaches anyway, under its true label."""
+        """Tell whether it links to a folder that the walk reaches anyway, by its real name."""
         if not (path.is_symlink() and (target := path.resolve()).is_relative_to(root)):
             return False
         return not any(map(is_clutter, target.relative_to(root).parts))

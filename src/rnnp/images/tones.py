@@ -1,4 +1,4 @@
-"""Pixels of any depth, and any transparency, as the 8-bit RGB in which a person would see them.
+"""Converting pixels of any depth and transparency to the 8-bit RGB that a person would see.
 
 A deep image, one of more than 8 bits, doesn't say which value is white: cameras put 10, 12 and 14
 bits in 16-bit files. So the images of a data set share one scale, which is chosen from them all.
@@ -18,8 +18,8 @@ PHOTO_SCALES = (1, 65535)  # Photo editors save on these scales, so even a pale 
 NARROW, NARROW_FOR_A_PHOTO = 1 / 4, 3 / 255
 WIDENED = 257  # An editor multiplies by this to save 8 bits as 16.
 EIGHT_BIT_STEPS = (1 / 255, 1, WIDENED, 256)  # The factors by which programs scale 8-bit tones.
-OUTLIERS = 0.1  # Percent at each end, such as a sensor's dead pixels.
-MOST_CLIPPED = 1 / 4  # The share of its range that an image may lose without a word.
+OUTLIERS = 0.1  # This percentage at each end is ignored, such as a sensor's dead pixels.
+MOST_CLIPPED = 1 / 4  # The share of its range that an image may lose without a warning.
 MOST_SAMPLES = 10**6
 NEARLY_WHITE = 230
 STRIP_ROWS = 256  # A photo is converted in strips, since each whole copy can take a gigabyte.
@@ -29,7 +29,7 @@ Scales = Mapping[str, Sequence[float]]
 
 
 class Span(NamedTuple):
-    """The values that a deep image holds, or that several do."""
+    """The range of values in a deep image, or in several."""
 
     kind: str  # "integers" or "floats"
     low: float  # Without the outliers, as is `high`.
@@ -38,7 +38,7 @@ class Span(NamedTuple):
 
 
 def common_scales(spans: Iterable[Span | None]) -> dict[str, list[float]]:
-    """The scales that hold all of these images. They are empty if no image is deep."""
+    """Return the scales that hold all of these images. There are none if no image is deep."""
     by_kind: dict[str, list[Span]] = {}
     for span in spans:
         if span and not _is_widened(span):
@@ -47,7 +47,7 @@ def common_scales(spans: Iterable[Span | None]) -> dict[str, list[float]]:
 
 
 def span_of(values: np.ndarray) -> Span | None:
-    """None if the image has no finite value."""
+    """Measure the range of an image's values. Return None if it has no finite value."""
     kind = "floats" if values.dtype.kind == "f" else "integers"
     values = values[np.isfinite(values)] if kind == "floats" else values.ravel()
     if not values.size:
@@ -61,7 +61,7 @@ def span_of(values: np.ndarray) -> Span | None:
 
 
 def as_8_bits(values: np.ndarray, scales: Scales | None = None) -> np.ndarray:
-    """Integers or floats of any range, as uint8. NaN, which marks a gap, is black.
+    """Convert integers or floats of any range to uint8. NaN, which marks a gap, is black.
 
     If `scales` has none for this kind of image, the image gets a scale of its own.
     """
@@ -95,13 +95,13 @@ def as_rgb(photo: Image.Image, scales: Scales | None = None) -> Image.Image:
 
 
 def strips(photo: Image.Image) -> Iterator[Image.Image]:
-    """The photo from top to bottom, in copies of `STRIP_ROWS` rows."""
+    """Yield the photo from top to bottom, in copies of `STRIP_ROWS` rows."""
     for top in range(0, photo.height, STRIP_ROWS):
         yield photo.crop((0, top, photo.width, min(top + STRIP_ROWS, photo.height)))
 
 
 def _is_widened(span: Span) -> bool:
-    """Whether the image is surely an 8-bit one saved in 16 bits. No camera gives such values."""
+    """Tell whether an 8-bit image was saved in 16 bits. No camera gives such values."""
     return span.step == WIDENED and span.low < span.high
 
 
@@ -111,7 +111,7 @@ def _joined(spans: Sequence[Span]) -> Span:
 
 
 def _black_and_white(span: Span) -> tuple[float, float]:
-    """The smallest usual scale that holds the values. If they use little of it, their own range."""
+    """Choose the smallest usual scale that holds the values, or their range if that is narrow."""
     _, low, high, step = span
     if step:
         return 0, 255 * step
@@ -142,7 +142,7 @@ def _on_backdrop(photo: Image.Image) -> Image.Image:
 
 
 def _white_and_opaque(photo: Image.Image) -> tuple[float, float]:
-    """The total opacity of the nearly white pixels, and that of all the pixels."""
+    """Sum the opacity of the nearly white pixels, and that of all the pixels."""
     red, green, blue, alpha = photo.convert("RGBA").split()
     darkest = ImageChops.darker(ImageChops.darker(red, green), blue)
     white = ImageChops.multiply(darkest.point(lambda tone: 255 * (tone >= NEARLY_WHITE)), alpha)

@@ -1,14 +1,14 @@
 """Finding the labels to fix."""
 
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from pathlib import Path
 
 from rnnp.errors import InputError
 from rnnp.labels.names import NONE
 from rnnp.labels.table import TableLayout, write_table
 from rnnp.labels.table_paths import speller
-from rnnp.photos.collection import Collection, in_sampling_order
-from rnnp.photos.embedding.embed import Embedded
+from rnnp.photos.collection import Collection, Options, in_sampling_order
 from rnnp.photos.findings import Audit
 from rnnp.photos.frames import Sources
 from rnnp.photos.judging import HowMany, count_of
@@ -60,39 +60,49 @@ def audit_photos(
         overwrite: Whether to replace files that exist. An input is never replaced.
     """
     if review is not None:
-        count_of(review, 0)
-    collection = Collection.of(photos, TableLayout(root, path_column, label_column))
+        count_of(review, 0)  # This refuses a bad value before any photo is read.
+    layout = TableLayout(root, path_column, label_column)
+    options = Options(backbone, tester, image_size, device, describe or {}, layout)
+    collection = Collection.of(photos, options)
     if not collection.labelled:
         raise InputError("A model holds no photos to audit: give a folder or a CSV file too.")
     outputs = [] if output is None else [Path(output, TABLE), Path(output, PAGE)]
-    with reserved(outputs, collection.inputs(backbone), overwrite):
-        embedded = collection.embed(backbone, tester, image_size, device, describe)
-        audit = embedded.audit(review)
+    with reserved(outputs, collection.inputs, overwrite):
+        audit = collection.audit(review)
         if outputs:
-            table, page = outputs
-            guesses = _guesses(audit, device)
-            shown = Review(
-                collection.sources,
-                audit.classes,
-                [*_entries(audit, embedded.photos | collection.features.rows), *guesses],
-                summary=summarise(audit),
-                classifier=audit.classifier,
-                calibrated=audit.classifier.beliefs_.are_chances,
-                is_least=not audit.classifier.has_trials_,
-                options={
-                    "--backbone": backbone,
-                    "--image-size": image_size,
-                    "--tester": audit.tester if isinstance(tester, type) else tester,
-                    "--describe": [f"{name}={words}" for name, words in (describe or {}).items()],
-                },
-            )
-            write_review(page, shown)
-            _write_table(table, audit, guesses)
+            _write(audit, collection, *outputs)
     return audit
 
 
+def _write(audit: Audit, collection: Collection, table: Path, page: Path) -> None:
+    options = collection.options
+    guesses = _guesses(audit, options.device)
+    unsure = sorted((e for e in guesses if e.rival), key=attrgetter("chance"))[:MOST_ON_A_PAGE]
+    asked = {e.path: (e.embedded, e.suggested, e.rival, -1) for e in unsure if e.embedded}
+    review = Review(
+        collection.sources,
+        audit.classes,
+        [*_entries(audit), *guesses],
+        summary=summarise(audit),
+        alike=audit.neighbours | audit.most_alike(asked),
+        calibrated=audit.classifier.beliefs_.are_chances,
+        is_least=not audit.classifier.has_trials_,
+        options={
+            "--backbone": options.backbone,
+            "--image-size": options.image_size,
+            "--tester": audit.parts.tester if isinstance(options.tester, type) else options.tester,
+            "--describe": [f"{name}={words}" for name, words in options.describe.items()],
+        },
+    )
+    write_review(page, review)
+    suggested = {entry.path: NONE if entry.unfamiliar else entry.suggested for entry in guesses}
+    # Beyond the pile's sample, only these answers show which photos a model knows as checked.
+    known = {entry.path: entry.label for entry in guesses if entry.checked}
+    write_table(table, *audit.table(speller(table), suggested, known))
+
+
 def _guesses(audit: Audit, device: str) -> list[Entry]:
-    """The model's guess for each unlabelled photo. Embedding is slow, so a page's worth at most."""
+    """Guess the unlabelled photos' classes. Embedding is slow, so a page's worth is the most."""
     pile, features = audit.unlabelled, audit.features
     if len(pile) > MOST_ON_A_PAGE and not features:
         pile = sorted(in_sampling_order(pile)[:MOST_ON_A_PAGE])
@@ -106,8 +116,8 @@ def _guesses(audit: Audit, device: str) -> list[Entry]:
     return [answer.entry(embedded) for answer, embedded in answered]
 
 
-def _entries(audit: Audit, photos: Mapping[Path, Embedded]) -> Iterator[Entry]:
-    """What the review page shows of the photos that have a label, and of the files left out."""
+def _entries(audit: Audit) -> Iterator[Entry]:
+    """Yield the review page's entries for the photos that have a label, and the files left out."""
     for each in audit.examples:
         yield Entry(
             each.path,
@@ -120,17 +130,9 @@ def _entries(audit: Audit, photos: Mapping[Path, Embedded]) -> Iterator[Entry]:
             unfamiliar=each.fits_no_class,
             group=each.group,
             rival=each.rival,
-            row=each.row,
         )
     for path in audit.strangers:
-        yield Entry(path, photos[path], NONE, checked=audit.others[path].checked)
+        yield Entry(path, audit.photos[path], NONE, checked=audit.others[path].checked)
     for file in audit.skipped:
-        embedded = photos.get(file.path)
+        embedded = audit.photos.get(file.path) or audit.features.rows.get(file.path)
         yield Entry(file.path, embedded, file.label, checked=file.checked, note=file.reason)
-
-
-def _write_table(table: Path, audit: Audit, guesses: list[Entry]) -> None:
-    suggested = {entry.path: NONE if entry.unfamiliar else entry.suggested for entry in guesses}
-    # Beyond the pile's sample, only these answers show which photos a model knows as checked.
-    known = {entry.path: entry.label for entry in guesses if entry.checked}
-    write_table(table, *audit.table(speller(table), suggested, known))

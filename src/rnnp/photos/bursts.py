@@ -14,15 +14,19 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+from numpy.typing import ArrayLike
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
+from rnnp.labels.record import Record
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.thumbnails import Thumbnail, turned, turned_matches
+from rnnp.photos.embedding.feature_rows import FeatureRow
+from rnnp.photos.thumbnails import turned, turned_matches
 from rnnp.util.neighbours import nearest_pairs
 
-NEIGHBOURS = 8  # Each photo is compared with so many. A longer burst is joined link by link.
+NEIGHBOURS = 8  # Each photo is compared with so many others. A longer burst forms a chain.
 FEWEST_FOR_A_NORM = 12  # A smaller class may be all one burst, and takes the norm of all classes.
 AT_ONCE, ANOTHER_OCCASION = 2, 60  # The seconds between frames of a burst, and between two visits.
 MOST_IN_A_SECOND = 30  # If more photos share one time, their camera's clock never ran.
@@ -35,39 +39,52 @@ COPY_MATCH, COPY_DIFFERENCE = 0.88, 30
 RE_ENCODED = 6  # The most that `Thumbnail.unexplained_difference` finds in a re-encoding.
 FRAME_GAP, FRAME_LEAD, FRAME_TINT = 0.5, 0.5, 15
 TIMED_GAP, TIMED_MATCH = 0.3, 0.5
-SAME_VIEW = 0.6  # A plain correlation, not a relative one.
-NEW_SUBJECT = 60  # A difference, where the camera has not moved.
+SAME_VIEW = 0.6  # Two photos show one view from this correlation on, whatever their class.
+NEW_SUBJECT = 60  # Before a fixed camera, this much difference means another subject.
 
 Pair = tuple[int, int]
 
 
-def find_groups(
-    photos: Sequence[Embedded], labels: Sequence[str], thumbnails: Sequence[Thumbnail] = ()
-) -> np.ndarray:
-    """[photos]: a number, from 0, that the copies of a photo or the frames of a burst share.
+def find_groups(photos: Sequence[Embedded], labels: Sequence[str]) -> np.ndarray:
+    """Give each photo a number, from 0, that its copies and the frames of its burst share.
 
     Photos under different labels are joined only if one is surely a re-encoding of the other.
-    Pass the photos' `thumbnails` if they are at hand, to save making them again.
     """
-    thumbnails = thumbnails or thumbnails_of(photos)
     originals: dict[bytes, int] = {}
     links = [(row, originals.setdefault(photo.pixels, row)) for row, photo in enumerate(photos)]
     if len(rows := [*originals.values()]) > 1:
-        distinct = _Photos(
-            [photos[row] for row in rows],
-            [labels[row] for row in rows],
-            [thumbnails[row] for row in rows],
-        )
+        distinct = _Photos([photos[row] for row in rows], [labels[row] for row in rows])
         links += [(rows[first], rows[second]) for first, second in distinct.links()]
-    return _components(len(photos), links)
+    return components(len(photos), links)
 
 
-def thumbnails_of(photos: Sequence[Embedded]) -> list[Thumbnail]:
-    return [Thumbnail(photo.preview, photo.thumbnail) for photo in photos]
+def groups_of(rows: Sequence[FeatureRow], records: Sequence[Record]) -> np.ndarray:
+    """Number the groups of a feature file's labelled rows: copies, and classmates in its `groups`.
+
+    A group such as a speaker may span classes. It is split, since that is no sign of a wrong label.
+    Copies under two labels leave their groups, so that they cast no doubt on the other members.
+    """
+    labelled = {(row.pixels, record.label) for row, record in zip(rows, records, strict=True)}
+    labels = Counter(pixels for pixels, label in labelled if label)
+    firsts: dict[object, int] = {}
+    links = [
+        (number, firsts.setdefault(key, number))
+        for number, (row, record) in enumerate(zip(rows, records, strict=True))
+        for key in (row.pixels, row.group and labels[row.pixels] == 1 and (row.group, record.label))
+        if key and record.label
+    ]
+    return components(len(rows), links)
+
+
+def components(count: int, links: ArrayLike) -> np.ndarray:
+    """Give each of `count` rows a number, from 0, shared by all that a chain of links connects."""
+    ends = np.array(links, int).reshape(-1, 2).T
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def capture_times(photos: Sequence[Embedded]) -> np.ndarray:
-    """[photos]: in seconds, or NaN where the time is unknown or can't be believed."""
+    """Return when each photo was taken, in seconds, or NaN if that is unknown or implausible."""
     shared = Counter(photo.taken for photo in photos)
     return np.array(
         [p.taken if shared[p.taken] <= MOST_IN_A_SECOND else None for p in photos], float
@@ -75,7 +92,7 @@ def capture_times(photos: Sequence[Embedded]) -> np.ndarray:
 
 
 class _LookAlikes(NamedTuple):
-    """Pairs of photos, by how their pixels compare."""
+    """The pairs of photos whose pixels look alike, sorted into three kinds."""
 
     views: list[Pair]  # They show the same view.
     copies: set[Pair]  # They are so near that they could be copies.
@@ -105,10 +122,9 @@ class _Norm:
 class _Photos:
     """Photos whose pixels all differ, and the tests that link them."""
 
-    def __init__(
-        self, photos: Sequence[Embedded], labels: Sequence[str], thumbnails: Sequence[Thumbnail]
-    ) -> None:
-        self.labels, self.thumbnails, self.times = labels, thumbnails, capture_times(photos)
+    def __init__(self, photos: Sequence[Embedded], labels: Sequence[str]) -> None:
+        self.labels, self.times = labels, capture_times(photos)
+        self.thumbnails = [photo.thumbnail for photo in photos]
         self.features = normalize(np.stack([photo.features for photo in photos]), copy=False)
         self.classes = defaultdict(list)
         for row, label in enumerate(labels):
@@ -121,7 +137,7 @@ class _Photos:
         }
 
     def links(self) -> Iterator[Pair]:
-        """The pairs that are copies of one photo, or frames of one burst."""
+        """Yield the pairs that are copies of one photo, or frames of one burst."""
         alike = self._look_alikes()
         classmates = [
             (rows[a], rows[b])
@@ -169,11 +185,11 @@ class _Photos:
         return found
 
     def _on_a_backdrop(self, alike: _LookAlikes, frames: list[Pair]) -> np.ndarray:
-        """[photos]: whether a photo's view also occurs under another label, in another photo.
+        """Tell, for each photo, whether another photo under another label shows the same view.
 
         That is so if two such photos visibly differ, or if each label has the view several times.
         """
-        views = _components(len(self.labels), [*alike.views, *alike.copies, *frames])
+        views = components(len(self.labels), [*alike.views, *alike.copies, *frames])
         rivals = [(a, b) for a, b in alike.views if self.labels[a] != self.labels[b]]
         backdrops = [views[pair[0]] for pair in rivals if pair not in alike.copies]
         sizes = Counter(zip(views.tolist(), self.labels, strict=True))
@@ -181,9 +197,8 @@ class _Photos:
         return np.isin(views, backdrops + [view for view, labels in repeated.items() if labels > 1])
 
     def _match(self, a: int, b: int, turn: int = 0) -> float:
-        return float(
-            np.vdot(turned(self.thumbnails[a].detail(), turn), self.thumbnails[b].detail())
-        )
+        first, second = self.thumbnails[a].detail(), self.thumbnails[b].detail()
+        return float(np.vdot(turned(first, turn), second))
 
     def _could_be_copies(self, a: int, b: int, turn: int = 0) -> bool:
         match = self._match(a, b, turn)
@@ -197,7 +212,7 @@ class _Photos:
         return self.thumbnails[a].unexplained_difference(self.thumbnails[b]) <= RE_ENCODED
 
     def _timed_frames(self, classmates: list[Pair]) -> list[Pair]:
-        """The pairs that look alike and were taken at once, unless they form an endless chain."""
+        """Return the pairs that look alike and were taken at once, unless their chain is long."""
         pairs = [
             (a, b)
             for a, b in classmates
@@ -205,7 +220,7 @@ class _Photos:
             and (self._gap(a, b) <= TIMED_GAP or self._moved_match(a, b) >= TIMED_MATCH)
         ]
         # A camera that shoots for minutes on end is watching a stream of things, as on a belt.
-        chains, times = _components(len(self.labels), pairs), defaultdict(list)
+        chains, times = components(len(self.labels), pairs), defaultdict(list)
         for chain, time in zip(chains, self.times, strict=True):
             times[chain].append(time)
         brief = {
@@ -214,7 +229,7 @@ class _Photos:
         return [pair for pair in pairs if chains[pair[0]] in brief]
 
     def _look_like_frames(self, a: int, b: int) -> bool:
-        """Whether two classmates seem frames of one burst, where the clock doesn't decide it."""
+        """Tell whether two classmates look like frames of a burst, where no clock decides it."""
         first, second, gap = self.thumbnails[a], self.thumbnails[b], self._gap(a, b)
         seconds = abs(self.times[a] - self.times[b])
         if seconds <= AT_ONCE or seconds > ANOTHER_OCCASION or gap > FRAME_GAP:
@@ -234,16 +249,8 @@ class _Photos:
         return self.norms[self.labels[a]].excess(self.thumbnails[a].match(self.thumbnails[b]))
 
     def _likenesses(self, rows: Sequence[int]) -> np.ndarray:
-        """[pairs, 2]: for pairs among `rows`, their features' cosine and their detail's match."""
+        """Return the features' cosine and the detail's match for a sample of pairs, [pairs, 2]."""
         sample = rows[:: len(rows) // 100 + 1]
         pairs = np.triu_indices(len(sample), 1)
         details = np.stack([self.thumbnails[row].detail().ravel() for row in sample])
         return np.stack([(v @ v.T)[pairs] for v in (self.features[sample], details)], 1)
-
-
-def _components(count: int, links: Sequence[Pair]) -> np.ndarray:
-    """[count]: a number, from 0, shared by the rows that a chain of links connects."""
-    linked = DisjointSet(range(count))
-    for first, second in links:
-        linked.merge(first, second)
-    return np.unique([linked[row] for row in range(count)], return_inverse=True)[1]

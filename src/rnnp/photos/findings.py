@@ -16,18 +16,24 @@ from rnnp.labels.record import Vote
 from rnnp.labels.sources import LabelledPhoto, Records, Skipped
 from rnnp.labels.table import DROPPED
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.embedding.encoder import Encoder
 from rnnp.photos.embedding.feature_rows import FeatureFiles, id_of, naming_cells
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.frames import as_frame
-from rnnp.photos.judging import LabelVerdict
+from rnnp.photos.judging import HowMany, LabelVerdict, doubtful_first, with_most_doubtful_flagged
+from rnnp.photos.model_file import ModelParts
 
 NO_CLASS = "fits no class"
-COLUMNS = (  # They follow those that name the example.
+COLUMNS = (  # In `labels.csv`, these columns follow the example's path or id.
     *("label", "suggested_label", "label_quality", "flagged", "note", "checked", "familiarity"),
     *("group", "label_neighbour", "rival", "rival_neighbour"),
 )
-MOST_EXPLAINED = 10_000  # Each of these is compared with two whole classes, which takes time.
+MOST_COMPARED = 10_000  # Only so many examples get neighbours, since finding them takes time.
+
+Neighbours = dict[Path, list[list[Path | None]]]
+"""By photo, the most alike examples of its class, and then those of its rival class.
+
+None fills the place of an example that came from a model, or that a small class lacks.
+"""
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Example(LabelVerdict):
     """A photo or a feature file's row, and the verdict on its label."""
 
     path: Path
-    votes: tuple[Vote, ...]  # One for each row of a table that labelled it.
+    votes: tuple[Vote, ...]  # One vote for each row of a table that labelled it.
     twin: LabelledPhoto | None  # The same photo under another label.
     embedded: Embedded = field(repr=False)
     row: int  # Its place among the classifier's examples.
@@ -46,27 +52,52 @@ class Example(LabelVerdict):
         return id_of(self.embedded)
 
 
+def judged_examples(
+    photos: Mapping[Path, Embedded],
+    examples: ExampleSet,
+    verdicts: dict[int, LabelVerdict],
+    review: HowMany | None,
+) -> list[Example]:
+    """Set each verdict beside its photo, the most doubtful first. `photos` are the first rows."""
+    paths, judged = [*photos], []
+    own = {row: verdict for row, verdict in verdicts.items() if row < len(paths)}
+    own = own if review is None else with_most_doubtful_flagged(own, review)
+    labelled = {row: LabelledPhoto(paths[row], verdict.label) for row, verdict in own.items()}
+    for place, (row, verdict) in enumerate(own.items()):
+        twin = None if verdict.twin_row is None else labelled.get(verdict.twin_row)
+        facts = {"votes": examples.records[row].votes, "twin": twin, "row": place}
+        judged.append(
+            Example(**vars(verdict) | facts, path=paths[row], embedded=photos[paths[row]])
+        )
+    return sorted(judged, key=doubtful_first)
+
+
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """What a tester makes of a set of labelled photos."""
+    """The verdicts on a set of labelled photos, and the model that reached them."""
 
     examples: list[Example]  # The most doubtful first.
     skipped: list[Skipped]
     others: Records  # The photos that have no label, and those of none of the classes.
-    classifier: FewShotClassifier
-    encoder: Encoder
-    tester: str
-    words: dict[str, str]  # Those that describe a class in place of its name.
-    example_set: ExampleSet  # It also holds the examples of any models among the sources.
+    photos: dict[Path, Embedded]  # Every photo that was read.
+    parts: ModelParts  # Its examples include those of any models among the sources.
     features: FeatureFiles
 
     def __repr__(self) -> str:
-        size = f"{len(self.examples):,} {self.encoder.noun}s in {len(self.classes):,} classes"
+        size = f"{len(self.examples):,} {self.noun}s in {len(self.classes):,} classes"
         return f"<Audit of {size}: {len(self.flagged):,} flagged, {len(self.skipped):,} left out>"
 
     @property
+    def classifier(self) -> FewShotClassifier:
+        return self.parts.classifier
+
+    @property
     def classes(self) -> list[str]:
-        return self.classifier.classes_.tolist()
+        return self.parts.classes
+
+    @property
+    def noun(self) -> str:
+        return self.parts.encoder.noun
 
     @property
     def flagged(self) -> list[Example]:
@@ -86,18 +117,13 @@ class Audit:
         """Each class that doesn't look like its name, with the class whose name fits it, if any."""
         return self.classifier.misnamed_
 
-    @property
-    def lost_classes(self) -> list[str]:
-        """Labels that only unreadable files have."""
-        return sorted({file.label for file in self.skipped} - {"", NONE, *self.classes})
-
     @cached_property
     def scores(self) -> Scores | None:
         """Cross-validated scores against the given labels, if any class has two distinct photos."""
         return cross_validate(self.classifier)
 
     def confused_pairs(self) -> list[tuple[str, str, int]]:
-        """Two classes, and how many photos of either look like the other. The most come first."""
+        """Count, for each pair of classes, the photos of one that look like the other."""
         pairs = Counter(
             (min(names), max(names))
             for example in self.flagged
@@ -107,21 +133,23 @@ class Audit:
         return [(first, second, count) for (first, second), count in pairs.most_common()]
 
     @cached_property
-    def neighbours(self) -> dict[Path, tuple[Example | None, Example | None]]:
-        """For the most doubtful examples, the one most like each under its label, and its rival.
+    def neighbours(self) -> Neighbours:
+        """The neighbours of the most doubtful examples."""
+        asked = self.examples[:MOST_COMPARED]
+        return self.most_alike({e.path: (e.embedded, e.label, e.rival, e.row) for e in asked})
 
-        None stands for no such example, or for one that came from a model, and so has no path.
-        """
-        fitted, asked = self.classifier, self.examples[:MOST_EXPLAINED]
+    def most_alike(self, asked: Mapping[Path, tuple[Embedded, str, str, int]]) -> Neighbours:
+        """Find photos' neighbours. Each comes with its class, its rival, and its own row or -1."""
         if not asked:
             return {}
-        by_row, rows = {e.row: e for e in self.examples}, np.array([e.row for e in asked])
-        found = (
-            fitted.neighbours(fitted.support_[rows], 1, of_class=classes, leave_out=rows)[:, 0]
-            for classes in ([e.label for e in asked], [e.rival for e in asked])
-        )
-        each = zip(asked, *found, strict=True)
-        return {e.path: (by_row.get(own), by_row.get(rival)) for e, own, rival in each}
+        photos, *both_classes, rows = zip(*asked.values(), strict=True)
+        features = np.stack([photo.features for photo in photos])
+        sides = [
+            self.classifier.neighbours(features, of_class=c, leave_out=rows) for c in both_classes
+        ]
+        paths = {example.row: example.path for example in self.examples}
+        found = np.vectorize(paths.get, [object])(np.stack(sides, 1))
+        return dict(zip(asked, found.tolist(), strict=True))
 
     def to_frame(self) -> Any:
         """Return a pandas DataFrame like `labels.csv`, but with no guesses for the unlabelled."""
@@ -132,31 +160,32 @@ class Audit:
     ) -> tuple[list[str], Iterator[list[object]]]:
         """Return the header and the rows of `labels.csv`. `spell` turns a path into a cell.
 
-        Of the unlabelled photos, some have `guesses`, and some are `known` to a model as checked.
+        Some unlabelled photos have `guesses`. Others are `known`: a model holds a checked label.
         """
 
-        def naming(path: Path) -> list[str]:
-            return [*naming_cells(path, self.features.rows.get(path), spell).values()]
+        def name(path: Path | None) -> str:
+            return (id_of(self.features.rows.get(path)) or spell(path)) if path else ""
 
-        def rows() -> Iterator[tuple[Path, dict[str, object]]]:
+        def row(path: Path, /, **cells: object) -> list[object]:
+            naming = naming_cells(path, self.features.rows.get(path), spell)
+            return [*naming.values(), *(cells.get(column, "") for column in COLUMNS)]
+
+        def rows() -> Iterator[list[object]]:
             for file in self.skipped:
-                verdict = {"flagged": file.reason != DROPPED, "note": file.reason}
-                yield file.path, {"label": file.label, "checked": file.checked, **verdict}
+                yield row(file.path, **vars(file), flagged=file.reason != DROPPED, note=file.reason)
             for example in self.examples:
-                yield example.path, self._cells(example, lambda path: naming(path)[0])
+                yield row(example.path, **self._cells(example, name))
             for path, record in self.others.items():
                 label, checked = known.get(path, record.label), record.checked or path in known
                 note = "" if label else DROPPED if checked else "no label"
                 verdict = {"suggested_label": guesses.get(path, ""), "flagged": False, "note": note}
-                yield path, {"label": label, "checked": checked, **verdict}
+                yield row(path, label=label, checked=checked, **verdict)
 
-        header = [*naming_cells(None, next(iter(self.features.rows.values()), None), spell)]
-        lines = ([*naming(path), *(cells.get(c, "") for c in COLUMNS)] for path, cells in rows())
-        return [*header, *COLUMNS], lines
+        first = next(iter(self.features.rows.values()), None)
+        return [*naming_cells(None, first, spell), *COLUMNS], rows()
 
-    def _cells(self, example: Example, name: Callable[[Path], str]) -> dict[str, object]:
-        pair = self.neighbours.get(example.path, (None, None))
-        own, rival = (name(each.path) if each else "" for each in pair)
+    def _cells(self, example: Example, name: Callable[[Path | None], str]) -> dict[str, object]:
+        own, rival = (name(side[0]) for side in self.neighbours.get(example.path, [[None]] * 2))
         return vars(example) | {
             "label_quality": round(example.label_quality, 4),
             "familiarity": round(example.familiarity, 4),
@@ -167,7 +196,7 @@ class Audit:
 
     def _note(self, example: Example, name: Callable[[Path], str], like: str) -> str:
         if twin := example.twin:
-            return f"same {self.encoder.noun} as {name(twin.path)} ({twin.label})"
+            return f"same {self.noun} as {name(twin.path)} ({twin.label})"
         if example.fits_no_class:
             return NO_CLASS
         counts = Counter(vote.label for vote in example.votes).most_common()
@@ -176,6 +205,6 @@ class Audit:
         if not example.flagged:
             return ""
         if 1 - example.familiarity > example.familiarity - example.label_quality:
-            return "may fit no class"  # That is likelier than all the other classes together.
+            return "may fit no class"  # Being a stranger is likelier than being of another class.
         verb = "may be" if example.suggested_label == example.label else "looks like"
         return f"{verb} {example.rival}" + (f": compare {like}" if like else "")

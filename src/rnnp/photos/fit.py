@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rnnp.labels.table import TableLayout
-from rnnp.photos.collection import Collection
+from rnnp.photos.collection import Collection, Options
 from rnnp.photos.frames import Sources
 from rnnp.photos.model import PhotoModel
+from rnnp.photos.model_file import write_model
 from rnnp.photos.outputs import reserved
 from rnnp.testers.own import TesterChoice
 from rnnp.util.arguments import StrPath
@@ -32,11 +33,11 @@ def fit_photos(
     With `pack_backbone`, the file holds the backbone's weights too, for a machine with no network.
     The other arguments are `audit_photos`'s.
     """
-    collection = Collection.of(photos, TableLayout(root, path_column, label_column))
-    path = None if output is None else Path(output)
-    with reserved([path] if path else [], collection.inputs(backbone), overwrite):
-        audit = collection.embed(backbone, tester, image_size, device, describe).audit()
-        model = PhotoModel.of(audit, path)
+    layout = TableLayout(root, path_column, label_column)
+    options = Options(backbone, tester, image_size, device, describe or {}, layout)
+    collection, path = Collection.of(photos, options), None if output is None else Path(output)
+    with reserved([path], collection.inputs, overwrite):
+        model = PhotoModel.of(collection.audit(), path)
         if path:
-            model.write(path, pack_backbone=pack_backbone)
+            write_model(path, model, pack_backbone)
     return model

@@ -1,4 +1,4 @@
-"""DataFrames and data sets as sources, and results as DataFrames.
+"""Taking DataFrames and data sets as sources, and giving results as DataFrames.
 
 What is given in memory is written to the cache as a table and photos. From there on it is read as
 any other table is, and each photo has a path by which pages and tables can name it.
@@ -31,11 +31,11 @@ Row = dict[Any, Any]
 
 
 def as_sources(given: Sources, layout: TableLayout) -> list[Path]:
-    """Return the path of each source."""
+    """Return the path of each source. Rows in memory are written as a table first."""
     parts = [*_parts(given, layout)]
-    # A path in memory starts from the working folder. Beside a feature file, it is a row's id.
+    # A row's path is made absolute, unless it starts from --root or is a feature file's id.
     stay = layout.root or any(isinstance(part, Path) and is_feature_file(part) for part in parts)
-    return as_paths(p if isinstance(p, Path) else _as_table(p, layout, bool(stay)) for p in parts)
+    return as_paths(p if isinstance(p, Path) else _as_table(p, bool(stay)) for p in parts)
 
 
 def as_frame(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Any:
@@ -71,12 +71,13 @@ def _parts(given: Any, layout: TableLayout) -> Iterator[Path | list[Row]]:
 
 
 def _is_row(item: object) -> bool:
+    """Tell whether the item is a mapping or a (photo, label) pair, and not a pair of rows."""
     is_pair = isinstance(item, tuple | list) and len(item) == 2 and not _is_row(item[0])
     return is_pair or isinstance(item, Mapping)
 
 
 def _plain_row(number: int, given: Any, names: Mapping[Any, Row], layout: TableLayout) -> Row:
-    """Keep a row's text and numbers, after the path of its photo, which is made a file."""
+    """Return a row as its photo's path, and then its cells of text and numbers."""
     row = given if isinstance(given, Mapping) else dict(zip(("path", "label"), given, strict=True))
     cells = {
         key: cell.item() if getattr(cell, "ndim", 1) == 0 else cell for key, cell in row.items()
@@ -118,7 +119,8 @@ def _encoded(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def _as_table(rows: list[Row], layout: TableLayout, paths_stay: bool) -> Path:
+def _as_table(rows: list[Row], paths_stay: bool) -> Path:
+    """Write the rows to the cache as a CSV file, and return its path."""
     header = [*dict.fromkeys(chain.from_iterable(rows))]
     lines = [[row.get(name, "") for name in header] for row in rows]
     for line in () if paths_stay else lines:

@@ -1,6 +1,6 @@
-"""A classifier of photos, which one file holds."""
+"""`PhotoModel`, the classifier of photos that `fit` makes and that `predict` uses."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -21,13 +22,12 @@ from rnnp.photos.model_file import ModelParts, read_model, write_model
 from rnnp.photos.outputs import reserved
 from rnnp.photos.recognition import SURE_COPY_GAP, gaps_of_sure_copies
 from rnnp.util.arguments import StrPath
-from rnnp.util.files import atomic_write
 
 
 class CheckedPhotos(NamedTuple):
-    """Knows the checked photos by their features, also after they were saved again.
+    """The features of checked photos, by which they are recognised even after being saved again.
 
-    It works on tensors, so that an ONNX file can do the same.
+    The methods work on tensors, so that an ONNX file can do the same.
     """
 
     directions: Tensor  # [checked, dim]: their features, scaled to length 1.
@@ -35,7 +35,7 @@ class CheckedPhotos(NamedTuple):
     labels: Tensor  # [checked]: the column of each one's class, or -1 if it is of none.
 
     def find(self, features: Tensor) -> Tensor:
-        """[photos]: the checked photo that each is a copy of, or -1."""
+        """Return, for each photo, the checked one that it is a copy of, or -1."""
         if not len(self.gaps):
             return torch.full((len(features),), -1)
         gap, nearest = (1 - normalize(features) @ self.directions.T).min(1)
@@ -44,7 +44,7 @@ class CheckedPhotos(NamedTuple):
     def overrule(
         self, features: Tensor, chances: Tensor, familiarity: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Each class's confidence, and the familiarity. A person's answer replaces the model's."""
+        """Return each class's confidence and the familiarity. A copy takes its checked label."""
         confidences = familiarity[:, None] * chances
         if not len(self.gaps):
             return confidences, familiarity
@@ -57,25 +57,10 @@ class CheckedPhotos(NamedTuple):
         )
 
 
-class _Checked(NamedTuple):
-    """A model's labelled examples, and which of them are checked. Empty if none is."""
-
-    features: np.ndarray
-    labels: np.ndarray  # As in `CheckedPhotos`.
-    groups: np.ndarray
-    rows: np.ndarray  # [checked]
-    directions: Tensor  # [checked, dim]
-
-
 @dataclass(frozen=True, repr=False)
-class PhotoModel:
+class PhotoModel(ModelParts):
     """The features and labels of the examples, a tester, and the backbone for new photos."""
 
-    classifier: FewShotClassifier
-    encoder: Encoder
-    tester: str
-    examples: ExampleSet
-    words: dict[str, str] = field(default_factory=dict)  # From `--describe`, by class.
     audit: Audit | None = None  # The audit of its photos, if the model was just fitted to them.
     path: Path | None = None  # Its file, if it was loaded from one or fitted to one.
 
@@ -84,21 +69,9 @@ class PhotoModel:
         promise = f". {self.classifier.promise_}" if self.classifier.promise_ else ""
         return f"<PhotoModel of {size}, by {self.encoder.name} and {self.tester}{promise}>"
 
-    @property
-    def classes(self) -> list[str]:
-        return self.classifier.classes_.tolist()
-
     @classmethod
     def of(cls, audit: Audit, path: Path | None = None) -> Self:
-        return cls(
-            audit.classifier,
-            audit.encoder,
-            audit.tester,
-            audit.example_set,
-            audit.words,
-            audit,
-            path,
-        )
+        return cls(**vars(audit.parts), audit=audit, path=path)
 
     @classmethod
     def of_classifier(cls, classifier: FewShotClassifier) -> Self:
@@ -115,67 +88,57 @@ class PhotoModel:
 
         If its tester is a class of your own, import that class first.
         """
-        return cls(*read_model(Path(path)), path=Path(path))
+        return cls(**vars(read_model(Path(path))), path=Path(path))
 
-    @cached_property
-    def checked_photos(self) -> CheckedPhotos:
-        """Every checked photo. Each is compared with every example, so prefer `checked_near`."""
-        return self._as_checked(self._checked.rows)
-
-    def checked_near(self, features: np.ndarray) -> CheckedPhotos:
-        """Those of `checked_photos` that any of these photos could be a copy of."""
-        rows, directions = self._checked.rows, self._checked.directions
-        if len(rows):
-            cosines, nearest = (normalize(torch.tensor(features)) @ directions.T).max(1)
-            rows = rows[nearest[1 - cosines <= SURE_COPY_GAP].unique().numpy()]
-        return self._as_checked(rows)
+    def save(self, path: StrPath, *, pack_backbone: bool = False, overwrite: bool = False) -> None:
+        """Write a safetensors file. Weights that timm can fetch go in only with `pack_backbone`."""
+        with reserved([Path(path)], {}, overwrite):
+            write_model(Path(path), self, pack_backbone)
 
     def chances(self, features: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-        """[photos, classes]. A photo from the pile is judged by the others, and not by itself."""
+        """Return each photo's chances, [photos, classes]. A photo of the pile is held out."""
         chances = self.classifier.predict_proba(features)
         if len(self.pile):
             rows = self.pile.find_same(features, hashes)
             chances[rows >= 0] = self.classifier.unlabelled_proba_[rows[rows >= 0]]
         return chances
 
+    def checked_photos(self, near: np.ndarray | None = None) -> CheckedPhotos:
+        """Return the checked photos. Each is compared with every example, which takes time.
+
+        So with the features of some photos as `near`, only those that they may copy are returned.
+        """
+        known = self._labelled
+        rows = np.flatnonzero(known.checked)
+        if near is not None and len(rows):
+            nearest, gap = pairwise_distances_argmin_min(
+                near, known.features[rows], metric="cosine"
+            )
+            rows = np.unique(rows[nearest[gap <= SURE_COPY_GAP]])
+        points, gaps = (
+            torch.tensor(each, dtype=torch.float32)
+            for each in (known.features[rows], gaps_of_sure_copies(known, rows))
+        )
+        columns = {name: column for column, name in enumerate(self.classes)}
+        labels = np.array([columns.get(label, -1) for label in known.labels[rows]], int)
+        return CheckedPhotos(normalize(points), gaps, torch.from_numpy(labels))
+
     @cached_property
     def pile(self) -> ExampleSet:
         return self.examples.where(self.examples.is_unlabelled)
 
     @cached_property
-    def _checked(self) -> _Checked:
-        """The checked photos. Rows of features are known by their hashes, so they are left out."""
-        is_checked = self.examples.checked[self.examples.labels != ""]
-        rows = np.flatnonzero(is_checked & self.encoder.has_backbone)
-        known = self.examples.where((self.examples.labels != "") & bool(len(rows)))
-        columns = {name: column for column, name in enumerate(self.classes)}
-        labels = np.array([columns.get(label, -1) for label in known.labels], int)
-        # A group of format 2 may hold several labels, whose photos are no copies of each other.
-        groups = np.unique(np.stack([known.groups, labels], 1), axis=0, return_inverse=True)[1]
-        directions = normalize(torch.tensor(known.features[rows], dtype=torch.float32))
-        return _Checked(known.features, labels, groups.ravel(), rows, directions)
-
-    def _as_checked(self, rows: np.ndarray) -> CheckedPhotos:
-        features, labels, groups, *_ = self._checked
-        gaps = gaps_of_sure_copies(features, groups, rows) if len(rows) else np.zeros(0)
-        points, limits = (
-            torch.tensor(each, dtype=torch.float32) for each in (features[rows], gaps)
-        )
-        return CheckedPhotos(normalize(points), limits, torch.tensor(labels[rows]))
-
-    def save(self, path: StrPath, *, pack_backbone: bool = False, overwrite: bool = False) -> None:
-        """Write a safetensors file. Weights that timm can fetch go in only with `pack_backbone`."""
-        with reserved([Path(path)], {}, overwrite):
-            self.write(Path(path), pack_backbone=pack_backbone)
-
-    def write(self, path: Path, *, pack_backbone: bool = False) -> None:
-        """`save`, for a caller that has reserved the path."""
-        parts = ModelParts(self.classifier, self.encoder, self.tester, self.examples, self.words)
-        with atomic_write(path) as file:
-            write_model(file, parts, pack_backbone)
+    def _labelled(self) -> ExampleSet:
+        """The labelled photos, if any is checked. Rows of features are known by hash instead."""
+        is_needed = self.encoder.has_backbone and self.examples.checked.any()
+        known = self.examples.where((self.examples.labels != "") & is_needed)
+        # Photos under different labels can't stand in for each other, so their groups are split.
+        pairs = np.stack([known.groups, np.unique(known.labels, return_inverse=True)[1]], 1)
+        return replace(known, groups=np.unique(pairs, axis=0, return_inverse=True)[1].ravel())
 
 
 def as_model(model: PhotoModel | StrPath) -> PhotoModel:
+    """Return the model, after loading it if a path was given."""
     if not isinstance(model, PhotoModel | str | PathLike):
         raise InputError(
             f"A {type(model).__name__} is not a PhotoModel: give what `fit_photos` returns, or its "

@@ -11,14 +11,15 @@ can always replace it, as they do in all earlier formats.
 
 import json
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 import torch
+from numpy.linalg import norm
 from rich.filesize import decimal
 from torch import Tensor, nn
 
@@ -40,37 +41,42 @@ from rnnp.photos.embedding.encoder import Encoder, checkpoint_named
 from rnnp.photos.embedding.framing import WholeFrame
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.judging import fit_arguments
-from rnnp.photos.recognition import UNKNOWN
-from rnnp.photos.thumbnails import SKETCH_BYTES
 from rnnp.testers import TESTERS
 from rnnp.testers.learned import PREFIX
 from rnnp.testers.own import stored_constructor
 from rnnp.testers.sieve import Sieve
 from rnnp.util.console import say
-from rnnp.util.files import require_format
+from rnnp.util.files import require_format, write_bytes
 from rnnp.util.fingerprint import fingerprint
 
 FORMAT = 4
 # The key of our JSON in the header of a model's file, and in that of a saved classifier.
 METADATA, CLASSIFIER = "rnnp", "rnnp_classifier"
 ARRAYS = ("features", "groups", "hashes", "sketches", "times")  # Stored as `ExampleSet` has them.
-NOT_CLASSES = {NONE: -1, "": -2}  # Among the labels, which otherwise count the classes from 0.
+NOT_CLASSES = {NONE: -1, "": -2}  # Their numbers in the file, where classes count from 0.
 ROUNDING = 0.01  # How far another device may move the probe's features, relative to their length.
 
 Metadata = dict[str, Any]
 Tensors = dict[str, Tensor]
 
 
-class ModelParts(NamedTuple):
+@dataclass(frozen=True)
+class ModelParts:
+    """What a model's file holds."""
+
     classifier: FewShotClassifier
     encoder: Encoder
     tester: str
     examples: ExampleSet
-    words: dict[str, str]
+    words: dict[str, str] = field(default_factory=dict)  # By class, the words from `--describe`.
+
+    @property
+    def classes(self) -> list[str]:
+        return self.classifier.classes_.tolist()
 
 
 def is_model(path: Path) -> bool:
-    """A safetensors file starts with a length, in eight bytes, and then its header in JSON."""
+    """Tell a safetensors file by its suffix, or by its start: an 8-byte length and then JSON."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -78,25 +84,20 @@ def is_model(path: Path) -> bool:
 
 
 def is_classifier(path: Path) -> bool:
-    """Whether `rnnp.save` wrote the file for a `FewShotClassifier`."""
+    """Tell whether `rnnp.save` wrote the file for a `FewShotClassifier`."""
     with suppress(safetensors.SafetensorError, OSError), safetensors.safe_open(path, "pt") as file:
         return CLASSIFIER in (file.metadata() or {})
     return False
 
 
-def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None:
+def write_model(path: Path, model: ModelParts, pack_backbone: bool = False) -> None:
     """Write a model's file. Weights that timm can fetch go in only with `pack_backbone`."""
-    classifier, encoder, tester, examples, words = parts
-    classes = classifier.classes_.tolist()
-    tensors = _example_tensors(examples, classes) | {"probe": torch.tensor(encoder.probe)}
+    classifier, encoder, classes = model.classifier, model.encoder, model.classes
+    tensors = _example_tensors(model) | {"probe": torch.tensor(encoder.probe)}
     tensors |= classifier.tester_.state_dict(prefix="tester.")
-    if classifier.descriptions:  # With these, the model never needs the backbone's text side.
+    if classifier.descriptions:  # With these, the model never needs the text encoder.
         texts = [classifier.descriptions[name] for name in classes]
         tensors["descriptions"] = torch.tensor(np.array(texts))
-    if not encoder.has_backbone:  # By these, a dropped row is known again after rounding.
-        gone = examples.where(examples.is_kept_out)
-        firsts = np.unique(gone.hashes, return_index=True)[1]
-        tensors["dropped_sketches"] = torch.from_numpy(gone.sketches[firsts])
     config = encoder.config
     if encoder.has_backbone and (pack_backbone or not config["pretrained"]):
         tensors |= encoder.network.state_dict(prefix="network.")
@@ -104,27 +105,28 @@ def write_model(file: IO[bytes], parts: ModelParts, pack_backbone: bool) -> None
     metadata = {
         "format": FORMAT,
         "classes": classes,
-        "tester": tester,
+        "tester": model.tester,
         "most_at_once": getattr(classifier.tester_, "most_at_once", None),
         "backbone_name": encoder.name,
         "backbone": config,
         "views": encoder.views,
         "adapts": encoder.adapts,
         "scales": encoder.scales,
-        "words": words,
+        "words": model.words,
     }
     if isinstance(encoder.framing, WholeFrame):
         metadata["whole_frame"] = asdict(encoder.framing)
     metadata["engine"], fit = classifier.stored_fit()
     tensors |= {f"fit.{name}": tensor for name, tensor in fit.items()}
-    write_tensors(file, METADATA, metadata, tensors)
+    write_tensors(path, METADATA, metadata, tensors)
 
 
-def write_tensors(file: IO[bytes], key: str, metadata: Metadata, tensors: Tensors) -> None:
+def write_tensors(path: Path, key: str, metadata: Metadata, tensors: Tensors) -> None:
+    """Write a safetensors file, whose header has `metadata` under `key`, and a checksum."""
     tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
     header = {key: json.dumps(metadata), "checksum": _checksum(metadata, tensors)}
     arrays = {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
-    file.write(safetensors.numpy.save(arrays, header))
+    write_bytes(path, safetensors.numpy.save(arrays, header))
 
 
 def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
@@ -139,17 +141,13 @@ def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
             "for the commands with `rnnp fit FEATURES.npz`."
         )
     metadata, tensors = read_tensors(path, METADATA, FORMAT)
-    if metadata["format"] < 2:
-        metadata, tensors = _from_format_1(path, metadata, tensors)
-    if metadata["format"] < 3:
-        metadata, tensors = _from_format_2(metadata, tensors)
-    if metadata["format"] < 4:
-        metadata, tensors = _from_format_3(metadata, tensors)
-
+    metadata = _upgraded(metadata)
     encoder = _encoder(metadata, tensors).with_scales(metadata["scales"])
-    then, now = tensors["probe"].numpy(), np.array(encoder.probe)
-    if then.shape != now.shape or not np.linalg.norm(now - then) <= ROUNDING * np.linalg.norm(then):
-        raise _other_backbone(path, encoder)
+    if not _is_the_same_backbone(encoder, metadata, tensors):
+        raise InputError(
+            f"The weights or preprocessing of {encoder.name} here differ from those that "
+            f"{path} was fitted with, so its answers would be wrong: fit it again."
+        )
     examples = _examples(metadata["classes"], tensors)
     descriptions = None
     if "descriptions" in tensors:
@@ -166,37 +164,44 @@ def read_model(path: Path, *, fitted: bool = True) -> ModelParts:
     return ModelParts(classifier, encoder, metadata["tester"], examples, metadata["words"])
 
 
-def _example_tensors(examples: ExampleSet, classes: list[str]) -> Tensors:
-    """Of a dropped photo only the hash is stored, so that it stays out when it is met again."""
-    numbers = {name: number for number, name in enumerate(classes)} | NOT_CLASSES
-    kept = examples.where(~examples.dropped)
+def _example_tensors(model: ModelParts) -> Tensors:
+    """Store the examples. A dropped photo leaves only its hash, so that it stays out later."""
+    numbers = {name: number for number, name in enumerate(model.classes)} | NOT_CLASSES
+    examples = model.examples
+    kept, gone = examples.where(~examples.dropped), examples.where(examples.is_kept_out)
+    hashes, firsts = np.unique(gone.hashes, return_index=True)
     arrays = {name: getattr(kept, name) for name in ARRAYS} | {
         "labels": np.array([numbers[label] for label in kept.labels]),
         "checked": kept.checked,
         "originals": np.array([numbers.get(each.original, numbers[""]) for each in kept.records]),
-        "dropped": np.unique(examples.hashes[examples.is_kept_out]),
+        "dropped": hashes,
     }
+    if not model.encoder.has_backbone:  # Rounding changes a row's hash, but hardly its sketch.
+        arrays["dropped_sketches"] = gone.sketches[firsts]
     return {name: torch.from_numpy(np.require(a, None, ["C", "W"])) for name, a in arrays.items()}
 
 
 def _examples(classes: list[str], tensors: Tensors) -> ExampleSet:
-    names = np.array([*classes, "", NONE], object)
-    labels, originals = (names[tensors[key].numpy()] for key in ("labels", "originals"))
-    rows = zip(labels, tensors["checked"].tolist(), originals, strict=True)
+    """Read what `_example_tensors` stored. What an earlier format lacks counts as unknown."""
+    names, count = np.array([*classes, "", NONE], object), len(tensors["labels"])
+    originals = names[tensors["originals"].numpy()] if "originals" in tensors else [""] * count
+    checked = tensors["checked"].tolist() if "checked" in tensors else [False] * count
+    rows = zip(names[tensors["labels"].numpy()], checked, originals, strict=True)
     records = [Record(label, checked=check, original=before) for label, check, before in rows]
-    arrays = {name: tensors[name].numpy() for name in ARRAYS}
+    arrays = {name: tensors[name].numpy() for name in ARRAYS if name in tensors}
     kept = replace(ExampleSet.of_features(arrays["features"], records), **arrays)
     kept = kept.where(~are_blank(kept.features))  # Format 3 took rows of zeros for examples.
 
-    if not len(hashes := tensors["dropped"].numpy()):
+    if not len(hashes := np.asarray(tensors.get("dropped", []))):
         return kept
     blanks = np.zeros((len(hashes), kept.features.shape[1]), kept.features.dtype)
     dropped = ExampleSet.of_features(blanks, [Record(dropped=True)] * len(hashes))
     dropped.sketches[:] = tensors.get("dropped_sketches", 0)
-    return kept + replace(dropped, hashes=hashes, groups=dropped.groups + kept.groups.max() + 1)
+    return kept + replace(dropped, hashes=hashes)
 
 
 def _encoder(metadata: Metadata, tensors: Tensors) -> Encoder:
+    """Build the model's encoder, with the weights in its file or else downloaded ones."""
     if not metadata["backbone"]:
         return Encoder.without_backbone(metadata["views"])
     family = metadata["backbone"].get("family")
@@ -215,9 +220,9 @@ def _encoder(metadata: Metadata, tensors: Tensors) -> Encoder:
 
 
 def _encoder_by_name(metadata: Metadata) -> Encoder | None:
-    """The model's encoder, if it is just what `--backbone` gives for its name.
+    """Return the model's encoder if it is just what `--backbone` gives for its name, or else None.
 
-    The cache knows the probe of such a one, so its network is not loaded until a photo needs it.
+    The cache holds such an encoder's probe, so its network is not loaded until a photo needs it.
     """
     config, frame = metadata["backbone"], metadata.get("whole_frame")
     name = config["family"] if config["family"] in NETWORKS else config.get("name")
@@ -232,10 +237,26 @@ def _encoder_by_name(metadata: Metadata) -> Encoder | None:
     return encoder if fingerprint(ours) == fingerprint(theirs) else None
 
 
+def _is_the_same_backbone(encoder: Encoder, metadata: Metadata, tensors: Tensors) -> bool:
+    """Compare the features of the probe picture with the file's. Format 1 has a hash instead."""
+    if metadata["format"] > 1:
+        then, now = tensors["probe"].numpy(), np.array(encoder.probe)
+        return then.shape == now.shape and bool(norm(now - then) <= ROUNDING * norm(then))
+    backbone = encoder.network.backbone
+    if backbone_fingerprint(backbone, layers=False) == metadata["backbone_fingerprint"]:
+        return True
+    if backbone.is_resampled:  # Each kind of CPU rounds timm's resampled positions in its own way.
+        say(
+            f"This model can check {encoder.name}'s weights only on the kind of CPU that fitted "
+            "it, so they are taken on trust. Fit it again to have them checked anywhere."
+        )
+    return backbone.is_resampled
+
+
 def restored_tester(
     name: str, weights: Tensors, most_at_once: int | None, params: Metadata
 ) -> Tester:
-    """The tester as it was at `fit`, but today's Sieve in place of an earlier bundled one."""
+    """Build the tester as it was at `fit`. Today's Sieve replaces an earlier bundled one."""
     constructor = stored_constructor(name)
     if constructor is Sieve:  # Its weights are here, so the run that they came from may be gone.
         params = {key: value for key, value in params.items() if key != "weights"}
@@ -251,6 +272,7 @@ def restored_tester(
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:
+    """Return the tensors whose names start with `prefix`, under the rest of their names."""
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 
@@ -263,13 +285,6 @@ def load_weights(module: nn.Module, weights: Tensors, part: str) -> None:
         ) from error
 
 
-def _other_backbone(path: Path, encoder: Encoder) -> InputError:
-    return InputError(
-        f"The weights or preprocessing of {encoder.name} here differ from those that "
-        f"{path} was fitted with, so its answers would be wrong: fit it again."
-    )
-
-
 def read_tensors(path: Path, key: str, newest_format: int) -> tuple[Metadata, Tensors]:
     """Read what `write_tensors` wrote, and refuse a file that has changed since."""
     refusal = InputError(
@@ -280,7 +295,7 @@ def read_tensors(path: Path, key: str, newest_format: int) -> tuple[Metadata, Te
             header = file.metadata()
             metadata = json.loads(header[key])
             version = metadata["format"]
-            # Copied, because a tensor that maps the file would change, or crash, if that did.
+            # A tensor that still mapped the file would change or crash if the file were replaced.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise refusal from error
@@ -295,42 +310,11 @@ def _checksum(metadata: Metadata, tensors: Tensors) -> str:
     return fingerprint(metadata, names, *(tensors[name].numpy() for name in names))
 
 
-def _from_format_1(path: Path, metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors]:
-    metadata = metadata | {"format": 2, "backbone": upgraded_backbone(metadata["backbone"])}
-
-    # The backbone is checked by its hash, one last time, and its probe stands for it from then on.
-    encoder = _encoder(metadata, tensors)
-    backbone = encoder.network.backbone
-    if backbone_fingerprint(backbone, layers=False) != metadata["backbone_fingerprint"]:
-        # Where timm resamples a table of positions, each kind of CPU rounds it in its own way.
-        if not backbone.is_resampled:
-            raise _other_backbone(path, encoder)
-        say(
-            f"This model can check {encoder.name}'s weights only on the kind of CPU that fitted "
-            "it, so they are taken on trust. Fit it again to have them checked anywhere."
-        )
-    count = len(tensors["labels"])
-    return metadata, tensors | {
-        "probe": torch.tensor(encoder.probe),
-        "checked": torch.zeros(count, dtype=torch.bool),
-        "groups": torch.arange(count),
-        "hashes": torch.full((count,), UNKNOWN),
-    }
-
-
-def _from_format_2(metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors]:
-    count = len(tensors["labels"])
-    # A class that had the name `_none` stays a class, under a name that no longer means no class.
-    classes = [f"{name}_" if name == NONE else name for name in metadata["classes"]]
-    metadata = metadata | {"format": 3, "classes": classes, "scales": None, "words": {}}
-    return metadata, tensors | {
-        "sketches": torch.zeros(count, SKETCH_BYTES, dtype=torch.uint8),
-        "times": torch.full((count,), torch.nan, dtype=torch.float64),
-        "dropped": torch.zeros(0, dtype=torch.int64),
-    }
-
-
-def _from_format_3(metadata: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors]:
-    unknown = torch.full_like(tensors["labels"], NOT_CLASSES[""])
-    metadata = metadata | {"format": 4, "engine": "", "most_at_once": None}
-    return metadata, tensors | {"originals": unknown}
+def _upgraded(metadata: Metadata) -> Metadata:
+    """Return the metadata of any format with all of today's keys."""
+    upgraded = {"scales": None, "words": {}, "engine": "", "most_at_once": None, **metadata}
+    if metadata["format"] < 2:
+        upgraded["backbone"] = upgraded_backbone(metadata["backbone"])
+    if metadata["format"] < 3:  # A class could be named `_none` then, and it must stay a class.
+        upgraded["classes"] = [f"{name}_" if name == NONE else name for name in metadata["classes"]]
+    return upgraded

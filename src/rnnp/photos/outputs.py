@@ -12,13 +12,13 @@ from filelock import FileLock, Timeout
 from rnnp.errors import InputError
 from rnnp.images.decoding import is_photo
 
-TABLE, PAGE = "labels.csv", "review.html"  # What `audit` writes.
+TABLE, PAGE = "labels.csv", "review.html"  # The files that `audit` writes.
 HOLDS_LABELS = "holds the labels"
 
 
 @contextmanager
 def reserved(
-    outputs: Sequence[Path], inputs: Mapping[Path, str], overwrite: bool
+    outputs: Sequence[Path | None], inputs: Mapping[Path, str], overwrite: bool
 ) -> Iterator[None]:
     """Refuse outputs that would destroy something, and keep other commands off them meanwhile.
 
@@ -26,7 +26,7 @@ def reserved(
     An output that is a symbolic link is judged by the file that it leads to.
     """
     with ExitStack() as locks:
-        for output in outputs:
+        for output in filter(None, outputs):
             target = Path(os.path.realpath(output))
             if output.is_dir() or is_photo(output) or is_photo(target):
                 raise InputError(
@@ -43,7 +43,7 @@ def reserved(
 
 
 def inputs_to_predict(model: Path | None, photos: Sequence[Path]) -> dict[Path, str]:
-    """The inputs of `predict`, as `reserved` takes them."""
+    """Return the inputs of `predict` with their roles, as `reserved` takes them."""
     return dict.fromkeys(photos, "is to be classified") | ({model: "is the model"} if model else {})
 
 

@@ -48,8 +48,8 @@ class Answer:
     familiarity: float | None = None  # The chance that it is of any of the classes.
     checked: bool = False  # Whether this is what a person decided of this very photo.
     sure: bool = False  # Whether it names a class, with the confidence that any promise asks for.
-    row: FeatureRow | None = field(default=None, compare=False, repr=False)  # Of a feature file.
-    nearest: str = field(default="", compare=False, repr=False)  # Its likeliest class.
+    row: FeatureRow | None = field(default=None, compare=False, repr=False)  # A feature file's row.
+    nearest: str = field(default="", compare=False, repr=False)  # The likeliest real class.
 
     @property
     def id(self) -> str | None:
@@ -61,7 +61,7 @@ class Answer:
         return self.familiarity is not None and self.familiarity < FAMILIAR
 
     def entry(self, embedded: Embedded | None) -> Entry:
-        """This answer as the review page shows it."""
+        """Return this answer as an entry of the review page."""
         assert self.path is not None
         path = self.path if self.row else absolute(self.path)
         if not self.labels:
@@ -85,7 +85,7 @@ class Answers(Iterator[Answer]):
     """The answers, which are worked out as they are asked for, and can be read once."""
 
     _rest: Iterator[Answer]
-    _top_k: int
+    top_k: int  # How many classes a table of them has room for.
 
     def __next__(self) -> Answer:
         return next(self._rest)
@@ -95,7 +95,7 @@ class Answers(Iterator[Answer]):
 
     def to_frame(self) -> Any:
         """Return those not yet read as a pandas DataFrame, with the columns of `rnnp predict`."""
-        return as_frame(*tabulated(self, self._top_k, str))
+        return as_frame(*tabulated(self, self.top_k, str))
 
 
 def predict_photos(
@@ -139,7 +139,7 @@ def predict_photos(
 
 
 def _each_photo(given: Sequence[Photo], features: FeatureFiles) -> Sequence[Photo]:
-    """The photos, with those in the folders. Or the paths of the feature files' rows."""
+    """List the photos, with those in any folders, or else the feature files' rows."""
     files = [photo for photo in given if isinstance(photo, Path)]
     if features:
         require_photos(files)
@@ -189,17 +189,17 @@ def answer_each(
 def _answers(
     model: PhotoModel, decided: ExampleSet, photos: Sequence[Embedded], top_k: int
 ) -> Iterator[Answer]:
-    """An answer for each photo, without its path. `decided` were checked or dropped."""
+    """Yield each photo's answer, without its path. `decided` are the checked or dropped rows."""
     features = np.array([photo.features for photo in photos])
     hashes, classifier = hashes_of(photos), model.classifier
     if len(decided) and not model.encoder.has_backbone:
-        # Comparing with every example is slow, so only the rows near a decided one are.
+        # Comparing with every example is slow, so only rows near a decided one are compared.
         near = decided.hashes_as_known(features, hashes) != hashes
         hashes[near] = model.examples.hashes_as_known(features[near], hashes[near])
     rows = decided.find_same(features, hashes) if len(decided) else np.full(len(photos), -1)
     guessed = model.chances(features, hashes)
     query, *guesses = map(torch.from_numpy, (features, guessed, classifier.familiarity(features)))
-    checked = model.checked_near(features)
+    checked = model.checked_photos(near=features)
     confidence, familiar = checked.overrule(query, *guesses)
     # Among classes of equal confidence, as beside a checked label, the model's chances decide.
     best = (2 * confidence.double() + guesses[0]).topk(min(top_k, len(classifier.classes_))).indices
@@ -227,7 +227,7 @@ def _answers(
 
 
 def _unless_none_is_readable(answered: Answered, photos: int) -> Answered:
-    """Refuse a short list in which no photo is readable. A long list's answers can't wait."""
+    """Pass the answers on, but refuse a list that fits one turn and has no readable photo."""
     first = list(islice(answered, ROWS_PER_TURN))
     if len(first) == photos and all(each.note.startswith(UNREADABLE) for each, _ in first):
         (answer, _), *_ = first
@@ -240,6 +240,7 @@ def _unless_none_is_readable(answered: Answered, photos: int) -> Answered:
 def _reviewed(
     answered: Answered, model: PhotoModel, sources: Sequence[Path], page: Path, overwrite: bool
 ) -> Iterator[Answer]:
+    """Pass the answers on, and write their review page after the last."""
     pile = Pile(model, sources)
     with reserved([page], inputs_to_predict(model.path, sources), overwrite):
         for answer, embedded in answered:
@@ -256,32 +257,17 @@ def write_answers(table: Path, answers: Iterable[Answer], top_k: int) -> None:
 def tabulated(
     answers: Iterable[Answer], top_k: int, spell: Callable[[Path], str]
 ) -> tuple[list[str], Iterator[list[str | float]]]:
-    """The header of a table of answers, and its rows. `spell` turns a photo's path into a cell."""
-    rest = iter(answers)
-    first = [*islice(rest, 1)]
-    naming = naming_cells(None, first[0].row if first else None, spell)
-    rows = (
-        [*naming_cells(answer.path, answer.row, spell).values(), *_cells(answer, top_k)]
-        for answer in chain(first, rest)
-    )
-    return [*naming, *_header(top_k)], rows
-
-
-def _header(top_k: int) -> list[str]:
+    """Return the header and the rows of a table of answers. `spell` turns a path into a cell."""
     ranks = ["", *(f"_{rank}" for rank in range(2, top_k + 1))]
-    ranked = (name + rank for rank in ranks for name in ("label", "confidence"))
-    return [*ranked, "familiarity", "note", "sure"]
+    ranked = [name + rank for rank in ranks for name in ("label", "confidence")]
 
+    def row(answer: Answer) -> list[str | float]:
+        pairs = zip(answer.labels, (round(chance, 4) for chance in answer.confidences), strict=True)
+        cells: list[Any] = [*chain(*pairs), *[""] * len(ranked)][: len(ranked)]
+        familiarity = "" if answer.familiarity is None else round(answer.familiarity, 4)
+        naming = naming_cells(answer.path, answer.row, spell).values()
+        return [*naming, *cells, familiarity, answer.note, answer.sure]
 
-def _cells(answer: Answer, top_k: int) -> Sequence[str | float]:
-    """The cells that follow the path in an answer's row."""
-    ranked = zip(answer.labels, (round(chance, 4) for chance in answer.confidences), strict=True)
-    blanks = [""] * 2 * (top_k - len(answer.labels))
-    familiarity = "" if answer.familiarity is None else round(answer.familiarity, 4)
-    return [
-        *(cell for pair in ranked for cell in pair),
-        *blanks,
-        familiarity,
-        answer.note,
-        answer.sure,
-    ]
+    first = [*islice(rest := iter(answers), 1)]
+    naming = naming_cells(None, first[0].row if first else None, spell)
+    return [*naming, *ranked, "familiarity", "note", "sure"], map(row, chain(first, rest))

@@ -30,7 +30,6 @@ from rnnp.photos.model_file import (
 from rnnp.photos.outputs import reserved
 from rnnp.testers.own import choose_tester, stored_constructor
 from rnnp.util.arguments import StrPath
-from rnnp.util.files import atomic_write
 
 FORMAT = 1
 ARRAYS = (
@@ -61,7 +60,7 @@ def save(model: FewShotClassifier | PhotoModel, path: StrPath, *, overwrite: boo
         "engine": engine,
         "tester": choose_tester(tester)[0],
         "adapts": model.adapter_ is not None,
-        # The checksum must be of these values as they will be read back.
+        # These pass through JSON now, so that the checksum is of what will be read back.
         "plain": json.loads(json.dumps({name: state.get(name) for name in PLAIN}, default=_plain)),
         "lists": {n: [state[n].tolist(), state[n].dtype.str] for n in LISTS if n in state},
     }
@@ -69,14 +68,14 @@ def save(model: FewShotClassifier | PhotoModel, path: StrPath, *, overwrite: boo
     tensors |= {f"fit.{name}": tensor for name, tensor in fit.items()}
     for part in {"tester_", "adapter_"} & state.keys():
         tensors |= state[part].state_dict(prefix=f"{part}.")
-    with reserved([Path(path)], {}, overwrite), atomic_write(Path(path)) as file:
-        write_tensors(file, CLASSIFIER, metadata, tensors)
+    with reserved([Path(path)], {}, overwrite):
+        write_tensors(Path(path), CLASSIFIER, metadata, tensors)
 
 
 def load(path: StrPath, *, adapter: nn.Module | None = None) -> Any:
     """Read the `FewShotClassifier` or the `PhotoModel` in a file. No code in it is run.
 
-    So if its tester is a class of your own, import that first. If it has an `adapter`, give a
+    If its tester is a class of your own, import that first. If it has an `adapter`, give a
     module of the same shape, and a copy of it takes the saved weights.
     """
     if not is_classifier(Path(path)):
@@ -112,6 +111,7 @@ def load(path: StrPath, *, adapter: nn.Module | None = None) -> Any:
 
 
 def _plain(value: object) -> Any:
+    """Convert a setting that JSON does not know, or refuse it."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, os.PathLike):

@@ -17,12 +17,12 @@ from rnnp.labels.record import Record
 from rnnp.labels.sources import Skipped, with_classes
 from rnnp.labels.table import DROPPED, TableLayout
 from rnnp.nets.samples import turns
-from rnnp.photos.collection import Collection, unreadable
-from rnnp.photos.embedding.feature_rows import id_of
+from rnnp.photos.collection import Collection, Options, unreadable
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.frames import Sources, as_frame
 from rnnp.photos.model import PhotoModel, as_model
-from rnnp.photos.outputs import HOLDS_LABELS, reserved
+from rnnp.photos.model_file import write_model
+from rnnp.photos.outputs import reserved
 from rnnp.util.arguments import StrPath, as_share
 from rnnp.util.console import printable, say
 
@@ -34,11 +34,11 @@ REPEATED = "a burst, or the copies of a photo, count once"
 
 UNCHECKED = "If those were left out for being hard, the promise is false: give each one its label."
 
-SHARES = 0.25, 0.5, 0.75, 0.9, 1.0  # Of the photos, at which the error is reported.
+SHARES = 0.25, 0.5, 0.75, 0.9, 1.0  # The error is reported with these shares answered.
 
 
 class Cut(NamedTuple):
-    """What happens if only the answers with at least this confidence are given."""
+    """The result of giving only the answers that reach some confidence."""
 
     confidence: float
     share_answered: float
@@ -53,7 +53,7 @@ class HeldOut(Scores):
     """
 
     skipped: list[Skipped]
-    noun: str = "photo"  # Or "row", of a feature file.
+    noun: str = "photo"  # For a feature file, it is "row".
     cuts: list[Cut] = field(default_factory=list)  # Error against the share answered.
     sure: Cut | None = None  # The cut at the model's own threshold, if any answer reaches it.
 
@@ -80,9 +80,10 @@ def score_photos(
     Photos that the model was fitted on are left out, and so are copies of them. Of a burst, or of
     copies, one photo counts.
     """
-    collection = Collection.of(photos, TableLayout(root, path_column, label_column))
+    layout = TableLayout(root, path_column, label_column)
+    collection = Collection.of(photos, Options(device=device, layout=layout))
     model = _model_to_try(model, collection)
-    tried, skipped = _held_out(model, collection, device, is_strict=False)
+    tried, skipped = _held_out(model, collection, is_strict=False)
     parts = (_best(model, tried.features[rows], tried.hashes[rows]) for rows in turns(len(tried)))
     answers, confidence = map(np.concatenate, zip(*parts, strict=True))
     classes, is_wrong = {*model.classes}, answers != tried.labels
@@ -119,13 +120,13 @@ def calibrate_photos(
     that the model was fitted on don't count. The other arguments are `audit_photos`'s.
     """
     bound = as_share("--max-error", max_error)
-    collection = Collection.of(photos, TableLayout(root, path_column, label_column))
+    layout = TableLayout(root, path_column, label_column)
+    collection = Collection.of(photos, Options(device=device, layout=layout))
     model = _model_to_try(model, collection)
     path = None if output is None else Path(output)
-    inputs = dict.fromkeys(collection.sources, HOLDS_LABELS)
-    inputs |= {model.path: "is the model"} if model.path else {}
-    with reserved([path] if path else [], inputs, overwrite):
-        sample, skipped = _held_out(model, collection, device, is_strict=True)
+    inputs = collection.inputs | ({model.path: "is the model"} if model.path else {})
+    with reserved([path], inputs, overwrite):
+        sample, skipped = _held_out(model, collection, is_strict=True)
         for reason, count in Counter(each.reason for each in skipped).items():
             if reason == UNKNOWN:  # A misspelt folder would look like this.
                 say(f"Took {count:,} of the sample for strangers ({reason})")
@@ -135,7 +136,7 @@ def calibrate_photos(
         classifier = copy.copy(model.classifier).calibrate(sample.features, sample.labels, bound)
         promised = replace(model, classifier=classifier, path=path)
         if path:
-            promised.write(path)
+            write_model(path, promised)
     return promised
 
 
@@ -160,26 +161,22 @@ def _model_to_try(model: PhotoModel | StrPath, collection: Collection) -> PhotoM
 
 
 def _held_out(
-    model: PhotoModel, collection: Collection, device: str, *, is_strict: bool
+    model: PhotoModel, collection: Collection, *, is_strict: bool
 ) -> tuple[ExampleSet, list[Skipped]]:
-    """Return the photos that can test the model, and the other files. Strangers are among both."""
-    labelled = {path: record for path, record in collection.records.items() if record.label}
-    readable, skipped = collection.read(labelled, model.encoder, device)
+    """Return the photos that can test the model, and the files left out. Strangers are in both."""
+    labelled = [path for path, record in collection.records.items() if record.label]
+    readable, skipped = collection.read(labelled, model.encoder)
     if not readable:
         raise unreadable("No photo is readable", skipped)
     examples, classes = collection.examples(readable, [model.examples]), {*model.classes}
     reasons = _why_not_held_out(model, examples, is_strict)
-
-    def named(path: Path, label: str, reason: str) -> Skipped:
-        return Skipped(path, label, reason, id=id_of(collection.features.rows.get(path)))
-
     firsts: dict[tuple[int, str], int] = {}
     strangers = []
     for row, (path, label) in enumerate(zip(readable, examples.labels, strict=True)):
         if reasons[row] or firsts.setdefault((examples.groups[row], label), row) != row:
-            skipped.append(named(path, label, reasons[row] or REPEATED))
+            skipped.append(collection.left_out(path, reasons[row] or REPEATED))
         elif label not in classes:
-            strangers.append(named(path, label, OF_NO_CLASS if label == NONE else UNKNOWN))
+            strangers.append(collection.left_out(path, OF_NO_CLASS if label == NONE else UNKNOWN))
     if len(firsts) == len(strangers):
         raise InputError(
             f"The model was fitted on all of these {model.encoder.noun}s, or on copies of them, so "
@@ -188,7 +185,7 @@ def _held_out(
         )
     for path, record in collection.records.items():
         if not record.label:
-            skipped.append(named(path, "", DROPPED if record.dropped else NO_LABEL))
+            skipped.append(collection.left_out(path, DROPPED if record.dropped else NO_LABEL))
     return examples.where(np.array([*firsts.values()])), skipped + strangers
 
 
@@ -203,7 +200,7 @@ def _best(
 
 
 def _why_not_held_out(model: PhotoModel, photos: ExampleSet, is_strict: bool) -> list[str]:
-    """For each photo, why it can't test the model. Empty if it can.
+    """Return, for each photo, the reason why it can't test the model, or "" if it can.
 
     A promise is about new photos, so `is_strict` also rules out the pile that the model learned
     from, and copies under any label.
@@ -216,7 +213,7 @@ def _why_not_held_out(model: PhotoModel, photos: ExampleSet, is_strict: bool) ->
     if model.encoder.has_backbone:  # Only photos have near-copies and bursts.
         # A copy of a corrected photo may lie under its old label, where classmates don't find it.
         parts = (photos.features[rows] for rows in turns(len(photos)))
-        originals = [model.checked_near(part).find(torch.from_numpy(part)) for part in parts]
+        originals = [model.checked_photos(part).find(torch.from_numpy(part)) for part in parts]
         is_seen = is_same | (torch.cat(originals).numpy() >= 0) | (fitted.find_related(photos) >= 0)
         if is_strict:
             ours, theirs = (s.with_records([Record("any")] * len(s)) for s in (fitted, photos))

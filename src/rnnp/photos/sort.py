@@ -34,7 +34,7 @@ UNFINISHED = f".{'?' * 8}.partial/"  # The hidden folder in which the copies are
 
 @dataclass(frozen=True, repr=False)
 class Sorted:
-    """What `sort_photos` did."""
+    """The result of `sort_photos`."""
 
     places: list[tuple[Path, Path]]  # Each photo, and its copy or link.
     sizes: Counter[str]  # How many photos each folder got.
@@ -49,7 +49,7 @@ class Sorted:
 
 
 class Place(NamedTuple):
-    """Where a photo belongs."""
+    """The class that a photo is sorted into, and whether it is set apart as doubtful."""
 
     label: str
     is_doubtful: bool = False
@@ -120,6 +120,7 @@ def _read(tables: list[Path], layout: TableLayout) -> Records:
 
 
 def _place_of(record: Record, min_confidence: float | None) -> Place:
+    """Choose a photo's place from its row in the table."""
     label, row = record.label or record.guess, record.row
     if not label:
         return Place("")
@@ -138,7 +139,7 @@ def _place_of(record: Record, min_confidence: float | None) -> Place:
 
 
 def _problem_of(photo: Path) -> str:
-    """Why a file is not sorted, if it isn't. A table from elsewhere may name a private file."""
+    """Return why a file is not sorted, or "". Other people's tables may name private files."""
     if not photo.is_file():
         return "not there"
     try:

@@ -56,7 +56,7 @@ def _refuse_a_lone_split(folder: Path, places: set[tuple[str, str]], classes: se
 
 
 def _follow_the_outer(features: Sequence[np.ndarray], places: Sequence[object]) -> bool:
-    """Whether photos that share an outer folder are more alike than those sharing an inner one."""
+    """Tell whether the outer folders hold photos that are more alike than the inner ones do."""
     points = normalize(features)
     points = normalize(points - points.mean(0))
     cosines = points @ points.T

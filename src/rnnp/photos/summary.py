@@ -1,4 +1,4 @@
-"""How good a model is, in words: for the terminal and for the review page."""
+"""Saying how good a model is, for the terminal and for the review page."""
 
 from collections import Counter
 
@@ -12,10 +12,9 @@ MOST_NAMED = 10
 
 
 def summarise(audit: Audit) -> Summary:
-    """A row for each class, the cross-validated accuracy, and any warnings."""
-    fitted, scores, classes = audit.classifier, audit.scores, audit.classes
-    photos, groups = Counter(fitted.classes_[fitted.given_]), groups_per_class(audit.example_set)
-    noun = audit.encoder.noun
+    """Return a row for each class, the cross-validated accuracy, and any warnings."""
+    fitted, scores, classes, noun = audit.classifier, audit.scores, audit.classes, audit.noun
+    photos, groups = Counter(fitted.classes_[fitted.given_]), groups_per_class(audit.parts.examples)
     recall = scores.recall if scores else {}
     columns = {
         "class": classes,
@@ -33,7 +32,7 @@ def summarise(audit: Audit) -> Summary:
     if all(photos[name] == groups[name] for name in classes):
         del columns["distinct"]
     else:
-        group = "A burst" if audit.encoder.has_backbone else "A group"
+        group = "A burst" if audit.parts.encoder.has_backbone else "A group"
         sentences.append(f"{group}, or the copies of a {noun}, count as one distinct {noun}.")
     warnings = _misnamed(audit) + _inseparable(audit)
     if small := [name for name in classes if groups[name] < FEWEST_TO_JUDGE]:
@@ -51,7 +50,7 @@ def accuracy_in_words(scores: Scores) -> str:
 
 def _wrong_labels(audit: Audit) -> list[str]:
     """Count the unchecked labels that are probably wrong. A class's only label can't be judged."""
-    fitted, sizes = audit.classifier, groups_per_class(audit.example_set)
+    fitted, sizes = audit.classifier, groups_per_class(audit.parts.examples)
     judged = [each for each in audit.examples if not each.checked and sizes[each.label] > 1]
     if not (judged and fitted.beliefs_.are_chances):
         return []
@@ -75,9 +74,9 @@ def _misnamed(audit: Audit) -> list[str]:
 
 
 def _inseparable(audit: Audit) -> list[str]:
-    """A warning, with its evidence, for each pair of classes that seem to be one."""
+    """Return a warning, with its evidence, for each pair of classes that seem to be one."""
     pairs, scores = {}, audit.scores or Scores(Counter())
-    noun, scored = audit.encoder.noun, scores.sizes
+    noun, scored = audit.noun, scores.sizes
     for first, second in scores.inseparable:
         swapped = scores.counts[first, second] + scores.counts[second, first]
         total = scored[first] + scored[second]

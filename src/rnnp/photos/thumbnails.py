@@ -11,15 +11,15 @@ from scipy import fft, ndimage
 SIDE = 48
 REACH = 8  # The largest shift between two frames, in pixels of that side.
 ZOOMS = (1, 1.05, 1.11)
-FAINT = 5  # In levels of grey. Weaker detail may be the noise of compression.
-SMEAR = 0.3  # How much of the contrast around a spot, resizing and saving may change it by.
+FAINT = 5  # Detail of fewer levels of grey than this may be the noise of compression.
+SMEAR = 0.3  # Resizing and saving may change a spot by this share of the contrast around it.
 WAVES = 16  # An outline keeps so many of the detail's slowest waves, across and down.
 SKETCH_BYTES = WAVES**2 // 8
 TURNS = range(8)  # The ways to mirror a photo and turn it by quarters. 0 leaves it as it is.
 
 
 def squashed(preview: bytes) -> bytes:
-    """The pixels of a preview's `Thumbnail`. Decoding is slow, so the cache keeps these too."""
+    """Shrink a preview to a `Thumbnail`'s pixels. Decoding is slow, so the cache keeps these."""
     with Image.open(io.BytesIO(preview)) as photo:
         small = photo.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
     return np.asarray(small).transpose(2, 0, 1).tobytes()
@@ -33,7 +33,7 @@ class Thumbnail:
         self._colours = _as_planes(self._pixels)
 
     def detail(self, zoom: float = 1) -> np.ndarray:
-        """[side, side]: edges and texture, of even strength across the frame, and of length 1.
+        """Return its edges and texture, [side, side], evened out over the frame, with length 1.
 
         Without its broad shading, a steel plate or a backdrop no longer looks like the next one.
         """
@@ -41,24 +41,23 @@ class Thumbnail:
 
     @cached_property
     def outline(self) -> np.ndarray:
-        """[waves, waves]: the slowest cosine waves of the detail, scaled to length 1."""
+        """The slowest cosine waves of the detail, [waves, waves], scaled to length 1."""
         waves = fft.dctn(self.detail(), norm="ortho")[:WAVES, :WAVES]
         return waves / (np.linalg.norm(waves) + 0.01)
 
     def sketch(self) -> np.ndarray:
-        """[bytes]: the signs of the outline. They survive resizing and saving, so copies share
-        most of them. A blank frame's are all zero."""
+        """Pack the outline's signs into bytes. Copies share most, and a blank frame has zeros."""
         return np.packbits(self.outline > 1e-3)
 
     def match(self, other: Self) -> float:
-        """The correlation of their detail, at the shift and the zoom that make it highest."""
+        """Return the correlation of their detail, at the shift and zoom that make it highest."""
         ours, theirs = _spectra(self._pixels), _spectra(other._pixels).conj()
         correlations = fft.irfft2(np.concatenate([ours[:1] * theirs, ours[1:] * theirs[:1]]))
         shifts = np.arange(-REACH, REACH + 1)
         return float(correlations[:, shifts[:, None], shifts].max())
 
     def worst_difference(self, other: Self, turn: int = 0) -> float:
-        """How many levels of grey apart they are where they differ most, with this one turned.
+        """Return their largest difference at any spot, in levels of grey, with this one turned.
 
         The tools that turn photos to augment a set also change their brightness, so after a turn
         the darker one is brightened to match.
@@ -70,7 +69,7 @@ class Thumbnail:
         return float(np.abs(_blurred(darker - lighter, 0.7)).max())
 
     def unexplained_difference(self, other: Self) -> float:
-        """The greatest difference, in levels of grey, that resizing and saving don't explain.
+        """Return the largest difference, in levels of grey, that resizing and saving don't explain.
 
         The photos are compared at half their previews' size, where a thin scratch still shows.
         """
@@ -92,7 +91,7 @@ class Thumbnail:
         return float(max(at_a_spot, 4 * overall, 2 * standing_out))
 
     def tint_difference(self, other: Self) -> float:
-        """How many levels of grey apart their colours are, comparing parts of like brightness."""
+        """Return how far their colours differ, in levels of grey, in parts of like brightness."""
         return float(np.abs(self._tints - other._tints).max())
 
     @cached_property
@@ -103,13 +102,13 @@ class Thumbnail:
 
 
 def turned(planes: np.ndarray, turn: int) -> np.ndarray:
-    """[..., side, side]: the pixels after one of `TURNS`."""
+    """Apply one of `TURNS` to pixels, [..., side, side]."""
     mirrored = planes[..., :: -1 if turn & 1 else 1, :: -1 if turn & 2 else 1]
     return mirrored.swapaxes(-1, -2) if turn & 4 else mirrored
 
 
 def turned_outlines(outlines: np.ndarray, turn: int) -> np.ndarray:
-    """[..., waves, waves]: the outlines that the photos would have after one of `TURNS`.
+    """Return the outlines, [..., waves, waves], that the photos would have after one of `TURNS`.
 
     Mirroring a photo changes the sign of every second wave.
     """
@@ -119,7 +118,7 @@ def turned_outlines(outlines: np.ndarray, turn: int) -> np.ndarray:
 
 
 def turned_matches(outlines: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """[pairs, turns]: the correlation of each outline, after each of `TURNS`, with its other."""
+    """Correlate each outline with its partner after each of `TURNS`, giving [pairs, turns]."""
     ones = np.ones((WAVES, WAVES), np.float32)
     signs = np.stack([turned_outlines(ones, turn).ravel() for turn in TURNS[:4]], 1)
     products = outlines * others, outlines * others.swapaxes(1, 2)
@@ -127,7 +126,7 @@ def turned_matches(outlines: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def sketch_distances(sketches: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """[sketches, others]: the share of bits that differ, after the turn that makes it least."""
+    """Return the share of bits that differ at the best turn, [sketches, others]."""
     ours, theirs = (2 * np.unpackbits(s, 1).astype(np.float32) - 1 for s in (sketches, others))
     every = (turned_outlines(ours.reshape(-1, WAVES, WAVES), turn) for turn in TURNS)
     agreement = reduce(np.maximum, (each.reshape(ours.shape) @ theirs.T for each in every))
@@ -138,7 +137,7 @@ def _as_planes(pixels: bytes) -> np.ndarray:
     return np.frombuffer(pixels, np.uint8).reshape(3, SIDE, SIDE)
 
 
-# Only the latest of these two are kept. For all of a large set, they would take gigabytes.
+# These two caches are bounded, since a large set's details and spectra would take gigabytes.
 @lru_cache(maxsize=5000)
 def _detail(pixels: bytes, zoom: float) -> np.ndarray:
     grey = _as_planes(pixels).mean(0, dtype=np.float32)
@@ -159,7 +158,7 @@ def _blurred(planes: np.ndarray, radius: float, zoom: float = 1) -> np.ndarray:
 
 @cache
 def _gaussian(radius: float, zoom: float) -> np.ndarray:
-    """[side, side]: it blurs a line of pixels, and enlarges it about its middle."""
+    """Return the matrix that blurs a line of pixels, and enlarges it about its middle."""
     places = np.arange(SIDE) - (SIDE - 1) / 2
     weights = np.exp(-(((places[:, None] - zoom * places) / radius) ** 2) / 2).round(6)
     return (weights / weights.sum(1, keepdims=True)).astype(np.float32)

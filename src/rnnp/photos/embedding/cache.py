@@ -17,7 +17,7 @@ class UnusableCacheError(InputError):
 
 
 class Cache:
-    """Bytes by key. New entries reach the disk together, at `save` or as the cache closes."""
+    """A store of bytes by key. New entries are written together, at `save` or on closing."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database

@@ -1,4 +1,4 @@
-"""Photos to features and previews, each computed once."""
+"""Turning photos into features and previews, which the cache keeps."""
 
 import hashlib
 import io
@@ -8,7 +8,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -28,27 +28,32 @@ from rnnp.photos.embedding.framing import LEAST_SIDE, least_side
 from rnnp.photos.embedding.inference import Inference
 from rnnp.photos.embedding.inputs import Photo, Photos, Settled
 from rnnp.photos.embedding.workers import MAX_WORKERS, workers
-from rnnp.photos.thumbnails import squashed
+from rnnp.photos.thumbnails import Thumbnail, squashed
 from rnnp.util.console import progress, say, say_once
 from rnnp.util.devices import announce, choose_device, quickest_dtype
 from rnnp.util.fingerprint import fingerprint, stamp_files
 
 LARGEST_BATCH = 16
-CPU_BATCH, GPU_BATCH = 4, 16  # Photos of 224 x 224 pixels. A CPU is no quicker with more.
+CPU_BATCH, GPU_BATCH = 4, 16  # In photos of 224 x 224 pixels. A larger batch is no quicker.
 # The share of each backbone's time that `small` takes, on a CPU.
 SMALLS_SHARE = {"best": "a third", "siglip2": "two fifths"}
 PREVIEW_SIZE = 256
-TIMED_SECONDS, LONG_SECONDS = 10, 120  # How long the pace is measured, and what wait is announced.
+TIMED_SECONDS, LONG_SECONDS = 10, 120  # The pace is timed so long, to announce a wait this long.
 
 
 @dataclass(frozen=True)
 class Embedded:
+    """A photo's features. The other fields may be empty unless previews were asked for."""
+
     features: np.ndarray  # [dim]
-    # Only with `previews`:
     preview: bytes  # A small WebP, without the photo's metadata.
     pixels: bytes  # A hash, shared by copies that differ in their metadata alone.
     taken: float | None = None  # In seconds, by the camera's clock, if its EXIF data says.
-    thumbnail: bytes = b""  # The preview, as `squashed` shrinks it for finding bursts.
+    squashed: bytes = b""  # The pixels of its `thumbnail`, if the cache has them.
+
+    @cached_property
+    def thumbnail(self) -> Thumbnail:
+        return Thumbnail(self.preview, self.squashed)
 
 
 Outcome = Embedded | str
@@ -62,7 +67,7 @@ def embed_photos(
     image_size: int | None = None,
     device: str = "auto",
 ) -> np.ndarray:
-    """[photos, dim] float32: a row for each photo, in order. An unreadable one is an error.
+    """Return the photos' features, [photos, dim] float32. An unreadable photo is an error.
 
     The photos of one call that have more than 8 bits share one scale of tones. A model's encoder
     brings its own.
@@ -91,7 +96,7 @@ def embed_photos(
 
 @lru_cache(maxsize=1)
 def _kept_loaded(encoder: Encoder) -> Encoder:
-    """The last call's encoder if it equals this one, so that a loop loads its network once."""
+    """Return the last call's encoder if it is equal, so that a loop loads its network once."""
     return encoder
 
 
@@ -121,7 +126,7 @@ def embed_files(
 
 
 def _batch_size(photos: int, image_size: int, device: torch.device) -> int:
-    """Larger images come in smaller batches, and a few photos are spread over all the workers."""
+    """Choose a batch size: smaller for larger images, and so that every worker gets photos."""
     fitting = (CPU_BATCH if device.type == "cpu" else GPU_BATCH) * 224**2 // image_size**2
     share = math.ceil(photos / min(torch.get_num_threads(), MAX_WORKERS))
     return max(min(fitting, share, LARGEST_BATCH), 1)
@@ -129,10 +134,10 @@ def _batch_size(photos: int, image_size: int, device: torch.device) -> int:
 
 @dataclass
 class _Forecast:
-    """Says once how long a large set will take, going by its first photos that were not cached."""
+    """A timer that announces a long wait once, going by the first photos that were not cached."""
 
     backbone: str
-    left: int  # Photos.
+    left: int  # How many photos are still to come.
     start: tuple[float, int] | None = None  # When the timing began, and the photos left then.
     is_made: bool = False
 
@@ -161,7 +166,7 @@ class _Job(NamedTuple):
     """What the cache lacks of a photo."""
 
     photo: Settled
-    parts: list[int]  # The backbone's parts that have yet to embed it.
+    networks: dict[str, Inference]  # The parts that have yet to embed it, by their `_kinds`.
     preview: bool
 
 
@@ -176,14 +181,16 @@ class _Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class _Embedder:
-    """Embeds what the cache lacks. Only `_work` runs in a worker, and it never uses the cache."""
+    """The two steps of a batch: `begin` gives a worker what the cache lacks, and `finish` waits.
+
+    Only `_work` runs in the worker, and it never uses the cache.
+    """
 
     encoder: Encoder
     device: torch.device
     dtype: torch.dtype
     previews: bool
     cache: Cache
-    _inferences: dict[int, Inference] = field(default_factory=dict)  # By part, once it is needed.
 
     def begin(self, photos: Sequence[Photo], pool: ThreadPoolExecutor) -> _Batch:
         digests: list[str | Exception] = []
@@ -195,14 +202,10 @@ class _Embedder:
             except (OSError, UnreadablePhotoError) as error:
                 digests.append(error)
                 continue
-            kinds = enumerate(self._kinds)
-            parts = [part for part, kind in kinds if not self.cache.get(f"{kind}/{digest}")]
+            lacking = [kind for kind in self._kinds if not self.cache.get(f"{kind}/{digest}")]
             lacks_preview = self.previews and not self.cache.get(f"thumbnail/{digest}")
-            if parts or lacks_preview:
-                jobs[digest] = _Job(photo, parts, lacks_preview)
-            for part in parts:
-                if part not in self._inferences:
-                    self._inferences[part] = self._inference(part)
+            if lacking or lacks_preview:
+                jobs[digest] = _Job(photo, {k: self._inference(k) for k in lacking}, lacks_preview)
         return _Batch(digests, pool.submit(self._work, jobs) if jobs else None)
 
     def finish(self, batch: _Batch) -> list[Outcome]:
@@ -224,12 +227,13 @@ class _Embedder:
         framing = asdict(self.encoder.framing)
         return [f"{fingerprint(part, framing)}/{self.dtype}" for part in self.encoder.parts]
 
-    def _inference(self, part: int) -> Inference:
-        """That part in `dtype`, or in 32 bits if rounding would change its features."""
+    def _inference(self, kind: str) -> Inference:
+        """Return that part in `dtype`, or in 32 bits if rounding would change its features."""
+        part = self._kinds.index(kind)
         quick = self.encoder.on(self.device, self.dtype, part)
         if self.dtype == torch.float32:
             return quick
-        key = f"{self._kinds[part]}/faithful on {self.device.type}"
+        key = f"{kind}/faithful on {self.device.type}"
         check = partial(quick.is_faithful, self.encoder.framing)
         if json.loads(self.cache.remember(key, lambda: json.dumps(check()).encode())):
             return quick
@@ -238,7 +242,7 @@ class _Embedder:
         return self.encoder.on(self.device, torch.float32, part)
 
     def _digest(self, photo: Settled) -> str:
-        """The photo's key in the cache: its content, and the scale of its tones if it is deep."""
+        """Return the photo's key in the cache: a hash of it, and of its tones' scale if deep."""
         if isinstance(photo, Path):  # A file is read again only if it has changed.
             key = f"digest/{stamp_files([photo.absolute()])}"
             digest = self.cache.remember(key, lambda: inputs.digest_of(photo).encode()).decode()
@@ -258,8 +262,8 @@ class _Embedder:
 
     def _work(self, jobs: dict[str, _Job]) -> _Done:
         entries, problems = {}, {}
-        # By part and shape. Padding to one shape would make a photo's features depend on others.
-        batches: dict[tuple[int, ...], dict[str, np.ndarray]] = defaultdict(dict)
+        # Each shape is a batch, because padding would make a photo's features depend on others.
+        batches: dict[tuple[Inference, tuple], dict[str, np.ndarray]] = defaultdict(dict)
         for digest, job in jobs.items():
             try:
                 with inputs.room_to_decode(job.photo, least_side(self.encoder.framing)):
@@ -273,16 +277,15 @@ class _Embedder:
                 problems[digest] = str(error)
                 continue
             entries.update({f"{kind}/{digest}": value for kind, value in notes.items()})
-            for part in job.parts:
-                batches[part, *crop.shape][digest] = crop
-        for (part, *_), crops in batches.items():
-            rows = self._inferences[part](np.stack([*crops.values()]))
-            for digest, features in zip(crops, rows, strict=True):
-                entries[f"{self._kinds[part]}/{digest}"] = features.tobytes()
+            for kind, network in job.networks.items():
+                batches[network, crop.shape][f"{kind}/{digest}"] = crop
+        for (network, _), crops in batches.items():
+            rows = network(np.stack([*crops.values()]))
+            entries.update({key: row.tobytes() for key, row in zip(crops, rows, strict=True)})
         return entries, problems
 
     def _read(self, job: _Job) -> tuple[np.ndarray, dict[str, bytes]]:
-        """The network's input, and what else the cache should keep."""
+        """Decode a photo. Return the network's input, and what else the cache should keep."""
         at_least, scales = least_side(self.encoder.framing), self.encoder.scales
         photo = inputs.decode(job.photo, at_least, scales)
         crop = self.encoder.framing.crop(photo)
@@ -292,7 +295,7 @@ class _Embedder:
         if at_least != LEAST_SIDE and photo.format not in ("HEIF", "PNG", "TIFF"):
             del photo
             photo = inputs.decode(job.photo, LEAST_SIDE, scales)
-        notes = {"pixels": _pixels_hash(photo), "taken": json.dumps(photo.info[TAKEN]).encode()}
+        notes = {"pixels": _pixels_hash(photo), "taken": json.dumps(photo.info.get(TAKEN)).encode()}
         preview = _preview(photo)
         return crop, notes | {"preview": preview, "thumbnail": squashed(preview)}
 

@@ -39,18 +39,18 @@ FACTS_FORMAT = 2  # Raise it when the fields of `Encoder` change, since the cach
 
 
 def checkpoint_named(backbone: str | Path) -> Path | None:
-    """The file that `--backbone` means, unless it names a built-in backbone or a timm model."""
-    if backbone in NETWORKS:  # Even beside a folder of that name, which is then `./best`.
+    """Return the file that `--backbone` means, or None for a built-in backbone or a timm model."""
+    if backbone in NETWORKS:  # A folder with such a name must be given as `./best`.
         return None
     name, path = str(backbone), pretrained.locate(str(backbone))
-    in_a_folder = len(path.parts) > 1 and ":" not in name  # Unlike timm's hf-hub:owner/model.
+    in_a_folder = len(path.parts) > 1 and ":" not in name  # A timm name may be hf-hub:owner/model.
     if path.exists() or in_a_folder or path.suffix in (".ckpt", ".pt", ".pth"):
         return path / BEST if path.is_dir() else path
     return None
 
 
 def download_note(backbone: str | Path) -> str | None:
-    """What to tell the user before a built-in backbone is downloaded. None if it is here."""
+    """Return a note on the download that a built-in backbone needs, or None if it needs none."""
     if not (isinstance(backbone, str) and backbone in NETWORKS):
         return None
     if not (size := bytes_to_download(backbone)):
@@ -76,7 +76,7 @@ class Encoder:
     adapts: bool
     # The settings that build the backbone. If `pretrained`, its weights can be downloaded.
     config: dict[str, Any] = field(hash=False)
-    probe: list[float] = field(repr=False, compare=False)  # See `_probe_picture`.
+    probe: list[float] = field(repr=False, compare=False)  # The features of `_probe_picture`.
     load: Callable[[], Network] = field(repr=False, compare=False)
     # For photos of more than 8 bits: see `scaled_to`. With None, as in a model of format 1 or 2,
     # each photo has a scale of its own.
@@ -100,7 +100,7 @@ class Encoder:
 
     @classmethod
     def named(cls, backbone: str | Path, image_size: int | None = None) -> Self:
-        """From `small`, `siglip2`, `best`, a timm name, `bundled`, or a checkpoint's path."""
+        """Make the encoder for a `--backbone`. If the cache knows it, its network loads later."""
         if image_size is not None:
             require_image_size("--image-size", image_size)
         path = checkpoint_named(backbone)
@@ -131,7 +131,7 @@ class Encoder:
 
     @classmethod
     def without_backbone(cls, views: Sequence[int]) -> Self:
-        """For the rows of feature files, which were made elsewhere. It can embed no photo."""
+        """Make a stand-in for whatever made a feature file's rows. It can embed no photo."""
         return cls(
             "features",
             WholeFrame(size=1, cell=1, interpolation="nearest", max_aspect=1),
@@ -150,7 +150,7 @@ class Encoder:
 
     @property
     def noun(self) -> str:
-        """What messages call one example."""
+        """The word that messages use for one example."""
         return "photo" if self.has_backbone else "row"
 
     @cached_property
@@ -163,18 +163,13 @@ class Encoder:
         """A hash of the backbone's layers, weights and preprocessing."""
         return self.parts[0] if len(self.parts) == 1 else fingerprint(*self.parts)
 
-    @cached_property
-    def cache_key(self) -> str:
-        """A hash that is equal for encoders that give an 8-bit photo the same features."""
-        return fingerprint(self.fingerprint, asdict(self.framing))
-
     def descriptions(
         self, names: Iterable[str], words: Mapping[str, str] | None = None
     ) -> dict[str, np.ndarray] | None:
-        """The features of each class's name, to compare with the last view. None if it reads none.
+        """Return the features of each class's name, or None if the backbone can't read names.
 
         `words` stand in for the names that say little, as in `{"akiec": "actinic keratosis"}`.
-        The text side is loaded only if the cache lacks one of the texts.
+        They compare with the last view. The text encoder loads only if the cache lacks a text.
         """
         if not self.reads_names:
             return None
@@ -188,7 +183,7 @@ class Encoder:
         return {name: np.frombuffer(content, "f4").copy() for name, content in stored.items()}
 
     def scaled_to(self, photos: Iterable[Photo]) -> Self:
-        """This encoder, with one scale of tones for those of the photos that have over 8 bits.
+        """Return this encoder with one scale of tones for those photos that have over 8 bits.
 
         A scale that it has already is kept, since a model's examples were read with it.
         """
@@ -200,7 +195,7 @@ class Encoder:
         return self.with_scales(found | dict(self.scales))
 
     def with_scales(self, scales: Scales | None) -> Self:
-        """A copy with these scales, which shares this encoder's network."""
+        """Return a copy with these scales, which shares this encoder's network."""
         if scales == self.scales:
             return self
         copy = replace(self, scales=scales, load=partial(getattr, self, "network"))
@@ -208,14 +203,15 @@ class Encoder:
         return copy
 
     def shared_with(self, other: Self) -> Self | None:
-        """An encoder that gives the features of both, or None if their features don't compare."""
+        """Return an encoder that gives the features of both, or None if those don't compare."""
         ours, theirs = dict(self.scales or {}), dict(other.scales or {})
-        if self.cache_key != other.cache_key or ours | theirs != theirs | ours:
+        is_same = self.fingerprint == other.fingerprint and self.framing == other.framing
+        if not is_same or ours | theirs != theirs | ours:
             return None
         return self.with_scales(ours | theirs) if theirs else self
 
     def on(self, device: torch.device, dtype: torch.dtype, part: int = 0) -> Inference:
-        """One of the backbone's `parts`, made ready for that device."""
+        """Return one of the backbone's `parts`, made ready for that device."""
         made = vars(self).setdefault("_inferences", {})
         if (key := (device, dtype, part)) not in made:
             made[key] = Inference(self.network.backbone.parts[part], device, dtype)
@@ -229,7 +225,7 @@ class Encoder:
         tester: str | Callable[..., Tester],
         descriptions: Mapping[str, np.ndarray] | None = None,
     ) -> FewShotClassifier:
-        """An unfitted classifier for this network's features, and these features of class names."""
+        """Return an unfitted classifier for this network's features."""
         return FewShotClassifier(
             tester,
             adapter=self.network.adapter if self.adapts else None,
@@ -240,7 +236,7 @@ class Encoder:
 
 
 def _remembered_span(photo: Photo, cache: Cache) -> Span | None:
-    """The range of a deep photo's values. A file is decoded for it only once, until it changes."""
+    """Return the range of a deep photo's values. The cache keeps a file's until it changes."""
     if not isinstance(photo, Path):
         return None if isinstance(photo, np.ndarray) else read_span(photo)
     if not is_deep(photo):
@@ -268,6 +264,7 @@ def _load(source: Path | str, image_size: int | None) -> Network:
 def _load_as_known(
     source: Path | str, image_size: int | None, key: str, expected: list[str]
 ) -> Network:
+    """Load a network whose encoder came from the cache, and refuse one that has changed since."""
     network = _load(source, image_size)
     if _fingerprints(network) != expected:
         with open_cache() as known:
@@ -281,7 +278,7 @@ def _fingerprints(network: Network) -> list[str]:
 
 
 def _key(source: Path | str, image_size: int | None) -> str:
-    """The cache's key for an encoder's fields. It changes with all that `_load` depends on."""
+    """Return the cache's key for an encoder. It changes with all that `_load` depends on."""
     files = possible_files(source) if isinstance(source, str) else [source]
     code = [*map(version, ("rnnp", "timm", "torch")), torch.backends.cpu.get_cpu_capability()]
     stamp = stamp_files(sorted(file.absolute() for file in files if file.is_file()))
@@ -300,6 +297,6 @@ def _itself(network: Network) -> Network:
 
 
 def _probe_picture() -> Image.Image:
-    """A model stores this picture's features to recognise its backbone, so never change it."""
+    """Draw the picture by whose features a model recognises its backbone. Never change it."""
     y, x = np.indices((96, 128))
     return Image.fromarray(np.stack([x * y // 8, 3 * x + 5 * y, 4 * (x ^ y)], -1).astype(np.uint8))

@@ -17,14 +17,12 @@ from pathlib import Path
 from typing import Self, cast
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from rnnp.errors import InputError, some
 from rnnp.labels.feature_columns import COLUMNS, read_groups, read_ids, read_records, read_texts
 from rnnp.labels.feature_file import Arrays, are_blank, checked_values, is_feature_file, read_arrays
 from rnnp.labels.names import whole_number
-from rnnp.labels.record import Record, record_of
+from rnnp.labels.record import record_of
 from rnnp.labels.sources import Records, require_few_enough, require_source, require_usable
 from rnnp.labels.table import Row, TableLayout, read_rows
 from rnnp.photos.embedding.embed import Embedded, Outcome, embed_files
@@ -33,23 +31,23 @@ from rnnp.photos.embedding.inputs import Photo
 from rnnp.util.console import printable, say
 from rnnp.util.paths import common_start
 
-ROW_HASH = "row_hash"  # A column's name.
+ROW_HASH = "row_hash"  # The name of the column that holds those hashes.
 BLANK = "its features are all zero"
 
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureRow(Embedded):
-    """One row. It has no preview, and `pixels` is a hash of its features."""
+    """One row of a feature file. It has no preview, and `pixels` is a hash of its features."""
 
     id: str
     text: str | None  # None if no file has texts.
-    group: str  # As the file gives it, or empty.
-    copy: int  # Counted from 1, among the rows that have these very features.
-    is_numbered: bool  # Whether the ids of any of the files may only count its rows.
+    group: str  # Its entry in the file's `groups`, or empty.
+    copy: int  # Its place, from 1, among the rows that have these very features.
+    is_numbered: bool  # Whether any file's ids may be mere row numbers.
 
     @property
     def row_hash(self) -> str:
-        """A name that no other row has. Its letter keeps a spreadsheet from reading a number."""
+        """A name that no other row has. It starts with h, or spreadsheets might read a number."""
         return f"h{self.pixels[:7].hex()}" + (f"-{self.copy}" if self.copy > 1 else "")
 
     @property
@@ -64,7 +62,7 @@ class FeatureFiles:
 
     rows: dict[Path, FeatureRow] = field(default_factory=dict)
     records: dict[Path, Records] = field(default_factory=dict)  # By file.
-    views: list[int] = field(default_factory=list)  # One, unless the files name several.
+    views: list[int] = field(default_factory=list)  # The widths of the blocks of the features.
 
     @classmethod
     def among(cls, paths: Iterable[Path]) -> Self:
@@ -90,7 +88,7 @@ class FeatureFiles:
         return some([*map(str, self.records)])
 
     def read_table(self, table: Path, layout: TableLayout) -> Records:
-        """The records of a CSV file that names these rows, by their hashes or else their ids."""
+        """Read the records of a CSV file that names these rows, by their hashes or their ids."""
         require_source(table)
         if table.is_dir():
             raise self.not_with(table)
@@ -144,14 +142,14 @@ class FeatureFiles:
     def outcomes(
         self, photos: Sequence[Photo], encoder: Encoder, *, previews: bool, device: str
     ) -> Iterator[Outcome]:
-        """The rows at these paths. With no feature files they are photos, and are embedded."""
+        """Yield the rows at these paths. With no feature files, embed the photos there."""
         if self:
             rows = (self.rows[cast(Path, path)] for path in photos)
             return (BLANK if are_blank(row.features) else row for row in rows)
         return embed_files(photos, encoder, previews=previews, device=device)
 
     def require_match(self, encoder: Encoder, model: Path | None) -> None:
-        """Refuse input of another kind than a model's examples. With no files, it is photos."""
+        """Refuse features for a model of photos, photos for one of features, or another width."""
         name = model or "The model"
         if self and encoder.has_backbone:
             raise InputError(
@@ -171,37 +169,17 @@ class FeatureFiles:
 
 
 def id_of(row: Embedded | None) -> str | None:
-    """The id of a feature file's row. None for a photo."""
+    """Return the id of a feature file's row, or None for a photo."""
     return row.id if isinstance(row, FeatureRow) else None
 
 
 def naming_cells(
     path: Path | None, row: Embedded | None, spell: Callable[[Path], str]
 ) -> dict[str, str]:
-    """The first cells of an example in a table, by column: a photo's path, or a row's keys."""
+    """Return the cells that name an example in a table, by column: its path, or a row's keys."""
     if not isinstance(row, FeatureRow):
         return {"path": spell(path) if path else ""}
     return row.keys | ({} if row.text is None else {"text": row.text})
-
-
-def groups_of(rows: Sequence[FeatureRow], records: Sequence[Record]) -> np.ndarray:
-    """[rows]: group numbers, which join labelled copies, and classmates in one of a file's groups.
-
-    A group such as a speaker may span classes. It is split, since that is no sign of a wrong label.
-    Copies under two labels leave their groups, so that they cast no doubt on the other members.
-    """
-    labelled = {(row.pixels, record.label) for row, record in zip(rows, records, strict=True)}
-    labels = Counter(pixels for pixels, label in labelled if label)
-    firsts: dict[object, int] = {}
-    links = [
-        (number, firsts.setdefault(key, number))
-        for number, (row, record) in enumerate(zip(rows, records, strict=True))
-        for key in (row.pixels, row.group and labels[row.pixels] == 1 and (row.group, record.label))
-        if key and record.label
-    ]
-    ends = np.array(links, int).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(len(rows), len(rows)))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def _paths(file: Path, arrays: Arrays) -> Iterator[Path]:
@@ -209,7 +187,7 @@ def _paths(file: Path, arrays: Arrays) -> Iterator[Path]:
 
 
 def _rows(files: dict[Path, Arrays], values: dict[Path, np.ndarray]) -> Iterator[FeatureRow]:
-    """The rows of all the files. Among several, a row with no id is called as in `a.npz:17`."""
+    """Yield the rows of all the files. With several files, a row's default id is `a.npz:17`."""
     shared = len(common_start(file.resolve().parts for file in files))
     ids, is_numbered = {}, False
     for file, arrays in files.items():
@@ -235,7 +213,7 @@ def _rows(files: dict[Path, Arrays], values: dict[Path, np.ndarray]) -> Iterator
 
 
 def _numbers_in(ids: Sequence[str]) -> list[int]:
-    """The number that ends each id, as in row_007. Empty if the ids differ in anything else."""
+    """Return the number that ends each id, as in row_007, or none if the ids differ otherwise."""
     stems = {id_.rstrip("0123456789") for id_ in ids}
     numbers = [re.search(r"[0-9]{1,18}$", id_) for id_ in ids] if len(stems) == 1 else []
     return [int(number[0]) for number in numbers if number] if all(numbers) else []
@@ -250,7 +228,7 @@ def _hash_in(row: Row) -> str:
 
 
 def _as_among(known: Container[str], cell: str) -> str:
-    """A table's cell as the files spell it. pandas writes 7 as 7.0 in a column with a gap."""
+    """Spell a table's cell as the files do, since pandas writes 7 as 7.0 in a column with a gap."""
     plain = whole_number(cell.strip())
     return plain if cell not in known and plain and plain in known else cell
 
@@ -267,7 +245,7 @@ def _views(file: Path, arrays: Arrays) -> list[int]:
 
 
 def _shared(views: dict[Path, list[int]]) -> list[int]:
-    """The views of all the files, which must be the same."""
+    """Return the views of the files, and refuse files whose views differ."""
     for (first, theirs), (file, own) in pairwise(views.items()):
         if own != theirs:
             raise InputError(

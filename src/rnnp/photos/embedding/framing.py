@@ -23,14 +23,14 @@ class WholeFrame:
     interpolation: str
 
     def shape(self, width: int, height: int) -> tuple[int, int]:
-        """The width and height at which the backbone sees a photo of that width and height."""
+        """Return the width and height at which the backbone sees a photo of this size."""
         stretch = math.sqrt(min(max(width / height, 1 / self.max_aspect), self.max_aspect))
         cells = self.size // self.cell
         across, down = max(round(cells * stretch), 1), max(round(cells / stretch), 1)
         return across * self.cell, down * self.cell
 
     def crop(self, photo: Image.Image) -> np.ndarray:
-        """[height, width, 3] uint8."""
+        """Resize the photo to the backbone's input, [height, width, 3] uint8."""
         # First shrink by a power of two, as JPEG's decoder does, so that all formats agree.
         halvings = max(min(photo.size) // least_side(self), 1).bit_length() - 1
         photo = photo.reduce(2**halvings)
@@ -42,12 +42,12 @@ Framing = WholeFrame | Geometry
 
 
 def least_side(framing: Framing) -> int:
-    """The length that a photo's shorter side must keep while it is shrunk coarsely."""
+    """Return the length that a photo's shorter side must keep while it is shrunk coarsely."""
     return max(framing.size if isinstance(framing, WholeFrame) else framing.resize, LEAST_SIDE)
 
 
 def whole_frame(backbone: Backbone) -> WholeFrame:
-    """At the photo's own aspect if the backbone takes any, or else squashed to its square."""
+    """Frame photos at their own aspect if the backbone takes any, or else as a square."""
     geometry = backbone.geometry
     square = WholeFrame(geometry.size, 1, 1, geometry.interpolation)
     if backbone.cell is None:
@@ -58,7 +58,7 @@ def whole_frame(backbone: Backbone) -> WholeFrame:
 
 @torch.inference_mode()
 def _takes(backbone: Backbone, width: int, height: int) -> bool:
-    """Whether it runs on this shape. Some networks need a fixed size, but don't declare it."""
+    """Try the backbone on this shape, since some need a fixed size but don't declare it."""
     try:
         backbone(torch.zeros(1, 3, height, width))
     except (RuntimeError, AssertionError):

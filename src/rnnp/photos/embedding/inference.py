@@ -35,7 +35,7 @@ class Inference:
         self._quick = _quick_copy(backbone, device, dtype)
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:
-        """[photos, height, width, 3] uint8 to [photos, dim] float32."""
+        """Turn [photos, height, width, 3] uint8 into features, [photos, dim] float32."""
         is_halved = self._dtype in HALVES
         rounding = torch.autocast(self._device.type, self._dtype) if is_halved else nullcontext()
         with nullcontext() if self._device.type == "cpu" else _using_the_gpu():
@@ -46,7 +46,7 @@ class Inference:
         return features
 
     def is_faithful(self, framing: Framing) -> bool:
-        """Whether every view of these features is about as good as it is in 32 bits."""
+        """Tell whether every view of the features stays close to what 32 bits give."""
         alone = [np.stack([framing.crop(picture)]) for picture in drawn_pictures()]
         plain = partial(embed, self._backbone, device=torch.device("cpu"))
         try:
@@ -54,7 +54,7 @@ class Inference:
         except InputError as error:
             if isinstance(error.__cause__, torch.OutOfMemoryError):
                 raise
-            return False  # Such as for a layer with no kernel for this type.
+            return False  # A layer may have no kernel for this type.
         views = zip(
             *(each.split(list(self._backbone.views), 1) for each in (own, exact)), strict=True
         )
@@ -67,7 +67,7 @@ class Inference:
 
 
 def embed(backbone: Backbone, crops: np.ndarray, device: torch.device) -> np.ndarray:
-    """[photos, height, width, 3] uint8 to [photos, dim] float32. It moves `backbone` if it must."""
+    """Move `backbone` to the device, and embed [photos, height, width, 3] uint8 with it."""
     try:
         if backbone.shift.device.type != device.type:
             backbone.to(device)
@@ -82,7 +82,7 @@ def embed(backbone: Backbone, crops: np.ndarray, device: torch.device) -> np.nda
 
 
 def drawn_pictures(size: tuple[int, int] = (256, 256)) -> list[Image.Image]:
-    """Pictures of ever smaller discs, whose edges and areas resemble those of real scenes."""
+    """Draw pictures of ever smaller discs, whose edges and areas resemble those of real scenes."""
     rng, pictures = np.random.RandomState(0), []
     for discs in 3, 30, 300, 3000:
         pictures.append(Image.new("RGB", size, "grey"))
@@ -95,7 +95,7 @@ def drawn_pictures(size: tuple[int, int] = (256, 256)) -> list[Image.Image]:
 
 @contextmanager
 def _using_the_gpu() -> Iterator[None]:
-    """Threads take turns, since a second batch at once would gain nothing and take more memory."""
+    """Let one thread at a time use the GPU, since a second batch would only take more memory."""
     with _gpu_turn, true_float32():
         yield
 

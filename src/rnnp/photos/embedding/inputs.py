@@ -28,15 +28,15 @@ Settled = Path | bytes | np.ndarray
 """A photo in a form that any thread may read."""
 
 ARRAY = "uint8, [height, width, 3] in RGB order, [height, width, 4] or [height, width]"
-LARGE = 30_000_000  # In pixels. Eight smaller photos take less memory than one at the limit.
+LARGE = 30_000_000  # Eight photos under this many pixels take less memory than the largest.
 
 _decoding_a_large_photo = Lock()
 
 
 def as_photos(given: Photos) -> list[Photo]:
-    """One photo or many, as a list. An array of four axes is many.
+    """Return one photo or many as a list. An array with four axes holds many.
 
-    Of a DataFrame's row, a data set's row, or a pair of a photo and its label, the photo is taken.
+    From a DataFrame's or a data set's rows, or from (photo, label) pairs, it takes the photos.
     """
     given = rows_of(given)
     is_one = isinstance(given, str | bytes | bytearray | memoryview) or (
@@ -66,7 +66,7 @@ def photo_column(row: Mapping[Any, Any], name: str | None = None) -> Any:
 
 
 def _is_numeric(array: object) -> bool:
-    """Whether the array holds numbers, and so is not a column of paths."""
+    """Tell whether the array holds numbers, and so is not a column of paths."""
     return getattr(getattr(array, "dtype", None), "kind", "f") in "biuf"
 
 
@@ -102,7 +102,7 @@ def settled(photo: Photo, scales: Scales | None) -> Settled:
 
 
 def digest_of(photo: Settled) -> str:
-    """A hash of the content, the same for a file and its bytes."""
+    """Hash the photo's content. A file and its bytes get the same hash."""
     if isinstance(photo, np.ndarray):
         return fingerprint(photo)
     if isinstance(photo, bytes):
@@ -123,7 +123,7 @@ def decode(photo: Settled, at_least: int, scales: Scales | None) -> Image.Image:
 
 
 def room_to_decode(photo: Settled, at_least: int) -> AbstractContextManager:
-    """Hold this while the photo is in memory. Threads then take turns with the large ones."""
+    """Return a context to decode the photo in, which admits one large photo at a time."""
     if isinstance(photo, np.ndarray):
         pixels = photo.shape[0] * photo.shape[1]
     else:

@@ -16,7 +16,7 @@ LARGEST_CODE = 127
 
 
 def quick_linear(layer: nn.Linear, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
-    """What `layer` computes: in 8 bits if `dtype` and its width allow that, or else in 32.
+    """Return a quicker `layer.forward`, in 8 bits if `dtype` and its width allow, or else in 32.
 
     PyTorch doesn't document these kernels. If one is gone or has changed, the layer does the work.
     """
@@ -30,7 +30,7 @@ def quick_linear(layer: nn.Linear, dtype: torch.dtype) -> Callable[[Tensor], Ten
 
 
 class PackedLinear:
-    """The same arithmetic in 32 bits, with the weights laid out once rather than at every call."""
+    """A linear layer in 32 bits, whose weights are laid out once rather than at every call."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, USUAL_TOKENS)
@@ -41,7 +41,7 @@ class PackedLinear:
 
 
 class ByteLinear:
-    """The product in 8-bit integers, from inputs to outputs in 32 bits.
+    """A linear layer that multiplies in 8-bit integers. Its inputs and outputs have 32 bits.
 
     Each token has its own scale, so nothing is calibrated, and no photo affects another. A few of
     a transformer's channels are so large that they would leave the rest no digits. So the inputs
@@ -54,7 +54,7 @@ class ByteLinear:
         rotation = scipy.linalg.hadamard(MIXED_CHANNELS) * signs / MIXED_CHANNELS**0.5
         self._rotation = PackedLinear(torch.tensor(rotation, dtype=torch.float32))
         weight = self._rotated(weight)
-        # A CPU without VNNI adds each two neighbouring products in 16 bits, which must hold them.
+        # A CPU without VNNI adds neighbouring products in 16 bits, so their sum must fit too.
         steps = torch.maximum(_step(weight), _step(weight[:, ::2] + weight[:, 1::2]))
         codes = weight.div_(steps).round_().to(torch.int8)
         packed = torch.ops.onednn.qlinear_prepack(codes, [USUAL_TOKENS, codes.shape[1]])
@@ -77,6 +77,6 @@ class ByteLinear:
 
 
 def _step(rows: Tensor) -> Tensor:
-    """[..., 1]: the unit in which each row's largest magnitude is `LARGEST_CODE`."""
+    """Return the unit, [..., 1], in which each row's largest magnitude is `LARGEST_CODE`."""
     largest = torch.maximum(rows.amax(-1, keepdim=True), -rows.amin(-1, keepdim=True))
     return largest.clamp_min(1e-30) / LARGEST_CODE

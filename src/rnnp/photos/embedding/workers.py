@@ -17,9 +17,9 @@ _dividing = Lock()
 
 @contextmanager
 def workers(batches: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool whose threads each decode a batch and then embed it, on their share of the cores.
+    """Yield a pool whose threads each decode a batch and embed it, on their share of the cores.
 
-    Decoders beside a network that used every core would keep its threads waiting for each other.
+    If one network used every core, the decoders beside it would keep its threads waiting.
     """
 
     def take_share(_: int) -> None:

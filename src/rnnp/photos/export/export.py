@@ -1,4 +1,4 @@
-"""A fitted model as one ONNX file, checked against the model before it is written."""
+"""`export_model`, which checks the ONNX file against its model before it writes it."""
 
 from importlib.util import find_spec
 from os import PathLike

@@ -15,17 +15,18 @@ from rnnp.photos.export.onnx_graph import ANSWERS, FEATURES, PIXELS
 from rnnp.photos.model import PhotoModel
 
 ROUNDING = 1e-3  # How far a chance may be off, or the features relative to their length.
-PHOTOS = {(400, 300): 3, (300, 300): 1, (100, 400): 1}  # How many of each size make a batch.
+PHOTOS = {(400, 300): 3, (300, 300): 1, (100, 400): 1}  # The trial batches: a size, and how many.
 
 
 def require_same_answers(exported: onnx.ModelProto, model: PhotoModel) -> None:
+    """Refuse an export that fails to run, or whose answers differ from the model's."""
     try:
         gaps: list[float] = []
         alone = exported
         if model.encoder.has_backbone:
             gaps += _gaps_on_pictures(_session(exported), model)
             alone = onnx.utils.Extractor(exported).extract_model([FEATURES], ANSWERS)
-        # Drawn pictures fit no class, so even a wrong classifier gives them chances near 0.
+        # Drawn pictures fit no class and so hide faults. Try rows near the examples too.
         near = probes(torch.tensor(model.classifier.support_, dtype=torch.float32)).numpy()
         gaps += _gaps(_session(alone).run(ANSWERS, {FEATURES: near}), model, near)
     except Exception as error:  # ONNX Runtime's errors share no other class.
@@ -52,9 +53,9 @@ def _session(exported: onnx.ModelProto) -> onnxruntime.InferenceSession:
 
 
 def _gaps(answers: list[np.ndarray], model: PhotoModel, features: np.ndarray) -> list[float]:
-    """How far the confidence and the familiarity are off. `sure` follows from those."""
+    """Return how far the confidence and the familiarity are off. `sure` follows from those."""
     guesses = model.classifier.predict_proba(features), model.classifier.familiarity(features)
-    expected = model.checked_photos.overrule(*map(torch.tensor, (features, *guesses)))
+    expected = model.checked_photos(features).overrule(*map(torch.tensor, (features, *guesses)))
     pairs = zip(answers[:2], expected, strict=True)
     return [np.abs(own - right.numpy()).max() for own, right in pairs]
 

@@ -62,7 +62,8 @@ CENTRE_CROP = (
 
 
 def as_onnx(model: PhotoModel) -> onnx.ModelProto:
-    classifier = _classifier_graph(model)  # First, since it is the quicker to fail.
+    """Trace the model, and add the metadata that tells a program how to use it."""
+    classifier = _classifier_graph(model)  # This comes first, since it is quicker to fail.
     encoder, rows = model.encoder, f"{model.encoder.noun}s"
     describe_value, kinds = helper.make_tensor_value_info, onnx.TensorProto
     features = describe_value(FEATURES, kinds.FLOAT, [rows, sum(encoder.views)])
@@ -82,12 +83,16 @@ def as_onnx(model: PhotoModel) -> onnx.ModelProto:
     graph.output.append(describe_value("confidence", kinds.FLOAT, [rows, len(model.classes)]))
     graph.output.append(describe_value("familiarity", kinds.FLOAT, [rows]))
     metadata = {"format": str(FORMAT), "classes": json.dumps(model.classes), "tester": model.tester}
+    texts = {"classes": model.classes}
     if encoder.has_backbone:
         graph.output.append(features)
-    _add_text_output(graph, "classes", model.classes)
-    if encoder.has_backbone:
         metadata |= {"backbone": encoder.name, "preprocessing": json.dumps(_preprocessing(encoder))}
-        _add_text_output(graph, "preprocessing", [metadata["preprocessing"]])
+        texts["preprocessing"] = [metadata["preprocessing"]]
+    # No node leads to these outputs: ONNX Runtime 1.24 and 1.25 fail to fold one with a long text.
+    for name, lines in texts.items():
+        encoded, shape = [str(line).encode(errors="replace") for line in lines], [len(lines)]
+        graph.initializer.add(name=name, data_type=kinds.STRING, dims=shape, string_data=encoded)
+        graph.output.append(describe_value(name, kinds.STRING, shape))
     # This comes last, so that a program that takes the outputs by their order still works.
     graph.output.append(describe_value("sure", kinds.BOOL, [rows]))
     if promise := model.classifier.promise_:
@@ -96,14 +101,6 @@ def as_onnx(model: PhotoModel) -> onnx.ModelProto:
     exported.doc_string = (OF_PHOTOS if encoder.has_backbone else OF_FEATURES) + DESCRIPTION
     helper.set_model_props(exported, metadata)
     return exported
-
-
-def _add_text_output(graph: onnx.GraphProto, name: str, texts: list[str]) -> None:
-    """No node leads to it: ONNX Runtime 1.24 and 1.25 fail to fold one that reads a long text."""
-    kind, shape = onnx.TensorProto.STRING, [len(texts)]
-    encoded = [str(text).encode(errors="replace") for text in texts]
-    graph.initializer.add(name=name, data_type=kind, dims=shape, string_data=encoded)
-    graph.output.append(helper.make_tensor_value_info(name, kind, shape))
 
 
 def _preprocessing(encoder: Encoder) -> dict[str, Any]:
@@ -126,13 +123,13 @@ class _Embed(nn.Module):
 class _Classify(nn.Module):
     def __init__(self, model: PhotoModel) -> None:
         super().__init__()
-        fitted, self.checked = _in_32_bits(model.classifier), model.checked_photos
+        fitted, self.checked = _in_32_bits(model.classifier), model.checked_photos()
         # The exporter finds the tester's and the adapter's weights only among our attributes.
         self.fitted, self.tester, self.adapter = fitted, fitted.tester_, fitted.adapter_
         self.threshold = model.classifier.threshold
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """[dim] to each class's confidence, [classes], the familiarity, and whether it is sure."""
+        """Answer one row, [dim]: each class's confidence, the familiarity, and if it is sure."""
         query = features[None]
         confidences, familiarity = self.checked.overrule(query, *self.fitted.answer(query))
         sure = sureness(confidences, familiarity) >= self.threshold
@@ -140,7 +137,7 @@ class _Classify(nn.Module):
 
 
 def _in_32_bits(fitted: FewShotClassifier) -> FewShotClassifier:
-    """Return it, or a copy if it works in float64, for which ONNX Runtime lacks many operators."""
+    """Return the classifier in float32, since ONNX Runtime lacks many operators for float64."""
     if fitted.support_.dtype == np.float32:
         return fitted
     twin = copy.deepcopy(fitted)
@@ -190,7 +187,7 @@ def _traced(
         verbose=False,
     )
     assert program is not None
-    ClearMetadataAndDocStringPass()(program.model)  # Each node's stack trace, with its paths.
+    ClearMetadataAndDocStringPass()(program.model)  # Stack traces would reveal local paths.
     traced = program.model_proto
     for axis, axis_name in free_axes.items():
         traced.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = axis_name

@@ -13,11 +13,10 @@ from rnnp.errors import InputError, some
 from rnnp.images.decoding import is_clutter
 from rnnp.labels.names import NONE
 from rnnp.labels.sources import Records
-from rnnp.photos.collection import Collection
 from rnnp.photos.labelling.outlook import Outlook
 from rnnp.photos.labelling.session import Session, reason_for
 from rnnp.photos.labelling.spot_check import GUESSES, LABELS
-from rnnp.photos.model import PhotoModel
+from rnnp.photos.model_file import write_model
 from rnnp.photos.outputs import reserved
 from rnnp.photos.predict import Answer, write_answers
 from rnnp.photos.review.static_page import Summary
@@ -76,7 +75,7 @@ class Finisher:
 
     def fit(self, output: str) -> None:
         """Do what `rnnp fit` does. A model that would lack one of the page's classes is refused."""
-        session, given, file = self._session, self._session.options, _new_file(output)
+        session, given, file = self._session, self._session.given, _new_file(output)
 
         def work(records: Records) -> Summary:
             classes = session.classes
@@ -84,15 +83,12 @@ class Finisher:
             _require_examples(classes, known)
             if len(classes) < 2:
                 raise InputError(TOO_FEW_CLASSES)
-            words = {name: text for name, text in given.describe.items() if name in classes}
-            models = [model.path for model in session.method.models if model.path]
-            collection = Collection({self._table.path: records}, models, self._store.files)
+            words = {key: text for key, text in given.options.describe.items() if key in classes}
+            options, labelled = replace(given.options, describe=words), {self._table.path: records}
             with reserved([file], {}, overwrite=False):
-                audit = collection.embed(
-                    given.backbone, given.tester, given.image_size, given.device, words
-                ).audit()
+                audit = replace(given, options=options, labelled=labelled).audit()
                 _require_examples(classes, {*audit.classifier.classes_})
-                PhotoModel.of(audit).write(file)
+                write_model(file, audit.parts)
             say(printable(f"Model: {file}"))
             summary = summarise(audit)
             if self._table.answered and summary.sentences:

@@ -3,10 +3,10 @@
 import random
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import filterfalse, islice
 from pathlib import Path
@@ -16,10 +16,8 @@ from rnnp.errors import InputError, describe, some
 from rnnp.labels.names import require_distinct
 from rnnp.labels.record import Record
 from rnnp.labels.sources import find_unlabelled, require_few_enough
-from rnnp.labels.table import TableLayout
 from rnnp.labels.table_paths import absolute
-from rnnp.photos.collection import Collection, Method
-from rnnp.photos.embedding.feature_rows import FeatureFiles
+from rnnp.photos.collection import Collection, Method, Options
 from rnnp.photos.labelling.classes import as_class_names, require_room
 from rnnp.photos.labelling.outlook import Outlook
 from rnnp.photos.labelling.store import PhotoStore
@@ -27,22 +25,9 @@ from rnnp.photos.labelling.table import AnswerTable
 from rnnp.photos.labelling.table_file import Line
 from rnnp.photos.outputs import reserved
 from rnnp.util.console import printable, say
-from rnnp.util.devices import choose_device
 
 FIRST_READ = 24  # The first question is chosen once this many photos have been read.
 GROWTH = 1.25  # While photos are read, the model is refitted whenever their number grows by this.
-
-
-@dataclass(frozen=True)
-class Options:
-    """The options that `rnnp label` shares with `rnnp fit`."""
-
-    backbone: str | Path | None = None
-    tester: str | None = None
-    image_size: int | None = None
-    device: str = "auto"
-    describe: Mapping[str, str] = field(default_factory=dict)
-    layout: TableLayout = field(default_factory=TableLayout)
 
 
 class Session:
@@ -52,19 +37,15 @@ class Session:
     """
 
     def __init__(
-        self,
-        sources: Sequence[Path],
-        table: AnswerTable,
-        method: Method,
-        options: Options,
-        files: FeatureFiles,
+        self, sources: Sequence[Path], table: AnswerTable, method: Method, given: Collection
     ) -> None:
-        self.sources, self.table, self.method, self.options = sources, table, method, options
+        self.sources, self.table, self.method, self.given = sources, table, method, given
         photos = table.records
         listed = [path for path in table.lines if path in photos]
         pile = [path for path in photos if path not in table.lines]
         random.Random(0).shuffle(pile)  # The photos that are read first are then a fair sample.
-        self.store = PhotoStore([*listed, *pile], files, method.encoder, options.device)
+        device = given.options.device
+        self.store = PhotoStore([*listed, *pile], given.features, method.encoder, device)
         self.lock = RLock()
         self.outlook: Outlook | None = None
         self.problems: dict[str, str] = {}  # Why each kind of work has failed, if it has.
@@ -207,12 +188,11 @@ def open_session(
 
     The photos in `unlabelled` have no label, whatever folders they lie in.
     """
-    choose_device(options.device)
     others = [source for source in sources if source.resolve() != output.resolve()]
-    given = Collection.of(others, options.layout) if others else Collection({}, [])
+    given = Collection.of(others, options) if others else Collection(options)
     if (files := given.features) and unlabelled:
         raise files.not_with(unlabelled[0])
-    with reserved([output], given.inputs(options.backbone), overwrite=True):
+    with reserved([output], given.inputs, overwrite=True):
         names = as_class_names(classes)
         pile = map(absolute, find_unlabelled([*unlabelled])) if unlabelled else ()
         records = given.records | {path: given.records.get(path, Record()) for path in pile}
@@ -221,7 +201,7 @@ def open_session(
         if not table.records:
             raise InputError("There are no photos to label: give a folder or a CSV file of them.")
         require_room(len(table.labelled), len(table.classes))
-        method = _method(replace(given, labelled={output: table.records}), options)
+        method = replace(given, labelled={output: table.records}).method(may_grow=True)
         known = {*names, *table.classes, *method.stored_classes}
         if unknown := options.describe.keys() - known - {each.label for each in records.values()}:
             raise InputError(
@@ -232,16 +212,6 @@ def open_session(
         table.save()
         if table.news.text:
             say(printable(table.news.text))
-        session = Session([*sources, *unlabelled], table, method, options, files)
+        session = Session([*sources, *unlabelled], table, method, given)
         with closing(session.store), session.running():
             yield session
-
-
-def _method(collection: Collection, options: Options) -> Method:
-    """Choose the method as `rnnp fit` would, so that the page and a saved model agree."""
-    method = collection.method(
-        options.backbone, options.tester, options.image_size, options.describe, may_grow=True
-    )
-    if collection.features:
-        return method
-    return replace(method, encoder=method.encoder.scaled_to([*collection.records]))

@@ -11,11 +11,11 @@ from typing import cast
 import numpy as np
 
 from rnnp.labels.record import Record
-from rnnp.photos.bursts import find_groups
+from rnnp.photos.bursts import find_groups, groups_of
 from rnnp.photos.embedding import inputs
 from rnnp.photos.embedding.embed import Embedded, Outcome
 from rnnp.photos.embedding.encoder import Encoder
-from rnnp.photos.embedding.feature_rows import FeatureFiles, groups_of
+from rnnp.photos.embedding.feature_rows import FeatureFiles
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.recognition import hashes_of
 from rnnp.util.console import printable, say

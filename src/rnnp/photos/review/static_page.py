@@ -4,20 +4,20 @@ from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rnnp import spreadsheet
-from rnnp.estimator import FewShotClassifier
 from rnnp.labels.feature_file import is_feature_file
 from rnnp.nets.views import NETWORKS
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.feature_rows import FeatureRow
 from rnnp.photos.model_file import is_model
 from rnnp.photos.review.rendering import render
-from rnnp.photos.review.typical import ALIKE, central_first
+from rnnp.photos.review.typical import central_first
 from rnnp.testers import TESTERS
 from rnnp.util.console import quoted, say
 from rnnp.util.files import atomic_write
@@ -45,7 +45,6 @@ class Entry:
     group: int | None = None  # Shared by a burst or by near-copies, whatever their labels.
     note: str = ""
     rival: str = ""  # The likeliest class other than the label, or other than the guess.
-    row: int = -1  # Its place among the classifier's examples, if it is one.
 
     @property
     def content(self) -> str:
@@ -82,13 +81,14 @@ class Review:
     is_least: bool = True  # Whether the chances miss the wrong labels that look right.
     # `rnnp fit` must be given these options too. A list stands for an option that is repeated.
     options: Mapping[str, object] = field(default_factory=dict)
-    classifier: FewShotClassifier | None = None  # Its examples must be among the entries.
+    # By path, the examples most like an entry, as `Audit.neighbours` gives them.
+    alike: Mapping[Path, Sequence[Sequence[Path | None]]] = field(default_factory=dict)
 
 
 def write_review(page: Path, review: Review) -> None:
     ranked = sorted(review.entries, key=_doubtful_first)
     typical, kept = _typical_photos(review.classes, ranked), _most_doubtful(ranked)
-    alike = _alike(review.classifier, ranked, kept) if review.classifier else {}
+    alike = _alike(review, ranked, kept)
     shown = sorted({*kept}.union(*typical.values(), *[*alike.values()][:MOST_EXPLAINED]))
     places = {position: place for place, position in enumerate(shown)}
     entries = [ranked[position] for position in shown]
@@ -124,21 +124,11 @@ def _most_doubtful(ranked: list[Entry]) -> list[int]:
     return sorted(np.concatenate([*kinds]).tolist())
 
 
-def _alike(
-    classifier: FewShotClassifier, entries: list[Entry], asked: list[int]
-) -> dict[int, list[int]]:
-    """Find the examples most like each entry, of its class and then of its rival, by position."""
-    features = {n: e.embedded.features for n in asked if (e := entries[n]).embedded and e.rival}
-    if not features:
-        return {}
-    positions = {entry.row: n for n, entry in enumerate(entries) if entry.row >= 0}
-    queries, own = np.stack([*features.values()]), [entries[n] for n in features]
-    found = [
-        classifier.neighbours(queries, ALIKE, of_class=classes, leave_out=[e.row for e in own])
-        for classes in ([e.label or e.suggested for e in own], [e.rival for e in own])
-    ]
-    rows = zip(features, np.hstack(found).tolist(), strict=True)
-    return {n: [positions[row] for row in each if row in positions] for n, each in rows}
+def _alike(review: Review, entries: list[Entry], asked: list[int]) -> dict[int, list[int]]:
+    """Map each asked position to those of its neighbours: of its class, and then of its rival."""
+    positions = {entry.path: n for n, entry in enumerate(entries)}
+    found = {n: review.alike[path] for n in asked if (path := entries[n].path) in review.alike}
+    return {n: [positions[path] for path in chain(*sides) if path] for n, sides in found.items()}
 
 
 def _doubtful_first(entry: Entry) -> tuple[bool, bool, bool, bool, float]:
