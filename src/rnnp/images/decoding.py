@@ -49,7 +49,8 @@ class UnreadablePhotoError(Exception):
 def configure_pillow() -> None:
     """Set Pillow's limit on pixels to ours. Only rnnp's commands do: a program keeps its own."""
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # We refuse those.
+    # Pillow only warns of a photo just over its limit, which `_require_size` then refuses.
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
     # Some of ImageNet's files have corrupt EXIF data, but their pixels are fine.
     warnings.filterwarnings("ignore", ".*corrupt EXIF data", module="PIL")
 
@@ -108,7 +109,7 @@ def read_span(photo: File | Image.Image) -> Span | None:
 def decoded_pixels(file: File, at_least: int | None = None) -> int:
     """Return how many pixels `read_photo` would hold in memory, going by the file's header."""
     with _opened(file) as photo:
-        if not photo.info.get("progressive"):  # Such a JPEG is held whole, at any size.
+        if not photo.info.get("progressive"):  # A progressive JPEG is always held at full size.
             _draft(photo, at_least)
         return photo.width * photo.height
 

@@ -102,7 +102,7 @@ def _write(audit: Audit, collection: Collection, table: Path, page: Path) -> Non
 
 
 def _guesses(audit: Audit, device: str) -> list[Entry]:
-    """Guess the unlabelled photos' classes. Embedding is slow, so a page's worth is the most."""
+    """Guess the unlabelled photos' classes. Embedding is slow, so it stops at one page."""
     pile, features = audit.unlabelled, audit.features
     if len(pile) > MOST_ON_A_PAGE and not features:
         pile = sorted(in_sampling_order(pile)[:MOST_ON_A_PAGE])

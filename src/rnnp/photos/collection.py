@@ -121,7 +121,7 @@ class Collection:
 
     @cached_property
     def models(self) -> list[ModelParts]:
-        """The models among the sources. They are not fitted, since their examples will be again."""
+        """The models among the sources. Their classifiers are left unfitted, to save time."""
         return [read_model(path, fitted=False) for path in self.model_files]
 
     @property
@@ -167,7 +167,7 @@ class Collection:
         name, constructor = choose_tester(tester or DEFAULT_TESTER)
         if self.models and not tester:
             name, constructor = self.models[-1].tester, self.models[-1].classifier.tester
-            # New photos get today's weights. With none, as when packing, the answers must stay.
+            # New photos get today's weights. Without any, the model's answers must not change.
             if self.labelled and name in TESTERS:
                 constructor = name
         built = build_tester(constructor)

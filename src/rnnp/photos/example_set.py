@@ -74,7 +74,7 @@ class ExampleSet(Traces):
 
     @cached_property
     def is_kept_out(self) -> np.ndarray:
-        """[examples]: whether each is dropped, and was not just a spare copy of one that stays."""
+        """A mask of the dropped photos, without those that are copies of a photo that stays."""
         return self.dropped & ~np.isin(self.hashes, self.hashes[~self.dropped])
 
     def with_records(self, records: Iterable[Record]) -> Self:

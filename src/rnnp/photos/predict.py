@@ -227,7 +227,7 @@ def _answers(
 
 
 def _unless_none_is_readable(answered: Answered, photos: int) -> Answered:
-    """Pass the answers on, but refuse a list that fits one turn and has no readable photo."""
+    """Pass the answers on, but refuse a short list in which no photo is readable."""
     first = list(islice(answered, ROWS_PER_TURN))
     if len(first) == photos and all(each.note.startswith(UNREADABLE) for each, _ in first):
         (answer, _), *_ = first

@@ -67,7 +67,7 @@ class Traces:
 
     @cached_property
     def identities(self) -> np.ndarray:
-        """[photos]: a number that only the rows of one and the same photo share."""
+        """A number for each row, which only the rows of one and the same photo share."""
         identities, is_unknown = self.hashes.copy(), self.hashes == UNKNOWN
         identities[is_unknown] = hashes_of_rows(self.features[is_unknown]).view(np.int64)
         return identities

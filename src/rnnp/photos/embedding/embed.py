@@ -38,7 +38,8 @@ CPU_BATCH, GPU_BATCH = 4, 16  # In photos of 224 x 224 pixels. A larger batch is
 # The share of each backbone's time that `small` takes, on a CPU.
 SMALLS_SHARE = {"best": "a third", "siglip2": "two fifths"}
 PREVIEW_SIZE = 256
-TIMED_SECONDS, LONG_SECONDS = 10, 120  # The pace is timed so long, to announce a wait this long.
+TIMED_SECONDS = 10  # The pace of embedding is measured for this long.
+LONG_SECONDS = 120  # A longer wait is announced.
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ class Embedded:
 
     features: np.ndarray  # [dim]
     preview: bytes  # A small WebP, without the photo's metadata.
-    pixels: bytes  # A hash, shared by copies that differ in their metadata alone.
-    taken: float | None = None  # In seconds, by the camera's clock, if its EXIF data says.
+    pixels: bytes  # A hash of the pixels, which copies with other metadata share.
+    taken: float | None = None  # The capture time in seconds, if the EXIF data has one.
     squashed: bytes = b""  # The pixels of its `thumbnail`, if the cache has them.
 
     @cached_property

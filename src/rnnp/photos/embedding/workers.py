@@ -8,7 +8,7 @@ from threading import Barrier, Lock
 
 import torch
 
-MAX_WORKERS = 8  # Each holds a decoded photo in memory.
+MAX_WORKERS = 8  # Each worker holds a decoded photo in memory.
 
 # PyTorch keeps a count of cores for each thread. A new thread inherits the count that was set last
 # by any thread, so only one pool may start at a time.

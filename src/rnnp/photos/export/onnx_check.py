@@ -15,7 +15,7 @@ from rnnp.photos.export.onnx_graph import ANSWERS, FEATURES, PIXELS
 from rnnp.photos.model import PhotoModel
 
 ROUNDING = 1e-3  # How far a chance may be off, or the features relative to their length.
-PHOTOS = {(400, 300): 3, (300, 300): 1, (100, 400): 1}  # The trial batches: a size, and how many.
+PHOTOS = {(400, 300): 3, (300, 300): 1, (100, 400): 1}  # The number of trial photos of each size.
 
 
 def require_same_answers(exported: onnx.ModelProto, model: PhotoModel) -> None:
@@ -47,7 +47,7 @@ def _gaps_on_pictures(session: onnxruntime.InferenceSession, model: PhotoModel) 
 
 def _session(exported: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # Only what is fatal.
+    options.log_severity_level = 4  # Only fatal errors are logged.
     content = exported.SerializeToString()
     return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
 
