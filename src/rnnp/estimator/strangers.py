@@ -193,8 +193,8 @@ def _nearest_other(
     lengths = squared_norms(compared)
     for turn in turns(len(points)):
         own = points[turn] - centre
-        distances = torch.addmm(lengths, own, compared.T, alpha=-2)
-        distances = distances.add_(squared_norms(own)[:, None]).numpy()
+        without_own = torch.addmm(lengths, own, compared.T, alpha=-2)
+        distances = without_own.add_(squared_norms(own)[:, None]).numpy()
         is_twin = distances <= radius
         if has_groups:
             is_twin |= groups[turn, None] == groups[members]
