@@ -184,16 +184,18 @@ def test_copies_give_finite_answers(values):
     assert np.isfinite(sampled().fit(values, np.arange(60) % 4).predict_proba(values)).all()
 
 
-def test_padding_and_other_episodes_change_nothing():
+# At 70, the first episode has fewer axes than the other, and half precision rounds differently.
+@pytest.mark.parametrize(("size", "rounding"), [(110, 2e-3), (70, 1e-2)])
+def test_padding_and_other_episodes_change_nothing(size, rounding):
     episodes = [noisy([20] * 6, seed=seed) for seed in range(2)]
     support, given = (torch.tensor(np.stack([each[i] for each in episodes])) for i in range(2))
-    given[0, 110:] = -1
+    given[0, size:] = -1
     labels, sieve = as_labels(given, 6).float(), Sieve(most_at_once=60)
     both = sieve(Task(support, labels, support))
-    alone = sieve(Task(support[:1, :110], labels[:1, :110], support[:1]))
-    torch.testing.assert_close(both.logits[:1], alone.logits, atol=2e-3, rtol=0)
+    alone = sieve(Task(support[:1, :size], labels[:1, :size], support[:1]))
+    torch.testing.assert_close(both.logits[:1], alone.logits, atol=rounding, rtol=0)
     torch.testing.assert_close(
-        both.support_quality[:1, :110], alone.support_quality, atol=1e-3, rtol=0
+        both.support_quality[:1, :size], alone.support_quality, atol=1e-3, rtol=0
     )
 
 

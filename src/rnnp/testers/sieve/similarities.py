@@ -5,11 +5,13 @@ The network needs only sums over the pairs of supports. `AllPairs` takes them as
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from rnnp.episode import Task
 from rnnp.nets.frame import Centred, Normalised
@@ -67,7 +69,7 @@ class LandmarkPairs(NamedTuple):
     views: Tensor  # [episodes, views, supports, dim]
     contrast: Tensor
     own: Tensor  # As in `Similarities`.
-    rows: Tensor  # [episodes, anchors, 1]: the supports that are anchors.
+    rows: Tensor  # [episodes, anchors, 1]: the supports that are anchors, padded with -1.
     neighbours: Tall  # [episodes, supports, anchors]
     ridges: list[LandmarkRidge]
 
@@ -82,7 +84,7 @@ class LandmarkPairs(NamedTuple):
         return torch.stack([ridge.dual(cells, targets) for ridge in self.ridges], 1)
 
     def of_neighbours(self, vectors: Tensor) -> Tensor:
-        vectors = vectors.take_along_dim(self.rows, 1)
+        vectors = _take(vectors, self.rows)
         return torch.cat([part @ vectors for _, part in self.neighbours.in_turns(vectors.dtype)], 1)
 
     def first_scores(self, labels: Tensor) -> Iterator[Tensor]:
@@ -123,9 +125,9 @@ class Similarities(NamedTuple):
         penalties = sharp, balanced(SMOOTH_PENALTY, labels), sharp
 
         rows, spanning = _sample(task, most_anchors)
-        own_views = views if rows is None else views.take_along_dim(rows.unsqueeze(1), 2)
+        own_views = views if rows is None else _take(views, rows.unsqueeze(1))
         *own_lengths, is_anchor = (
-            each if rows is None else each.take_along_dim(rows, 1) for each in (*lengths, present)
+            each if rows is None else _take(each, rows) for each in (*lengths, present)
         )
         between = own_views @ own_views.mT
         distances = distances_of(between[:, 0], Lengths(*own_lengths), Lengths(*own_lengths))
@@ -150,7 +152,8 @@ class Similarities(NamedTuple):
             pairs = AllPairs(between.div_(contrast), neighbour_weights(between[:, 1]), ridges)
             return cls(anchors, pairs, views, lengths, own, nearest, copies)
 
-        axes = torch.linalg.qr(views.take_along_dim(spanning.unsqueeze(1), 2).mT).Q
+        spanning = spanning.unsqueeze(1)
+        axes = torch.linalg.qr(_take(views, spanning).mT).Q * (spanning.mT >= 0)
         anchors = anchors._replace(axes=axes)
         of_anchors = Compared([*own_views.unbind(1)], anchors.lengths, between[:, 1], distances)
         roots = [kernel_root(kernel, is_anchor) for kernel in anchors.kernels(of_anchors)[1:]]
@@ -169,23 +172,28 @@ class Similarities(NamedTuple):
 def _sample(task: Task, most: int) -> tuple[Tensor, Tensor] | tuple[None, None]:
     """Choose `most` supports, to which the classes give in turn, unless that is all of them.
 
-    Returns those that are anchors, and those that span the axes, each as [episodes, rows, 1]. Each
-    support over `most` turns one anchor into an axis, until the axes span the features or are half.
+    Returns those that are anchors, and those that span the axes, each as [episodes, rows, 1] and
+    padded with -1. Each support over `most` turns one of its episode's anchors into an axis, until
+    the axes span the features or are half.
     """
     if task.support.shape[1] <= most:
         return None, None
     present, labels = task.labels.max(-1)
-    beyond = max(int(present.sum(1).max()) - most, 0)
-    count = most - min(most // 2, task.support.shape[-1], beyond)
-    chosen = []
+    anchors, spanning = [], []
     for support, given, is_there in zip(task.support, labels, present > 0, strict=True):
-        rows, padding = is_there.nonzero()[:, 0], (~is_there).nonzero()[:, 0]
-        points, given = support[rows].cpu().numpy(), given[rows].cpu().numpy()
-        anchors, sample = (even_sample(points, given, size) for size in (count, most))
-        in_order = np.r_[anchors, np.setdiff1d(sample, anchors)]
-        chosen.append(torch.cat([rows[in_order], padding])[:most])
-    sampled = torch.stack(chosen).unsqueeze(-1)
-    return sampled[:, :count], sampled[:, count:]
+        rows = is_there.nonzero()
+        points, given = support[is_there].cpu().numpy(), given[is_there].cpu().numpy()
+        axes = min(most // 2, points.shape[1], max(len(rows) - most, 0))
+        first, sample = (even_sample(points, given, size) for size in (most - axes, most))
+        anchors.append(rows[first])
+        spanning.append(rows[np.setdiff1d(sample, first)])
+    padded = partial(pad_sequence, batch_first=True, padding_value=-1)
+    return padded(anchors), padded(spanning)
+
+
+def _take(values: Tensor, rows: Tensor) -> Tensor:
+    """Pick the `rows`, [..., rows, 1], of [..., supports, dim]. A row of -1 gets zeros."""
+    return values.take_along_dim(rows.clamp_min(0), -2) * (rows >= 0)
 
 
 def _against_anchors(
