@@ -11,6 +11,7 @@ from live_support import TABLE, labelling, saved
 from photo_support import COLOURS, save_photo
 from rnnp import PhotoModel, predict_photos
 from rnnp.photos.judging import fit_to
+from rnnp.photos.model_file import FORMAT, METADATA, read_tensors, write_tensors
 from rnnp.testers import Sieve
 from rnnp.util.console import say_once
 from support import read_json
@@ -55,6 +56,14 @@ def test_a_users_own_sieve_stays_in_its_model():
     ours = opened("0.3.0/own_sieve").classifier.tester_.state_dict()
     for name, weights in Sieve(RELEASED / "format_2/sieve").state_dict().items():
         assert weights.equal(ours[name])
+
+
+def test_a_limit_of_the_old_engine_is_not_taken_for_the_number_of_anchors():
+    opened("0.3.0/sieve")
+    metadata, tensors = read_tensors(Path("old"), METADATA, FORMAT)
+    # Release 0.3.0 wrote this when it saved a model of 0.2.0 again.
+    write_tensors(Path("old"), METADATA, metadata | {"most_at_once": 10_000}, tensors)
+    assert PhotoModel.load("old").classifier.tester_.most_at_once == Sieve().most_at_once
 
 
 def test_the_live_table_goes_on():

@@ -312,7 +312,9 @@ def _checksum(metadata: Metadata, tensors: Tensors) -> str:
 
 def _upgraded(metadata: Metadata) -> Metadata:
     """Return the metadata of any format with all of today's keys."""
-    upgraded = {"scales": None, "words": {}, "engine": "", "most_at_once": None, **metadata}
+    upgraded = {"scales": None, "words": {}, "engine": "", **metadata}
+    if metadata["format"] < 4:  # This chose between two engines then, and counted no anchors.
+        upgraded["most_at_once"] = None
     if metadata["format"] < 2:
         upgraded["backbone"] = upgraded_backbone(metadata["backbone"])
     if metadata["format"] < 3:  # A class could be named `_none` then, and it must stay a class.
