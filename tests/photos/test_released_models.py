@@ -1,11 +1,13 @@
 """A model that an earlier release saved keeps its examples, and is fitted again."""
 
 import lzma
+import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from live_support import TABLE, labelling, saved
 from photo_support import COLOURS, save_photo
@@ -64,6 +66,18 @@ def test_a_limit_of_the_old_engine_is_not_taken_for_the_number_of_anchors():
     # Release 0.3.0 wrote this when it saved a model of 0.2.0 again.
     write_tensors(Path("old"), METADATA, metadata | {"most_at_once": 10_000}, tensors)
     assert PhotoModel.load("old").classifier.tester_.most_at_once == Sieve().most_at_once
+
+
+def test_a_pickled_model_opens_whether_it_was_fitted_or_loaded():
+    rows = np.load(RELEASED / "0.3.0/answers-0.3.0.npz")
+    features, labels = rows["features"][:18], rows["labels"].astype(str)
+    np.savez("rows", features=features)
+    for model in pickle.loads(lzma.decompress((RELEASED / "0.3.0/pickled-models.xz").read_bytes())):
+        assert (model.examples.labels.tolist(), model.audit) == (labels.tolist(), None)
+        answers = [*predict_photos(model, "rows.npz")]
+        assert [answer.checked for answer in answers] == [row == 5 for row in range(18)]
+        again = clone(model.classifier).fit(features, labels)
+        np.testing.assert_array_equal(again.predict(features), model.classifier.predict(features))
 
 
 def test_the_live_table_goes_on():

@@ -1,10 +1,10 @@
 """`PhotoModel`, the classifier of photos that `fit` makes and that `predict` uses."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from torch.nn.functional import normalize
 
 from rnnp.errors import InputError
 from rnnp.estimator.classifier import FewShotClassifier
+from rnnp.estimator.migration import Gone
 from rnnp.photos.embedding.encoder import Encoder
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.findings import Audit
@@ -22,6 +23,8 @@ from rnnp.photos.model_file import ModelParts, read_model, write_model
 from rnnp.photos.outputs import reserved
 from rnnp.photos.recognition import SURE_COPY_GAP, gaps_of_sure_copies
 from rnnp.util.arguments import StrPath
+
+_Checked = Gone  # A model that release 0.3.0 pickled may hold a cache of this type.
 
 
 class CheckedPhotos(NamedTuple):
@@ -68,6 +71,11 @@ class PhotoModel(ModelParts):
         size = f"{len(self.classifier.given_):,} examples in {len(self.classes):,} classes"
         promise = f". {self.classifier.promise_}" if self.classifier.promise_ else ""
         return f"<PhotoModel of {size}, by {self.encoder.name} and {self.tester}{promise}>"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle it without its caches, and without an audit by an earlier release."""
+        audit = state["audit"] if hasattr(state["audit"], "parts") else None
+        vars(self).update({each.name: state[each.name] for each in fields(self)}, audit=audit)
 
     @classmethod
     def of(cls, audit: Audit, path: Path | None = None) -> Self:

@@ -271,6 +271,11 @@ def restored_tester(
     return tester
 
 
+def _restored_tester(name: str, weights: Tensors, most_at_once: int | None = None) -> Tester:
+    """Build the tester of a loaded model's classifier that an earlier release pickled."""
+    return restored_tester(name, weights, None, {})
+
+
 def under(prefix: str, tensors: Tensors) -> Tensors:
     """Return the tensors whose names start with `prefix`, under the rest of their names."""
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}

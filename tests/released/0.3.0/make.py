@@ -71,8 +71,19 @@ def write_models():
     (HERE / "counts.json").write_text(json.dumps({k: int(n) for k, n in counts.items()}) + "\n")
 
 
+def write_pickled_models():
+    from rnnp import PhotoModel, fit_photos, predict_photos
+
+    np.savez("rows", features=examples, labels=labels, checked=given["checked"])
+    models = fit_photos("rows.npz", "saved", tester="nnp"), PhotoModel.load("saved")
+    for model in models:
+        next(predict_photos(model, "rows.npz"))  # This fills its caches.
+    (HERE / "pickled-models.xz").write_bytes(lzma.compress(pickle.dumps(models)))
+
+
 write_pickles()
 if RELEASE == "0.3.0":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         write_models()
+        write_pickled_models()
