@@ -72,8 +72,12 @@ def test_a_pickled_model_opens_whether_it_was_fitted_or_loaded():
     rows = np.load(RELEASED / "0.3.0/answers-0.3.0.npz")
     features, labels = rows["features"][:18], rows["labels"].astype(str)
     np.savez("rows", features=features)
-    for model in pickle.loads(lzma.decompress((RELEASED / "0.3.0/pickled-models.xz").read_bytes())):
-        assert (model.examples.labels.tolist(), model.audit) == (labels.tolist(), None)
+    models = pickle.loads(lzma.decompress((RELEASED / "0.3.0/pickled-models.xz").read_bytes()))
+    table = models[0].audit.to_frame()
+    assert sorted(table["label"]) == sorted(labels)
+    assert table["checked"].sum() == 1
+    for model in models:
+        assert model.examples.labels.tolist() == labels.tolist()
         answers = [*predict_photos(model, "rows.npz")]
         assert [answer.checked for answer in answers] == [row == 5 for row in range(18)]
         again = clone(model.classifier).fit(features, labels)

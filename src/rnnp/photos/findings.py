@@ -16,7 +16,7 @@ from rnnp.labels.record import Vote
 from rnnp.labels.sources import LabelledPhoto, Records, Skipped
 from rnnp.labels.table import DROPPED
 from rnnp.photos.embedding.embed import Embedded
-from rnnp.photos.embedding.feature_rows import FeatureFiles, id_of, naming_cells
+from rnnp.photos.embedding.feature_rows import FeatureFiles, FeatureRow, id_of, naming_cells
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.frames import as_frame
 from rnnp.photos.judging import HowMany, LabelVerdict, doubtful_first, with_most_doubtful_flagged
@@ -86,6 +86,9 @@ class Audit:
     def __repr__(self) -> str:
         size = f"{len(self.examples):,} {self.noun}s in {len(self.classes):,} classes"
         return f"<Audit of {size}: {len(self.flagged):,} flagged, {len(self.skipped):,} left out>"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state if "parts" in state else _upgraded(state))
 
     @property
     def classifier(self) -> FewShotClassifier:
@@ -208,3 +211,13 @@ class Audit:
             return "may fit no class"  # Being a stranger is likelier than being of another class.
         verb = "may be" if example.suggested_label == example.label else "looks like"
         return f"{verb} {example.rival}" + (f": compare {like}" if like else "")
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade an audit that release 0.3.0 pickled. It keeps its verdicts, and has no neighbours."""
+    examples = [Example(**vars(e), rival=e.suggested_label, row=-1) for e in state["examples"]]
+    parts = (state[name] for name in ("classifier", "encoder", "tester", "example_set", "words"))
+    photos = {example.path: example.embedded for example in examples}
+    features = FeatureFiles({p: row for p, row in photos.items() if isinstance(row, FeatureRow)})
+    audit = Audit(examples, state["skipped"], state["others"], photos, ModelParts(*parts), features)
+    return vars(audit) | {"neighbours": {}}

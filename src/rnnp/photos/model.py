@@ -73,9 +73,8 @@ class PhotoModel(ModelParts):
         return f"<PhotoModel of {size}, by {self.encoder.name} and {self.tester}{promise}>"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Unpickle it without its caches, and without an audit by an earlier release."""
-        audit = state["audit"] if hasattr(state["audit"], "parts") else None
-        vars(self).update({each.name: state[each.name] for each in fields(self)}, audit=audit)
+        """Unpickle it without its caches, whose types differ between releases."""
+        vars(self).update({each.name: state[each.name] for each in fields(self)})
 
     @classmethod
     def of(cls, audit: Audit, path: Path | None = None) -> Self:
