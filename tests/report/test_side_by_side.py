@@ -47,6 +47,13 @@ def test_a_tester_keeps_one_row_beside_feat_which_is_never_normalized(tmp_path):
     assert {row.name for row in rows if all(row.cells)} == {"rnnp", "nnp (better normalisation)"}
 
 
+@pytest.mark.parametrize(("model", "is_said"), [("protonet", True), ("feat", False)])
+def test_a_comparison_on_raw_features_says_so(tmp_path, model, is_said):
+    write_sweep(tmp_path, grid(model=[model], tester=["nnp", "rnnp"]))
+    notes = " ".join(setup_notes(standings_of(tmp_path).study))
+    assert ("No features are normalised" in notes) == is_said
+
+
 def test_a_note_says_if_merged_sweeps_chose_differently(tmp_path):
     write_sweep(tmp_path, grid(noise=[0.2, 0.4]))
     choose(tmp_path / "0", True), choose(tmp_path / "1", False)

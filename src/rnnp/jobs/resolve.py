@@ -4,9 +4,9 @@ A part, such as a backbone or a data set, is known by the name of its YAML file.
 that name with the part's settings, which is how the part is found again.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rnnp.errors import InputError
 from rnnp.jobs import Config, parts
@@ -24,6 +24,8 @@ from rnnp.util.paths import ELIDED
 PARTS = ("model", "backbone", "data", "corruption", "tester")
 PUBLISHED = (BACKBONES["timm"], BACKBONES["siglip2"])  # These know their own image size.
 
+T = TypeVar("T")
+
 
 class Resolver:
     """Makes a plan, by a subclass's `resolve`. `typed` holds the settings on the command line."""
@@ -33,7 +35,7 @@ class Resolver:
     def __init__(self, groups: Groups, typed: Axes) -> None:
         self.groups, self.typed = groups, typed
         self.checkpoints = Checkpoints(groups)
-        self._checked_backbones: set[str] = set()
+        self._answers: dict[str, Any] = {}
 
     def resolve(self, job: Draft) -> bool:
         """Complete the job's config in place and check it. Return False to leave the job out."""
@@ -141,10 +143,18 @@ class Resolver:
             backbone["channels"] = source.feat_channels if is_feats_file else "rgb"
         if backbone.setdefault("weights", None) and "pretrained" in backbone:
             backbone["pretrained"] = False
-        if (key := fingerprint(backbone)) not in self._checked_backbones:
-            parts.build_backbone(backbone, weights=bool(backbone["weights"]))
-            self._checked_backbones.add(key)
+        self.once(_check_backbone, backbone)
         return backbone
+
+    def once(self, function: Callable[..., T], *settings: Any) -> T:
+        """Call a slow function of some settings, unless an earlier job had the same ones."""
+        if (key := repr((function.__name__, settings))) not in self._answers:
+            self._answers[key] = function(*settings)
+        return self._answers[key]
+
+
+def _check_backbone(backbone: Config) -> None:
+    parts.build_backbone(backbone, weights=bool(backbone["weights"]))
 
 
 def check_trainer(config: Config) -> None:

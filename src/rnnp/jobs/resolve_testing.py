@@ -48,7 +48,8 @@ class TestingResolver(Resolver):
         self._inherit_tester_settings(job)
         if shown := DISPLAY_NAMES.get(config["tester"]["name"]):
             config["tester"].setdefault("display_name", shown)
-        _check_data(config, metadata)
+        if _needs_its_source(config, metadata):
+            self.once(_check_source, config["data"])
         if config.get("metrics"):
             from rnnp.jobs.metrics import check_metrics  # This imports the slow torchmetrics.
 
@@ -128,7 +129,7 @@ class TestingResolver(Resolver):
         if "evidence" in node:
             require_flag("tester.evidence", node["evidence"])
         if tester.backbone_fingerprint:
-            backbone = _backbone_fingerprint(config)
+            backbone = self.once(_backbone_fingerprint, config["backbone"], weights_path(config))
             is_listed = "tester" in job.overrides and "tester" not in self.typed
             is_optional = is_listed and node.get("weights") == pretrained.BUNDLED
             if is_optional and backbone != tester.backbone_fingerprint:
@@ -145,16 +146,17 @@ class TestingResolver(Resolver):
         return True
 
 
-def _backbone_fingerprint(config: Config) -> str | None:
-    if not config["backbone"]:
+def _backbone_fingerprint(settings: Config | None, checkpoint: Path | None) -> str | None:
+    if not settings:
         return None
-    backbone = parts.build_backbone(config["backbone"], weights=not config["checkpoint"])
-    if path := weights_path(config):
-        read_checkpoint(path).network(backbone)
+    backbone = parts.build_backbone(settings, weights=not checkpoint)
+    if checkpoint:
+        read_checkpoint(checkpoint).network(backbone)
     return backbone_fingerprint(backbone)
 
 
-def _check_data(config: Config, metadata: Metadata) -> None:
+def _needs_its_source(config: Config, metadata: Metadata) -> bool:
+    """Tell whether the job reads its data set, and not only the bundled features of it."""
     source = parts.build_source(config["data"])
     needs_given_labels = parts.build_spec(config).noise_model().reads_given_labels
     if needs_given_labels and not isinstance(source, FeatureFile):
@@ -167,5 +169,8 @@ def _check_data(config: Config, metadata: Metadata) -> None:
         and config["data"]["name"] == metadata["data"]["name"]
         and config["backbone"].items() >= metadata["backbone"].items()
     )
-    if source.has_images or not has_bundled_features:
-        source.check()
+    return source.has_images or not has_bundled_features
+
+
+def _check_source(data: Config) -> None:
+    parts.build_source(data).check()

@@ -32,7 +32,7 @@ def setup_notes(study: Study) -> list[str]:
     """Say what a reader should know about the data, the weights and the testers."""
     entries = study.entries
     notes = unique(note for entry in entries for note in entry.result.subject.notes)
-    notes += _normalization_notes(study)
+    notes += [*_normalization_notes(study)] or _unnormalized_note(study)
     if any(entry.result.uses_truth for entry in entries):
         notes.append("The oracle is told which labels are wrong: it is a reference, not a rival.")
     if study.retrained:
@@ -122,6 +122,14 @@ def _normalization_notes(study: Study) -> Iterator[str]:
         if names or places:
             said.append(f"The features are normalised for {listed(names or ['none'])}.")
             yield " ".join([f"{where}:", *said] if where else said)
+
+
+def _unnormalized_note(study: Study) -> list[str]:
+    """Warn that a comparison on raw features may flatter a tester. FEAT can have no others."""
+    entries = [entry for entry in study.entries if entry.settings.get("model") != "feat"]
+    if "tester" not in study.keys or "normalize" in study.keys or not entries:
+        return []
+    return ["No features are normalised, as in the paper. With normalize=best, a lead may shrink."]
 
 
 def _misses_its_rate(entry: Entry) -> bool:
