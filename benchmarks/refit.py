@@ -8,8 +8,8 @@ with people's `given_labels`. Never give it a set that final figures are measure
 Each number is tried a step up and a step down, for as long as that lowers its group's loss by
 enough to matter. Copy a new value into the module that the table names.
 
-The losses know nothing of the classifier's laws. They would flag more labels than today's numbers
-do, which keep the flags on ten right labels a class to about 3%.
+The losses know nothing of the classifier's laws, which cap the flags on small, clean sets and beside
+a rare class. Today's numbers for the flags stop at those caps, so a refit would flag a little more.
 """
 
 import argparse
@@ -44,7 +44,7 @@ TUNED = {
     "swaps": {"estimator.misnamed": "CLEAR_LEAD LEAST_FIT"},
     "strangers": {"estimator.strangers": "RARE_LOOK"},
     "miscount": {"estimator.learning": "UNSEEN_MISTAKES"},
-    "flags": {"estimator.beliefs": "SHORT_LIST SLIGHT_DOUBT LEAST_DOUBT"},
+    "flags": {"estimator.beliefs": "SHORT_LIST SLIGHT_DOUBT LEAST_DOUBT STANDS_OUT"},
     "votes": {"labels.votes": "USUAL_ABILITY WORTH_OF_ABILITY WORTH_OF_MISTAKES"},
 }
 

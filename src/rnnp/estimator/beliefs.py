@@ -17,8 +17,9 @@ from rnnp.defaults import FAMILIAR
 from rnnp.nets.prototypes import or_one
 
 MOST_LIKELY = 32  # Only so many classes' chances are kept for each row, to bound the memory.
-# A flag takes LEAST_DOUBT, except among this share of the labels, where SLIGHT_DOUBT will do.
-SHORT_LIST, SLIGHT_DOUBT, LEAST_DOUBT = 0.025, 0.04, 0.25
+# A flag takes LEAST_DOUBT, except among the SHORT_LIST share of the labels that are most in doubt.
+SHORT_LIST, SLIGHT_DOUBT, LEAST_DOUBT = 0.03, 0.06, 0.22
+STANDS_OUT = 1.5  # A flag also takes so many times the median doubt, or it would say nothing.
 SHIFT_VARIANCE = 2  # How far the log-odds of a mistake are expected to be off, before any trial.
 LEAST_CHANCE = 1e-4  # Chances are kept this far from 0 and 1, so that no one check counts too much.
 
@@ -123,8 +124,8 @@ def flags(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
     """Choose the labels that deserve a second look.
 
     They are the most doubtful ones, down to the place where the flags' expected F1 is greatest.
-    People's mistakes often look nearly right, so the top of the ranking needs little doubt. On a
-    hard set every label has that much, so further down a label needs more.
+    People's mistakes often look nearly right, so the very top of the ranking needs little doubt. On
+    a hard set every label has that much, so further down a label needs more.
     """
     flagged = probably_wrong(beliefs, labels)
     if not beliefs.are_chances:
@@ -134,9 +135,9 @@ def flags(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
     found = ranked.cumsum()
     # One more flag raises the F1 if its chance of being a hit is over half of that F1.
     half_of_best = (found / (np.arange(len(found)) + 1 + found[-1])).max()
-    stands_out = 2 * np.median(doubt)  # If all are equally doubtful, flags would say nothing.
-    least = ranked[int(SHORT_LIST * len(ranked) + 0.5)].clip(SLIGHT_DOUBT, LEAST_DOUBT)
-    return flagged | (doubt > max(half_of_best, stands_out, least))
+    on_short_list = max(ranked[round(SHORT_LIST * (len(ranked) - 1))], SLIGHT_DOUBT)
+    needed = min(max(half_of_best, LEAST_DOUBT), on_short_list)
+    return flagged | (doubt > max(needed, STANDS_OUT * np.median(doubt)))
 
 
 def suggestions(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ from rnnp.testers.sieve.queries import QueryScorer
 VOUCHED_FOR = 6.0  # What a label adds to the log-odds that its example is no stranger.
 # A tester's doubt allows for mistakes that look right, which no features can count. This shift of
 # its log-odds takes them out, until checks show that there are some.
-UNSEEN_MISTAKES = -0.5
+UNSEEN_MISTAKES = -0.35
 
 
 def learn(

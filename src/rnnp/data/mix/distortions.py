@@ -23,7 +23,7 @@ LINE_SHARE, LINE_COLUMNS, LINE_GAP = 0.4, (1, 256), (2, 12)
 # In these shares, each class is a cloud about a random centre, at a typical distance from the
 # others. Up to MOST_KIN classes are of one kind, and some columns vary more than others.
 CLOUDS_SHARE = {"any": 0.1, "human": 0, "one_shot": 0.25, "large": 0.35}
-CLOUD_COLUMNS, CLOUD_GAP, MOST_KIN = (16, 384), (3, 30), 12
+CLOUD_COLUMNS, CLOUD_GAP, MOST_KIN = (16, 2048), (3, 30), 12
 # In this share of `large` episodes, the features have few dimensions for their many classes.
 NARROWED_SHARE, NARROWED_COLUMNS = 0.25, (24, 128)
 ONE_LOOK_SHARE = 0.6
