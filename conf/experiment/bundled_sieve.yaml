@@ -11,6 +11,6 @@ episodes: 32000
 validation:
   episodes: 3200
 trainer:
-  max_epochs: 48
+  max_epochs: 60
   check_val_every_n_epoch: 6
   gradient_clip_val: 2.0
