@@ -8,8 +8,8 @@ with people's `given_labels`. Never give it a set that final figures are measure
 Each number is tried a step up and a step down, for as long as that lowers its group's loss by
 enough to matter. Copy a new value into the module that the table names.
 
-The losses know nothing of the classifier's laws, which cap the flags on small, clean sets and beside
-a rare class. Today's numbers for the flags stop at those caps, so a refit would flag a little more.
+The losses know nothing of the classifier's laws, which cap the flags on small, clean sets and
+beside a rare class. Today's numbers for the flags stop at those caps, so a refit would flag more.
 """
 
 import argparse
