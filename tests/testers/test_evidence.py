@@ -110,7 +110,7 @@ def test_names_that_say_nothing_or_mislead_cost_under_a_point(draws, kind):
 
 @pytest.mark.parametrize("kind", ["one class", "strangers", "copies"])
 def test_an_awkward_pile_costs_under_a_point(draws, kind, request):
-    if (draws.shots, kind) in ((1, "one class"), (3, "strangers"), (10, "copies")):
+    if (draws.shots, kind) in ((1, "one class"), (3, "strangers")):
         request.applymarker(falls_short("on features this weak, it costs up to 4 points"))
     ways = {
         "one class": torch.tensor([0] * 152 + [1, 2, 3, 4] * 2),
