@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -118,10 +117,8 @@ class PhotoModel(ModelParts):
         known = self._labelled
         rows = np.flatnonzero(known.checked)
         if near is not None and len(rows):
-            nearest, gap = pairwise_distances_argmin_min(
-                near, known.features[rows], metric="cosine"
-            )
-            rows = np.unique(rows[nearest[gap <= SURE_COPY_GAP]])
+            cosines, nearest = (normalize(torch.tensor(near)) @ self._checked_directions.T).max(1)
+            rows = rows[nearest[1 - cosines <= SURE_COPY_GAP].unique().numpy()]
         points, gaps = (
             torch.tensor(each, dtype=torch.float32)
             for each in (known.features[rows], gaps_of_sure_copies(known, rows))
@@ -133,6 +130,12 @@ class PhotoModel(ModelParts):
     @cached_property
     def pile(self) -> ExampleSet:
         return self.examples.where(self.examples.is_unlabelled)
+
+    @cached_property
+    def _checked_directions(self) -> Tensor:
+        """The checked photos' features at length 1, which every batch of queries needs."""
+        known = self._labelled
+        return normalize(torch.tensor(known.features[known.checked], dtype=torch.float32))
 
     @cached_property
     def _labelled(self) -> ExampleSet:
