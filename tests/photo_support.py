@@ -9,11 +9,8 @@ import safetensors.torch
 import torch
 from PIL import Image
 
-from rnnp.labels.sources import with_classes
-from rnnp.labels.table import TableLayout
 from rnnp.nets.checkpoint import METADATA
 from rnnp.nets.network import Network, build_backbone
-from rnnp.photos.collection import Collection, Options
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 220, 30), "blue": (30, 30, 220)}
 MISFILED = {"red/green-6.png": "green", "blue/red-6.png": "red"}
@@ -55,13 +52,6 @@ def make_checkpoint(path, model="protonet", seed=0):
     metadata = {"format": 1, "model": {"name": model}, "backbone": backbone}
     torch.save({METADATA: metadata, "state_dict": network.state_dict(prefix="network.")}, path)
     return path
-
-
-def find_labelled(source, layout=TableLayout()):
-    """Return the photos of a folder or table that have a class, as the commands read them."""
-    collection = Collection.of(source, Options(layout=layout))
-    collection.require_labels()
-    return with_classes(collection.records)
 
 
 def contents(folder):

@@ -4,7 +4,7 @@ from itertools import chain
 import pytest
 from PIL import Image
 
-from photo_support import find_labelled
+from feature_tasks import find_labelled
 from rnnp import fit_photos
 from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.errors import InputError

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from photo_support import find_labelled
+from feature_tasks import find_labelled
 from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.errors import InputError
 from rnnp.labels.names import NONE, SPLITS

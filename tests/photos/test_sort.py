@@ -6,7 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 import pytest
 
-from photo_support import contents, find_labelled, save_photo
+from feature_tasks import find_labelled
+from photo_support import contents, save_photo
 from rnnp import sort_photos
 from rnnp.errors import InputError
 from rnnp.images.decoding import is_clutter
