@@ -27,7 +27,7 @@ def test_each_job_lands_in_its_own_cell(tmp_path):
     jobs = grid(model=["feat", "protonet"], tester=["rnnp", "nnp"], noise=[0.4, 0], shots=[10, 5])
     table = tables_of(write_sweep(tmp_path, jobs))["accuracy"]
     assert table.records()[0][:3] == ["model", "tester", "5-shot, 0% noise"]
-    assert [(row.block, row.name) for row in table.rows[:2]] == [("feat", "rnnp"), ("feat", "nnp")]
+    assert [(row.block, row.name) for row in table.rows[:2]] == [("FEAT", "rnnp"), ("FEAT", "nnp")]
     for number, job in enumerate(jobs):
         [row] = [row for row in table.rows if row.labels == [job["model"], job["tester"]]]
         cell = row.cells[table.columns.index(f"{job['shots']}-shot, {job['noise']:.0%} noise")]

@@ -30,6 +30,10 @@ PHRASES = {
     "features": "{} features",
     "transductive": "transductive",
 } | dict.fromkeys(("data", "backbone", "model", "checkpoint", "run"), "{}")
+DISPLAY_NAMES = {
+    "model": {"protonet": "ProtoNet", "feat": "FEAT"},
+    "backbone": {"conv4": "Conv-4", "resnet12": "ResNet-12"},
+}
 
 
 class Study:
@@ -109,7 +113,7 @@ class Study:
         return show(key, value)
 
     def label(self, entry: Entry, keys: Sequence[str]) -> str:
-        """Put the entry's values of `keys` in words, such as `feat, 5-shot, permute 40%`."""
+        """Put the entry's values of `keys` in words, such as `FEAT, 5-shot, permute 40%`."""
         return ", ".join(filter(None, (self._phrase(entry, key, keys) for key in keys)))
 
     def method(self, entry: Entry, keys: Sequence[str] | None = None, typed: bool = False) -> str:
@@ -157,6 +161,7 @@ class Study:
         if (key, value) == ("queries", 1):
             return "1 query"
         template, text = PHRASES.get(key), self.text(entry, key)
+        text = DISPLAY_NAMES.get(key, {}).get(text, text)
         return template.format(text) if template and value is not None else f"{short(key)}={text}"
 
     def _normalize_phrase(self, entry: Entry) -> str:
