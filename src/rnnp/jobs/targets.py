@@ -1,6 +1,5 @@
 """Checking that a stored plan names only code that the user's own configs name."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -21,14 +20,23 @@ def require_declared(configs: Iterable[Any], folders: Iterable[Path], typed: lis
     texts = [*typed, *(path.read_text("utf-8", "replace") for path in files)]
     declared = {name for text in texts for name in DECLARATION.findall(text)}
 
-    def check(node: dict[str, Any]) -> None:
-        if "_target_" in node and str(node["_target_"]) not in declared:
+    for target in _targets([*configs]):
+        if str(target) not in declared:
             raise InputError(
-                f"The plan has _target_={node['_target_']!r}, which no config names: give the "
+                f"The plan has _target_={target!r}, which no config names: give the "
                 "--config-dir and the _target_ settings that the run started with."
             )
 
-    json.loads(json.dumps([*configs]), object_hook=check)  # This visits every nested mapping.
+
+def _targets(node: Any) -> Iterator[Any]:
+    """Yield every `_target_`, however deep in mappings and lists."""
+    if isinstance(node, dict):
+        if "_target_" in node:
+            yield node["_target_"]
+        node = [*node.values()]
+    if isinstance(node, list):
+        for child in node:
+            yield from _targets(child)
 
 
 def _config_files(folder: Path) -> Iterator[Path]:
