@@ -201,6 +201,8 @@ def test_a_sieve_learns_on_one_feature_file_and_is_tested_on_another(capsys):
     assert "trained on 4 of these 7 classes" in capsys.readouterr().err
     further = "data.path=novel.npz", "model.weights=raw", "model.others=[few.npz]"
     assert train("further", *small, *further) == 0
+    (planned,) = (job["model"] for job in read_json("further/plan.json")["jobs"].values())
+    assert [planned["weights"], *planned["others"]] == [*map(os.path.abspath, ("raw", "few.npz"))]
     test = *test[:2], "tester.weights=further", *test[3:]
     for file, said in ("base", "trained on 4 of these 7"), ("few", "trained on 5 of these 5"):
         assert rnnp(*test, f"data.path={file}.npz") == 1

@@ -168,8 +168,17 @@ def check_trainer(config: Config) -> None:
 
 def make_paths_absolute(config: Config) -> None:
     for group, key in (path.split(".") for path in PATHS):
-        if (node := config.get(group) or {}).get(key) not in (None, BUNDLED):
-            node[key] = str(Path(str(node[key])).expanduser().absolute())
+        if key in (node := config.get(group) or {}):
+            node[key] = absolute(node[key])
+
+
+def absolute(setting: Any) -> Any:
+    """Make a path absolute, or each path of a list, so that a run resumes from any folder."""
+    if isinstance(setting, list):
+        return [*map(absolute, setting)]
+    if setting in (None, BUNDLED) or isinstance(setting, dict):
+        return setting
+    return str(Path(str(setting)).expanduser().absolute())
 
 
 def merged(file: Any, stored: Any) -> Any:

@@ -7,7 +7,7 @@ from rnnp.errors import InputError
 from rnnp.jobs import parts
 from rnnp.jobs.checkpoints import NO_CHECKPOINT, Metadata
 from rnnp.jobs.plan import Draft
-from rnnp.jobs.resolve import Resolver
+from rnnp.jobs.resolve import Resolver, absolute
 from rnnp.jobs.training import build_data, build_learner
 from rnnp.models.learner import Learner
 from rnnp.nets.checkpoint import Role
@@ -24,6 +24,8 @@ class TrainingResolver(Resolver):
         if config["init"] in ("required", "auto"):
             raise InputError("This needs a run to start from: add init=FOLDER, or a checkpoint.")
         model = parts.import_target("model", config["model"], Learner)
+        for key in config["model"].keys() & model.path_settings:
+            config["model"][key] = absolute(config["model"][key])
         for key in "metrics", "tester.evidence":
             _refuse_ignored(job, key, "give it to test.py")
         if not model.meta_trains:

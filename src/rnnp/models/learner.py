@@ -36,6 +36,8 @@ class Learner(LightningModule):
     # If this is true, the model trains the tester that `tester=NAME` chooses. It is then given that
     # `tester`, and a frozen `network` that makes the features.
     meta_trains: ClassVar[bool] = False
+    # These settings name files, or lists of them. A plan stores their absolute paths.
+    path_settings: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, optimizer: OptimizerLike = Optimizer()) -> None:
         super().__init__()

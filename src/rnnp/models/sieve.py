@@ -42,6 +42,7 @@ class SieveLearner(TesterLearner):
     """
 
     mix = NoisyMix
+    path_settings = "backbones", "crowd", "others", "weights"
 
     def __init__(
         self,
