@@ -150,6 +150,17 @@ def test_chances_are_honest_where_few_supports_are_anchors():
     assert abs(chances.max(1).mean() - accuracy) < 0.1
 
 
+@falls_short("it is right 93% of the time, but only 83% sure")
+def test_chances_are_honest_among_hundreds_of_similar_classes():
+    features, given, _ = generate(18_000, 600)
+    model = FewShotClassifier().fit(features[:15_000], given[:15_000])
+    chances = model.predict_proba(features[15_000:])
+    accuracy = (chances.argmax(1) == np.arange(3000) % 600).mean()
+    if accuracy <= 0.9:
+        pytest.fail(f"Too few are right: {accuracy}.")
+    assert chances.max(1).mean() == pytest.approx(accuracy, abs=0.06)
+
+
 def test_the_axes_keep_what_too_few_anchors_would_blur():
     features, given, _ = generate(4000, 200)
     model = sampled(770).fit(features[:3000], given[:3000])
