@@ -1,12 +1,14 @@
 """The plans, results and checkpoints that release 0.2.0 wrote still open, answer and resume."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 
 from rnnp.answers import read_answers
+from rnnp.data.trained_classes import TrainedClasses
 from rnnp.jobs.plan import read_plan
 from rnnp.jobs.targets import require_declared
 from rnnp.nets import conv4
@@ -43,7 +45,10 @@ def test_a_training_goes_on(model, monkeypatch, capsys):
     assert read_plan(Path("run")).jobs["."]["save_every"] == 5
     then, now = (torch.load(f"{run}/last.ckpt")["rnnp"] for run in (RELEASED / model, "run"))
     assert now["training"]["steps"] == 2 * then["training"]["steps"]
-    assert now["trained_classes"] == then["trained_classes"]
+    # Another Pillow draws other glyphs, whose marks join the old ones.
+    before, after = (TrainedClasses.from_stored(each["trained_classes"]) for each in (then, now))
+    assert before.marks <= after.marks
+    assert replace(after, marks=before.marks) == before
     if model != "pretrain":  # SGD counts no steps.
         epochs = 1 if model == "sieve" else 2  # With new weights, its optimiser restarts.
         assert steps_taken("run") == epochs * steps_taken(RELEASED / model)
