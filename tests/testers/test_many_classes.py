@@ -1,7 +1,6 @@
 """Soft k-means when the classes are many."""
 
-from dataclasses import replace
-
+import numpy as np
 import pytest
 import torch
 
@@ -21,16 +20,16 @@ def test_far_classes_do_not_drown_a_centre(tester):
 def test_a_query_that_moves_only_the_near_centres_gets_nearly_the_exact_answer(monkeypatch):
     task = random_task(sizes=[5] * 30, queries=40)
     near, apart = RNNP()(task).logits, RNNP(include_query=False)(task).logits
-    alone = RNNP()(replace(task, query=task.query[:, 3:4])).logits
+    alone = RNNP().fit_head(task).logits(task.query[:, 3:4])
     torch.testing.assert_close(alone, near[:, 3:4])
-    fitted = RNNP().fit_head(task).logits(task.query)
     monkeypatch.setattr("rnnp.testers.rnnp.tester.MOST_MOVED", 30)
     exact = RNNP()(task).logits
     assert torch.dist(near, exact) < torch.dist(apart, exact) / 2
-    torch.testing.assert_close(fitted, exact)
 
 
-def test_rnnp_is_exported_with_more_classes_than_a_query_moves_in_a_test(tmp_path):
-    model = FewShotClassifier(tester="rnnp").fit(*blobs(classes=21, per_class=2))
+def test_rnnp_is_exported_with_more_classes_than_a_query_moves(tmp_path):
+    features, labels = blobs(classes=24, per_class=4, noise=1.5)
+    uneven = np.random.default_rng(0).permutation(96)[:70]
+    model = FewShotClassifier("rnnp", {"iterations": 1}).fit(features[uneven], labels[uneven])
     export_model(model, tmp_path / "model.onnx")  # It refuses a graph whose answers differ.
     assert (tmp_path / "model.onnx").exists()

@@ -89,6 +89,31 @@ def test_equals_the_naive_loop(settings, sizes, dim, with_feat):
     assert_matches_the_loop(RNNP(**settings), task)
 
 
+@pytest.mark.parametrize("with_feat", [False, True])
+def test_among_many_classes_a_query_moves_only_the_near_centres_as_in_the_naive_loop(
+    monkeypatch, with_feat
+):
+    monkeypatch.setattr(rnnp, "MOST_MOVED", 3)
+    task = random_task(
+        (3, 1, 4, 2, 3), queries=6, adapt=feat_adapter(32) if with_feat else identity
+    )
+    joined, apart = (RNNP(temperature=30.0, include_query=joins) for joins in (True, False))
+    head = joined.fit_head(task)
+    logits = head.logits(task.query)
+    torch.testing.assert_close(joined(task).logits, logits)
+    for episode, (support, queries) in enumerate(zip(task.support, task.query, strict=True)):
+        support, given = support.numpy(), task.labels[episode].argmax(-1).numpy()
+        means = np.array([support[given == way].mean(0) for way in range(5)])
+        expected, of_supports = naive_rnnp(support, given, queries.numpy(), task.adapt, apart)
+        for query, row in zip(queries.numpy(), expected, strict=True):
+            ways = np.sort(np.square(means - means[row.argmax()]).sum(1).argsort()[:3])
+            near = np.isin(given, ways)
+            part = support[near], ways.searchsorted(given[near]), [query], task.adapt
+            row[ways] += naive_rnnp(*part, joined)[0][0] - naive_rnnp(*part, apart)[0][0]
+        np.testing.assert_allclose(logits[episode], expected, rtol=1e-8)
+        np.testing.assert_allclose(head.support_logits[episode], of_supports, 1e-8, 1e-8)
+
+
 def test_padding_the_queries_for_speed_changes_nothing():
     assert_matches_the_loop(RNNP(), random_task((2, 3), episodes=1, queries=spaces.LANES + 3))
 

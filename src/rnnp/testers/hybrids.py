@@ -52,7 +52,7 @@ class Hybrids:
         count, turn = (size - 1).clamp(0, turns), torch.arange(turns, device=labels.device)
         line = Line(start, size.clamp_min(1), place, sizes.sum(-1, keepdim=True))
 
-        by_class = torch.where(size > 0, start, labels.shape[1]).squeeze(-1).argsort(stable=True)
+        by_class = torch.where(size > 0, start + place, labels.shape[1]).squeeze(-1).argsort()
         second = by_class.gather(1, self.partner(line, turn, count).flatten(1))
         first = torch.arange(labels.shape[1], device=labels.device).repeat_interleave(len(turn))
         return Pairs(first.expand_as(second), second, (turn < count).flatten(1))

@@ -82,10 +82,10 @@ class Sparse:
     def __init__(
         self, rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int
     ) -> None:
-        rows, order = rows.sort(stable=True)
-        self.rows = rows
+        # A stable sort can't be exported.
+        self.rows, order = rows.sort() if torch.compiler.is_compiling() else rows.sort(stable=True)
         each_row = torch.arange(height, device=rows.device).repeat(len(rows), 1)
-        self.starts, self.width = torch.searchsorted(rows, each_row), width
+        self.starts, self.width = torch.searchsorted(self.rows, each_row), width
         order = order.expand_as(values)
         self.columns = columns.expand_as(order).gather(1, order)
         self.values = values.gather(1, order)

@@ -22,8 +22,9 @@ from rnnp.testers.scale import clustering_scale
 AUTO_TEMPERATURE = 0.15  # A multiple of `clustering_scale`, chosen on validation classes.
 EMPTY = 1e-20  # A cluster with less weight than this keeps its last mean.
 LARGEST_ARRAY = 2**24  # Queries are clustered in turns, to keep an episode's arrays this small.
-MOST_MOVED = 20  # In a test, a query moves only this many centres: those around its nearest.
+MOST_MOVED = 20  # A query moves only this many centres: those around its nearest.
 
+Logits = Callable[[Tensor], Tensor]
 SpaceOf = Callable[[Tensor], Space]  # A function that builds the space for some queries.
 
 
@@ -92,21 +93,22 @@ class RNNP(Tester):
             )
 
     def forward(self, task: Task) -> Prediction:
-        prepared = self._prepare(task)
-        if task.labels.shape[-1] <= MOST_MOVED or not self.include_query:
-            return self._clustered(prepared, task.query, self.include_query)
-        answer = self._clustered(prepared, task.query, joins=False)
-        pulls = [self._pulls(prepared, episode, own) for episode, own in enumerate(answer.logits)]
-        return Prediction(answer.logits + torch.stack(pulls), answer.support_logits)
+        if self.include_query and task.labels.shape[-1] <= MOST_MOVED:
+            return self._joined(self._prepare(task), task.query)
+        head = self.fit_head(task)
+        return Prediction(head.logits(task.query), head.support_logits)
 
     def fit_head(self, task: Task) -> Head:
-        """Make the hybrids once. Each query still needs a clustering of its own.
-
-        Those clusterings move every centre, because the shortcut `_pulls` can't be exported.
-        """
-        prepared = self._prepare(task)
-        support_logits = self._clustered(prepared, task.query[:, :0], joins=False).support_logits
-        return Head(partial(self._logits, prepared), support_logits)
+        """Make the hybrids, and cluster without a query, once for all queries."""
+        apart = self._apart(prepared := self._prepare(task))
+        if not self.include_query:
+            return Head(apart, apart(task.support))
+        if task.labels.shape[-1] <= MOST_MOVED:
+            return Head(lambda query: self._joined(prepared, query).logits, apart(task.support))
+        means, sizes = weighted_means(task.support, task.labels), task.labels.sum(1, keepdim=True)
+        distances = squared_distances(means, means).masked_fill(sizes == 0, torch.inf)
+        around, shots = distances.topk(MOST_MOVED, largest=False).indices, int(sizes.max())
+        return Head(partial(self._pulled, prepared, apart, around, shots), apart(task.support))
 
     def trajectory(self, task: Task) -> Tensor:
         """Trace the means of the clustering that has no query, for the paper's Figure 1.
@@ -125,41 +127,46 @@ class RNNP(Tester):
             unit = task.support.new_full((len(task.support), 1, 1), self.temperature**0.5)
         return Prepared.of(task, unit, self.hybrids(task, self.alpha, self.beta))
 
-    def _logits(self, prepared: Prepared, query: Tensor) -> Tensor:
-        return self._clustered(prepared, query, self.include_query).logits
+    def _apart(self, prepared: Prepared) -> Logits:
+        """Cluster without a query. The logits are minus the squared distances to those centres."""
+        *_, means = self._cluster(prepared, prepared.space_of(prepared.task.query[:, :0]), False)
+        centres = prepared.task.adapt(means.on_basis[..., -1].mT @ prepared.mixture.basis)
+        return lambda points: squared_distances(points, centres) / -prepared.unit.square()
 
-    def _pulls(self, prepared: Prepared, episode: int, logits: Tensor) -> Tensor:
-        """Return how much each query would raise its `logits`, [queries, ways], by joining in.
+    def _pulled(
+        self, prepared: Prepared, apart: Logits, around: Tensor, shots: int, query: Tensor
+    ) -> Tensor:
+        """Return the logits `apart`, plus how much each query would raise them by joining in.
 
         Clustering every class again for each query costs the cube of their number. So this
-        clusters only the classes around the query's nearest centre, with it and without it.
+        clusters only the classes `around` the query's nearest centre, with it and without it.
+        An export needs fixed shapes, so there a query goes alone, with room for the most `shots`.
         """
-        task, pulls, nearest = prepared.task, torch.zeros_like(logits), logits.argmax(-1)
-        support, labels, query = task.support[episode], task.labels[episode], task.query[episode]
+        task, logits, is_export = prepared.task, apart(query), torch.compiler.is_compiling()
         # Hybrids of images would be embedded again for each centre, so mix their features instead.
         hybrids = Hybrids() if self.needs_pixels else self.hybrids
-        means = weighted_means(support, labels)
-        distances = squared_distances(means, means).masked_fill(~labels.any(0), torch.inf)
-        around = distances.topk(MOST_MOVED, largest=False).indices
-        for way in nearest.unique():
-            asked, near = (nearest == way).nonzero(), labels[:, around[way]]
-            rows = near.any(-1)
-            part = Task(support[None, rows], near[None, rows], query[asked.T], task.adapt)
-            local = Prepared.of(
-                part, prepared.unit[[episode]], hybrids(part, self.alpha, self.beta)
-            )
-            joined, apart = (self._clustered(local, part.query, joins) for joins in (True, False))
-            pulls[asked, around[way]] = (joined.logits - apart.logits)[0]
-        return pulls
+        beta = shots - 1 if is_export and self.beta is None else self.beta
+        room = min(MOST_MOVED * shots, task.support.shape[1])
+        for episode, nearest in enumerate(logits.argmax(-1)):
+            support, labels, asking = task.support[episode], task.labels[episode], query[episode]
+            for n, way in enumerate(nearest if is_export else nearest.unique()):
+                asked = way.new_tensor([[n]]) if is_export else (nearest == way).nonzero()
+                near = labels[:, (ways := around[episode][way[None]])[0]]
+                rows = near.sum(-1).topk(room).indices if is_export else near.any(-1)
+                part = Task(support[None, rows], near[None, rows], asking[asked.T], task.adapt)
+                local = Prepared.of(part, prepared.unit[[episode]], hybrids(part, self.alpha, beta))
+                pulls = self._joined(local, part.query).logits - self._apart(local)(part.query)
+                logits[episode, asked, ways] += pulls[0]
+        return logits
 
-    def _clustered(self, prepared: Prepared, query: Tensor, joins: bool) -> Prediction:
-        """Cluster, with each query if it `joins`. The logits are minus the squared distances."""
+    def _joined(self, prepared: Prepared, query: Tensor) -> Prediction:
+        """Cluster once with each query. The logits are minus the squared distances."""
         _, supports, ways = prepared.task.labels.shape
-        per_query = ways * max(prepared.mixture.points, query.shape[-1]) if joins else supports
+        per_query = ways * max(prepared.mixture.points, query.shape[-1])
         at_once, logits = max(1, LARGEST_ARRAY // per_query), []
         for turn in query.split(at_once, 1) if query.shape[1] > at_once else [query]:
             space = prepared.space_of(turn)
-            *_, means = self._cluster(prepared, space, joins)
+            *_, means = self._cluster(prepared, space, joins=True)
             of_basis, of_query = space.closeness(means)
             logits.append(of_query[:, 0, :, : turn.shape[1]].mT - space.query_norms.unsqueeze(-1))
         support_logits = of_basis[..., -1] - space.basis_norms.unsqueeze(-1)
