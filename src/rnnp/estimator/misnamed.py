@@ -10,10 +10,9 @@ from sklearn.preprocessing import normalize
 FEWEST = 3  # A class with fewer examples is not judged.
 # benchmarks/refit.py chose the next two on development sets.
 # Two classes are *swapped* if the other's description leads one's own by this much, in cosines and
-# summed over both, and if that order holds in nearly all of their pairs of examples.
+# summed over both.
 CLEAR_LEAD = 0.02
 LEAST_FIT = 0.08  # Below this cosine, a description doesn't describe an image.
-NEARLY_ALL = 0.95
 
 
 def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dict[int, int | None]:
@@ -41,8 +40,6 @@ def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dic
     pairs = np.argwhere((np.triu(leads) >= CLEAR_LEAD) & (np.minimum(means, means.T) >= LEAST_FIT))
     for a, b in sorted(pairs, key=lambda pair: -leads[tuple(pair)]):
         first, second = judged[[a, b]].tolist()
-        in_a, in_b = (each[:, b] - each[:, a] for each in (of_class[a], of_class[b]))
-        is_free = found.get(first) is None and found.get(second) is None
-        if is_free and (in_a[:, None] > in_b).mean() >= NEARLY_ALL:
+        if found.get(first) is None and found.get(second) is None:
             found |= {first: second, second: first}
     return found

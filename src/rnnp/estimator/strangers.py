@@ -1,9 +1,9 @@
 """The one score for strangers, and the chance that it gives a point of being of any class.
 
-A point's *strangeness* is the logarithm of its distances to the nearest class mean and to the
-nearest example. It is lowered for a point that is far from everything, as a blurred photo is, and
-raised for one that is near a known stranger. The examples, each judged by the others, then show
-how much strangeness is usual for a member.
+A point's *strangeness* is the logarithm of its distance to the nearest class mean, or to an example
+if that is nearer, as it is for a rare look of a class. It is lowered for a point that is far from
+everything, as a blurred photo is, and raised for one that is near a known stranger. The examples,
+each judged by the others, then show how much strangeness is usual for a member.
 """
 
 from collections.abc import Sequence
@@ -18,18 +18,14 @@ from rnnp.nets.frame import directions
 from rnnp.nets.prototypes import or_one, squared_distances, squared_norms
 from rnnp.nets.samples import even_sample, turns
 
-# A point's distance to a class mean counts as at most so many times that to its nearest example,
-# so that a rare look of a class is not taken for a stranger.
-RARE_LOOK = 1.5
 COPY = 0.25  # Examples nearer than this share of the usual distance to a class mean are copies.
-FEW = 10  # With so many known strangers, or rows in the pile, what they show gets half its weight.
+FEW = 10  # With so many known strangers, the distance to them gets half its weight.
 REJECTED = 0.05  # The share of the members whose chance is under a half.
 FARTHEST = 2.5  # That limit lies within so many deviations of the median, whatever junk there is.
 SLOPE = 2.0  # A point's log-odds change by this much for each deviation.
 ONE_DEVIATION = float(torch.special.ndtr(torch.tensor(1.0)))  # The quantile that lies there.
 RESOLUTION = 1e-5  # Added to a squared distance, as a share of the examples' variance.
 UNFAIR = 0.2  # The pile's norm is used if at most this share of it is as plain as most examples.
-ROUNDS = 4  # The pile's norm is widened so many times, each time by the rows that it admits.
 
 
 class Norm(NamedTuple):
@@ -154,9 +150,8 @@ class Strangeness(NamedTuple):
     def _score(self, points: Tensor, to_mean: Tensor, nearest: Tensor) -> Tensor:
         """Return the strangeness before any allowance. The distances are squared, [points, 1]."""
         least = RESOLUTION * self.variance
-        distances = 2 * to_mean.minimum(RARE_LOOK * nearest) + nearest + least
         remoteness = squared_distances(points, self.centre) + self.variance
-        strangeness = (distances / remoteness).log()
+        strangeness = ((to_mean.minimum(nearest) + least) / remoteness).log()
         if count := len(self.strangers):
             to_stranger = squared_distances(points, self.strangers).amin(1, keepdim=True) + least
             strangeness = strangeness - count / (count + FEW) * (to_stranger / remoteness).log()
@@ -210,12 +205,10 @@ def _widened(norm: Norm, of_pile: Tensor) -> Norm:
     People tend to label the plainest rows first. Few rows of the pile are then as plain as the
     median example, where half of them would be if the examples were a fair sample.
     """
-    wider = norm
-    for _ in range(ROUNDS):
-        admitted = of_pile[of_pile < wider.limit + wider.deviation]  # The rest are strangers.
-        if not len(admitted):
-            return norm
-        wider = max(wider, Norm.of(admitted), key=lambda each: float(each.limit))
-    as_plain = ((admitted < norm.median).sum() + FEW / 2) / (len(admitted) + FEW)
+    wider, admitted = norm, of_pile[:0]
+    # A wider norm admits more rows, which widen it again. Those that it never admits are strangers.
+    while len(rows := of_pile[of_pile < wider.limit + wider.deviation]) > len(admitted):
+        wider, admitted = max(wider, Norm.of(rows), key=lambda each: float(each.limit)), rows
+    as_plain = ((admitted < norm.median).sum() + 1) / (len(admitted) + 2)  # Laplace's rule.
     bias = (2 - as_plain / UNFAIR).clamp(0, 1).to(of_pile)
     return Norm(*(own.lerp(other, bias) for own, other in zip(norm, wider, strict=True)))
