@@ -199,6 +199,13 @@ def test_the_closing_table_has_the_figures_the_notes_and_the_failures(tmp_path, 
     assert set(tmp_path.rglob("*")) == before
 
 
+def test_the_closing_table_names_the_models_as_the_report_does(tmp_path, capsys):
+    text = printed(capsys, write_sweep(tmp_path, grid(model=["protonet", "feat"])))
+    rows = [line.split()[:2] for line in text.splitlines()]
+    assert ["ProtoNet", "rnnp"] in rows
+    assert ["FEAT", "rnnp"] in rows
+
+
 def test_a_wide_table_fits_80_columns_and_loses_nothing(tmp_path, capsys):
     paths = [f"/runs/{name}-a-long-name-for-a-run/best.ckpt" for name in ("first", "second")]
     jobs = grid(checkpoint=paths, alpha=[0.6, 0.8], iterations=[1, 3], include_query=[True, False])

@@ -101,8 +101,8 @@ class Study:
             return ""
         return entry.settings.get(key, "")
 
-    def text(self, entry: Entry, key: str) -> str:
-        """Write a setting's value as a table's cell shows it."""
+    def text(self, entry: Entry, key: str, typed: bool = True) -> str:
+        """Write a setting's value for a table's cell. Unless `typed`, use any display name."""
         value = self.value(entry, key)
         if key == "noise" and entry.result.uses_given_labels:
             return f"as given ({entry.result.noise_realised:.0%})"
@@ -110,7 +110,8 @@ class Study:
             return "best: " * bool(entry.result.normalization) + show(key, entry.result.normalized)
         if key == "checkpoint" and value:
             return value.removeprefix(self._checkpoints_folder)
-        return show(key, value)
+        text = show(key, value)
+        return text if typed else DISPLAY_NAMES.get(key, {}).get(text, text)
 
     def label(self, entry: Entry, keys: Sequence[str]) -> str:
         """Put the entry's values of `keys` in words, such as `FEAT, 5-shot, permute 40%`."""
@@ -160,8 +161,7 @@ class Study:
             return f"{self.text(entry, key)} {key}"
         if (key, value) == ("queries", 1):
             return "1 query"
-        template, text = PHRASES.get(key), self.text(entry, key)
-        text = DISPLAY_NAMES.get(key, {}).get(text, text)
+        template, text = PHRASES.get(key), self.text(entry, key, typed=False)
         return template.format(text) if template and value is not None else f"{short(key)}={text}"
 
     def _normalize_phrase(self, entry: Entry) -> str:

@@ -65,7 +65,7 @@ def closing_table(standings: Standings) -> Table:
     keys = without(study.keys, *named) + (["seeds"] if len(study.seed_counts) > 1 else [])
     rows, further = [], _metric_names(job for e in study.entries for job in e.jobs)
     for entry in standings.by_condition:
-        labels = [study.text(entry, key) for key in keys]
+        labels = [study.text(entry, key, typed=False) for key in keys]
         labels[keys.index("tester")] = study.method(entry, named, typed=True)
         gain = standings.gain(entry) if entry in standings.gains else ""
         cells: list[Cell] = [entry.accuracy, gain, *([str(ranks.get(entry, ""))] if ranks else [])]
