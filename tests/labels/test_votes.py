@@ -54,7 +54,7 @@ def test_the_likelihoods_against_a_loop():
 
     chance = truth.mean(0)[labels]
     lead, room = truth[range(20), labels] - chance, 1 - chance
-    crowd = share(max(lead.sum(), 0), room.sum(), votes.USUAL_ABILITY, votes.WORTH_OF_ABILITY)
+    crowd = share(max(lead.sum(), 0), room.sum(), 1 / 2, 2)
     for vote, true in np.ndindex(20, 3):
         others = [v for v in range(20) if v != vote]
         own = [v for v in others if workers[v] == workers[vote]]
@@ -80,9 +80,9 @@ def test_weighing_only_the_likeliest_classes_changes_little(has_looks, monkeypat
     records, classes = crowd(truth, [0.4, 0.6, 0.8]), [*map(str, range(40))]
     records[0] = Record("7", records[0].votes, checked=True)
     looks = softmax(rng.normal(size=(800, 40)) + 3 * np.eye(40)[truth], 1) if has_looks else None
-    whole = weigh_votes(records, classes, looks)
-    monkeypatch.setattr(votes, "MOST_PAIRS", 0)
     some = weigh_votes(records, classes, None if looks is None else csr_array(looks))
+    monkeypatch.setattr(votes, "MOST_CANDIDATES", 40)
+    whole = weigh_votes(records, classes, looks)
     assert (whole.nnz, some.nnz, some[0, 7]) == (800 * 40, 800 * 12, 1)
     right, sure = np.mean(some.argmax(1) == truth), some.toarray().max(1).mean()
     assert right > np.mean(whole.argmax(1) == truth) - 0.01

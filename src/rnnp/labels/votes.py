@@ -21,16 +21,14 @@ from rnnp.labels.names import require_distinct
 from rnnp.labels.record import Record
 
 ROUNDS = 10
-# Past so many pairs of a vote and a class, only each photo's likeliest classes are weighed one by
-# one, and the rest as one, so that the work doesn't grow with the number of classes.
-MOST_PAIRS, FEWEST_CANDIDATES = 4_000_000, 12
+# Only so many of each photo's likeliest classes are weighed one by one, and the rest as one, so
+# that the work doesn't grow with the number of classes.
+MOST_CANDIDATES = 12
 AT_A_TIME = 1024  # Photos, to bound the memory of their chances.
 LEAST_CHANCE = 1e-6  # Above zero, so that enough votes can always overrule the classifier.
-# What is assumed before any vote is seen, and how many votes each assumption is worth. These were
+# Ability is the chance that a worker knows a photo's class, and doesn't guess. Each worker's
+# ability and mistakes are smoothed toward the crowd's, which count as so many votes. These were
 # chosen on CIFAR-10N's workers and on simulated ones.
-USUAL_ABILITY = 0.7  # The chance that a worker knows a photo's class, and doesn't guess.
-# The crowd's ability is smoothed toward the usual one, and each worker's toward the crowd's. Their
-# mistakes are smoothed in the same way, starting from even ones.
 WORTH_OF_ABILITY, WORTH_OF_MISTAKES = 5, 30
 CLEARLY_BETTER = 3  # The logarithm of how much likelier the tables must make the votes.
 
@@ -108,23 +106,22 @@ def weigh_votes(
     known = np.array([columns.get(each.label, -1) if each.checked else -1 for each in records])
     candidates, evidence = _candidates(tally, known, looks)
 
-    def by_photo(likelihoods: np.ndarray) -> np.ndarray:
-        logs = np.log(likelihoods).T
-        return np.stack([np.bincount(photos, each, len(records)) for each in logs], 1)
+    def by_photo(values: np.ndarray) -> np.ndarray:
+        return np.stack([np.bincount(photos, each, len(records)) for each in values.T], 1)
 
     def settled(model: Model, chances: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the chances that agree with the model, and the log-likelihood of the votes."""
         for _ in range(ROUNDS):
             sizes = np.bincount(candidates.ravel(), chances.ravel())[:-1] + WORTH_OF_ABILITY
             prior = evidence + np.log(np.append(sizes, sizes.mean()))[candidates]
-            joint = log_softmax(prior, 1) + by_photo(model(chances[photos]))
+            joint = log_softmax(prior, 1) + by_photo(np.log(model(chances[photos])))
             chances = softmax(joint, 1)
         return chances, float(logsumexp(joint, 1).sum())
 
     chances = softmax(evidence, 1)
     if votes and len(classes) > 1:
         crowd = _Crowd(workers, labels, candidates[photos], len(classes))
-        start = softmax(evidence + by_photo(crowd.by_habit(1 - USUAL_ABILITY, 1 / len(classes))), 1)
+        start = softmax(evidence + np.log1p(by_photo(crowd.said)), 1)
         plain, of_plain = settled(crowd.plain_likelihoods, start)
         by_tables, of_tables = settled(crowd.likelihoods, start)
         chances = by_tables if of_tables > of_plain + CLEARLY_BETTER else plain
@@ -141,7 +138,7 @@ def _candidates(
     votes, [photos, classes], and `known` holds each checked photo's class, or -1.
     """
     photos, classes = tally.shape
-    kept = min(max(MOST_PAIRS // int(tally.sum() + photos), FEWEST_CANDIDATES), classes)
+    kept = min(MOST_CANDIDATES, classes)
     candidates, odds = np.full((photos, kept + 1), classes), np.zeros((photos, kept + 1))
     for start in range(0, photos, AT_A_TIME):
         rows = slice(start, start + AT_A_TIME)
@@ -211,7 +208,7 @@ class _Crowd:
         shares = np.bincount(self.candidates.ravel(), truth.ravel()) / len(truth)
         by_chance = (shares[self.candidates] * self.said).sum(1)
         lead, room = (truth * self.said).sum(1) - by_chance, 1 - by_chance
-        crowd = _smoothed(lead.sum().clip(0), room.sum(), USUAL_ABILITY, WORTH_OF_ABILITY)
+        crowd = (lead.sum().clip(0) + 1) / (room.sum() + 2)  # Laplace's rule of succession.
         own = (np.bincount(self.workers, lead)[self.workers] - lead).clip(0)
         workers = _smoothed(own, _others(room, self.workers), crowd, WORTH_OF_ABILITY)
         return float(crowd), workers[:, None]
