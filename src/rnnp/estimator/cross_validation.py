@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.stats import binom, binomtest
+from scipy.stats import binomtest
 from sklearn.base import clone
 
 from rnnp.estimator.beliefs import MOST_LIKELY
@@ -22,10 +22,7 @@ ENOUGH_HELD_OUT = 1000
 # Where every example must be answered, a set of more groups than this is cut into halves instead.
 MOST_IN_QUARTERS = 10_000
 FEWEST_TO_JUDGE = 5
-# Between two classes alone, guessing gives a mean recall of 0.5. They are called inseparable if the
-# recall is below NEAR_GUESSING, and there are enough photos to show that it is below TOLD_APART.
-NEAR_GUESSING, TOLD_APART = 0.6, 0.8
-SIGNIFICANCE = 0.01
+NEAR_GUESSING = 0.6  # Between two classes alone, guessing gives a mean recall of 0.5.
 FEWEST_TO_COMPARE = 8  # In smaller classes, one or two wrong labels upset most of the answers.
 
 
@@ -75,11 +72,7 @@ class Scores:
                 return False
             if any(2 * count < sizes[name] for name, count in zip(pair, among, strict=True)):
                 return False  # Most of one's photos were taken for a third class.
-            recall = (right / among).mean()
-            # The mean of two recalls is as certain as one recall of this many photos.
-            photos = int(4 / (1 / among).sum() + 1e-9)
-            chance = binom.cdf(round(recall * photos), photos, TOLD_APART)
-            return recall < NEAR_GUESSING and chance < SIGNIFICANCE
+            return (right / among).mean() < NEAR_GUESSING
 
         confused = {(min(a, b), max(a, b)) for a, b, count in self.confusions if count}
         return sorted(filter(is_inseparable, confused))
