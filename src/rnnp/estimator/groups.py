@@ -16,12 +16,9 @@ from rnnp.estimator.beliefs import Beliefs, probably_wrong
 from rnnp.nets.samples import even_sample, rows_by_class, turns
 
 # Shots are merged only if their distance is at most this share of that to the nearest example of
-# another label. The second share is for a group whose label is in doubt.
-ALIKE, ALIKE_IN_DOUBT = 0.4, 0.75
-LARGE_GROUPS = 3  # If so many groups of a class are large, as from fixed cameras, they stay so.
+# another label.
+ALIKE = 0.75
 FEWEST_KEPT = 5  # A group keeps at least so many shots, which are too few to outvote a class.
-# To bound the work on a large group, a shot is merged only into one of the same run of so many.
-LONGEST_RUN = 4000
 
 Fitted = TypeVar("Fitted")
 
@@ -102,15 +99,15 @@ def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.
     crowds = []  # Runs of shots that are more than may stay, each with the number that may.
     for of_class in rows_by_class(labels):
         sizes = np.unique(parts[of_class], return_counts=True)[1]
-        fair_size = max(np.sort(sizes)[-LARGE_GROUPS:][0], FEWEST_KEPT)
+        # If most groups of a class are large, as from fixed cameras, they stay so.
+        fair_size = max(int(np.median(sizes)), FEWEST_KEPT)
         for rows in _runs(of_class[has_company[of_class]], parts):
             # Shots with the very same features show nothing more, so they always become one.
             into[rows] = rows[_first_equal(features[rows])]
             if len(rows) > (kept := 1 if in_doubt[rows[0]] else fair_size):
                 crowds.append((rows, kept))
     if crowds:
-        room = _room(examples, np.concatenate([rows for rows, _ in crowds]))
-        radius = np.where(in_doubt, ALIKE_IN_DOUBT, ALIKE) * room
+        radius = ALIKE * _room(examples, np.concatenate([rows for rows, _ in crowds]))
         for rows, kept in crowds:
             into[rows[kept:]] = into[rows[_first_within(features[rows], radius[rows])[kept:]]]
     return into
@@ -128,10 +125,10 @@ def _room(examples: Supports, rows: np.ndarray) -> np.ndarray:
 
 
 def _runs(rows: np.ndarray, parts: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the given rows part by part, and at most `LONGEST_RUN` at a time."""
+    """Yield the given rows part by part, and no more at a time than may all be compared."""
     for members in rows_by_class(np.unique(parts[rows], return_inverse=True)[1]):
-        for start in range(0, len(members), LONGEST_RUN):
-            yield rows[members[start : start + LONGEST_RUN]]
+        for start in range(0, len(members), MAX_COMPARED):
+            yield rows[members[start : start + MAX_COMPARED]]
 
 
 def _first_equal(points: np.ndarray) -> list[int]:
@@ -144,12 +141,14 @@ def _first_equal(points: np.ndarray) -> list[int]:
 def _first_within(points: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """Give each point a leader: an earlier leader within its radius, or else itself."""
     centred = torch.from_numpy(points - points[0]).double()
-    is_near = torch.cdist(centred, centred).fill_diagonal_(0).numpy() <= radius
-    leaders, left = np.arange(len(points)), np.ones(len(points), bool)
-    while left.any():
-        leader = left.argmax()
-        leaders[left & is_near[leader]] = leader
-        left &= ~is_near[leader]
+    leaders = np.full(len(points), -1)
+    for turn in turns(len(points)):
+        left = np.flatnonzero(leaders < 0)
+        some = left[left < turn.stop]
+        distances = torch.cdist(centred[some], centred[left]).fill_diagonal_(0).numpy()
+        for row, is_near in zip(some, distances <= radius[left], strict=True):
+            if leaders[row] < 0:
+                leaders[left[is_near & (leaders[left] < 0)]] = row
     return leaders
 
 
