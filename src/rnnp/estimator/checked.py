@@ -11,8 +11,6 @@ from rnnp.episode import Head, Task, Tester, as_labels
 from rnnp.errors import InputError
 from rnnp.nets.prototypes import held_out_distances
 
-LEAST_MARGIN = 0.5  # A checked support is unlike its class below this share of its median margin.
-
 
 def fit_with_checked(tester: Tester, task: Task) -> Head:
     """Fit the tester to one episode without padding, so that checked labels count in full.
@@ -40,15 +38,15 @@ def fit_with_checked(tester: Tester, task: Task) -> Head:
 
 
 def _is_unlike_its_class(support: Tensor, labels: Tensor) -> Tensor:
-    """Tell whether each support has a much smaller margin than is usual in its class.
+    """Tell whether each support has a smaller margin than the median of its class.
 
     A margin is the distance to the nearest other class, minus that to the rest of one's own.
-    The support with a class's median margin is never unlike it, so no class is left empty.
+    The support with the median margin stays, so no class is left empty.
     """
     distances, own = held_out_distances(support, labels), labels > 0
     margin = distances.masked_fill(own, torch.inf).amin(-1) - distances[own]
     median = torch.where(own, margin[:, None], torch.nan).nanmedian(0).values[labels.argmax(-1)]
-    return margin < median.minimum(LEAST_MARGIN * median)
+    return margin < median
 
 
 def _joined(split: Tensor, logits: Tensor) -> Tensor:
