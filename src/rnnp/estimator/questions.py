@@ -6,8 +6,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 FIRST_VARIED = 6  # So many labels are spent on finding the classes.
-MOST_VARIED = 30  # Until there are two classes, so many questions at a time are chosen that way.
-SAMPLE = 600  # They are chosen among so many rows.
+SAMPLE = 600  # The varied questions are chosen among so many rows.
 
 
 class Coverage(NamedTuple):
@@ -30,18 +29,22 @@ class Coverage(NamedTuple):
 
     def typical_and_varied(self, count: int) -> list[int]:
         """Choose rows that each stand for the most that no labelled or earlier one resembles."""
-        covered, chosen = self.covered, list[int]()
+        # `unmet[row, candidate]` is how much better the candidate would cover the row.
+        unmet, chosen = (self.likeness - self.covered[:, None]).clip(0), list[int]()
+        gains = unmet.sum(0)
         for _ in range(min(count, len(self.rows))):
-            gains = (self.likeness - covered).clip(0).sum(1)
-            gains[chosen] = -1
-            chosen.append(int(gains.argmax()))
-            covered = np.maximum(covered, self.likeness[chosen[-1]])
+            chosen.append(best := int(gains.argmax()))
+            nearer = np.flatnonzero(unmet[:, best])  # Only these rows become better covered.
+            met = np.minimum(unmet[nearer], unmet[nearer, best, None])
+            unmet[nearer] -= met
+            gains -= met.sum(0)
+            gains[best] = -np.inf
         return self.rows[chosen].tolist()
 
 
 def varied_count(labels: int, classes: int) -> int:
     """Say how many of the next questions should look for classes, and not for mistakes."""
-    return FIRST_VARIED - labels if classes > 1 else MOST_VARIED
+    return FIRST_VARIED - labels if classes > 1 else SAMPLE
 
 
 def in_order_of_asking(

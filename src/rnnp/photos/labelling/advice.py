@@ -9,7 +9,7 @@ import numpy as np
 
 from rnnp.defaults import FAMILIAR
 from rnnp.estimator import FewShotClassifier
-from rnnp.estimator.questions import MOST_VARIED, Coverage, varied_count
+from rnnp.estimator.questions import Coverage, varied_count
 from rnnp.labels.names import NONE
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.judging import judge
@@ -123,7 +123,7 @@ def _questions(advice: Advice) -> Iterator[int]:
     classes = len(advice.choices) - 1
     varied = varied_count(len(labelled), classes if advice.fitted else 0)
     if advice.missing:  # Two answers for each class may be spent on finding the rest.
-        varied = max(varied, min(2 * classes - len(labelled), MOST_VARIED))
+        varied = max(varied, 2 * classes - len(labelled))
     apart = of_another_kind(coverage, -1 if advice.missing else CLUSTER_LEAD)
     odd = pile[np.argsort(-advice.chances[pile, -1])][: advice.fits_no_class[pile].sum()].tolist()
     turn = int(examples.is_decided.sum())
