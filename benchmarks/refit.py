@@ -45,7 +45,7 @@ TUNED = {
     "strangers": {"estimator.strangers": "SLOPE"},
     "miscount": {"estimator.learning": "UNSEEN_MISTAKES"},
     "flags": {"estimator.beliefs": "SHORT_LIST SLIGHT_DOUBT LEAST_DOUBT STANDS_OUT"},
-    "votes": {"labels.votes": "USUAL_ABILITY WORTH_OF_ABILITY WORTH_OF_MISTAKES"},
+    "votes": {"labels.votes": "WORTH_OF_ABILITY WORTH_OF_MISTAKES"},
 }
 
 

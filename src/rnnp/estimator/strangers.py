@@ -19,7 +19,7 @@ from rnnp.nets.prototypes import or_one, squared_distances, squared_norms
 from rnnp.nets.samples import even_sample, turns
 
 COPY = 0.25  # Examples nearer than this share of the usual distance to a class mean are copies.
-FEW = 10  # With so many known strangers, the distance to them gets half its weight.
+FEW = 10  # With so many known strangers, or rows in the pile, what they show gets half its weight.
 REJECTED = 0.05  # The share of the members whose chance is under a half.
 FARTHEST = 2.5  # That limit lies within so many deviations of the median, whatever junk there is.
 SLOPE = 2.0  # A point's log-odds change by this much for each deviation.
@@ -209,6 +209,6 @@ def _widened(norm: Norm, of_pile: Tensor) -> Norm:
     # A wider norm admits more rows, which widen it again. Those that it never admits are strangers.
     while len(rows := of_pile[of_pile < wider.limit + wider.deviation]) > len(admitted):
         wider, admitted = max(wider, Norm.of(rows), key=lambda each: float(each.limit)), rows
-    as_plain = ((admitted < norm.median).sum() + 1) / (len(admitted) + 2)  # Laplace's rule.
+    as_plain = ((admitted < norm.median).sum() + FEW / 2) / (len(admitted) + FEW)
     bias = (2 - as_plain / UNFAIR).clamp(0, 1).to(of_pile)
     return Norm(*(own.lerp(other, bias) for own, other in zip(norm, wider, strict=True)))
