@@ -104,7 +104,7 @@ class RNNP(Tester):
         if not self.include_query:
             return Head(apart, apart(task.support))
         if task.labels.shape[-1] <= MOST_MOVED:
-            return Head(lambda query: self._joined(prepared, query).logits, apart(task.support))
+            return Head(partial(self._logits, prepared), apart(task.support))
         means, sizes = weighted_means(task.support, task.labels), task.labels.sum(1, keepdim=True)
         distances = squared_distances(means, means).masked_fill(sizes == 0, torch.inf)
         around, shots = distances.topk(MOST_MOVED, largest=False).indices, int(sizes.max())
@@ -126,6 +126,9 @@ class RNNP(Tester):
         else:
             unit = task.support.new_full((len(task.support), 1, 1), self.temperature**0.5)
         return Prepared.of(task, unit, self.hybrids(task, self.alpha, self.beta))
+
+    def _logits(self, prepared: Prepared, query: Tensor) -> Tensor:  # Old pickles name this method.
+        return self._joined(prepared, query).logits
 
     def _apart(self, prepared: Prepared) -> Logits:
         """Cluster without a query. The logits are minus the squared distances to those centres."""
