@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -5,21 +6,40 @@ import pytest
 import torch
 from PIL import Image
 
+from hydra_support import spare_repeats
 from photo_support import COLOURS, make_checkpoint, make_photos, save_photo
+from rnnp.util.process import collect_garbage_rarely
 from support import ON_BIRDS, TINY_TRAINING, blobs, rnnp
 
 # Many tests expect exact bits or two devices, so they run on the CPU even where there is a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+collect_garbage_rarely()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries are imported by now, and their objects need no more scanning.
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_folders(tmp_path_factory):
     """Tests touch neither the user's cache nor a model hub."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in "RNNP_CACHE", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR":
+        for name in "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR":
             patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
+        # The workers share one cache, so that only one of them draws and embeds the glyphs.
+        own = tmp_path_factory.getbasetemp()
+        cache = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "rnnp_cache"
+        cache.mkdir(exist_ok=True)
+        patch.setenv("RNNP_CACHE", str(cache))
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("RNNP_PRECISION", "float32")  # The same answers on any machine.
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_hydra():
+    with pytest.MonkeyPatch.context() as patch:
+        spare_repeats(patch)
         yield
 
 

@@ -15,13 +15,19 @@ from rnnp.nets.network import Network, build_backbone
 COLOURS = {"red": (220, 30, 30), "green": (30, 220, 30), "blue": (30, 30, 220)}
 MISFILED = {"red/green-6.png": "green", "blue/red-6.png": "red"}
 TINY = ("--backbone", "tiny.ckpt")
+ENCODED = {}  # Hundreds of tests save the same photos.
 
 
 def save_photo(path, colour, seed=0, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if (key := (path.suffix, colour, seed)) in ENCODED and not options:
+        path.write_bytes(ENCODED[key])
+        return path
     rng = np.random.default_rng([seed, *COLOURS[colour]])
     pixels = rng.normal(COLOURS[colour] + rng.normal(0, 8, 3), 10, (40, 48, 3))
-    path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, **options)
+    if not options:
+        ENCODED[key] = path.read_bytes()
     return path
 
 

@@ -73,6 +73,7 @@ def test_a_config_of_ones_own_builds_on_ours(printed):
         assert (config["noise"], config["tester"]["name"]) == (0.4, "rnnp")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_keys_are_deleted_added_and_read_from_hydra(quick):
     typed = "~tester.alpha", "++note=${hydra:runtime.choices.tester}", "++seed=${hydra:job.num}"
     subdir = "hydra.sweep.subdir=${tester.name}"
@@ -190,6 +191,7 @@ def test_the_docs_search_finds_the_best_trial_on_validation_classes(capsys):
     assert "test classes" not in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_search_stops_at_a_failed_trial_and_keeps_the_others(quick, capsys):
     search = "hydra/sweeper=optuna", "hydra.sweeper.n_jobs=4", "hydra.sweeper.sampler.seed=0"
     space = "tester=rnnp,rnnp_hard", "tester.iterations=2", "tester.beta=range(1,6)"

@@ -101,6 +101,7 @@ def test_a_failed_job_is_listed_and_the_others_go_on(features_file, capsys):
         assert len(list(csv.DictReader(table))) == 3
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_resumed_sweep_runs_only_what_is_missing(tested_sweep):
     shutil.copytree(tested_sweep, "sweep", ignore=shutil.ignore_patterns("wandb"))
     Path("sweep/2/result.json").unlink()

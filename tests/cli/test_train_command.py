@@ -153,10 +153,11 @@ def test_launched_ranks_must_match_the_devices_and_the_folder(trained_run, monke
     assert "already holds a run" in capsys.readouterr().err
 
 
-def test_resnet12_trains_in_mixed_precision():
+def test_resnet12_trains_in_mixed_precision(birds):
     tiny = "ways=2", "shots=1", "queries=1", "episodes=1", "validation.episodes=1"
     recipe = "backbone=resnet12", "trainer.precision=bf16-mixed", "trainer.max_epochs=1"
-    assert train("run", "model=feat", "backbone.image_size=16", *tiny, *recipe) == 0
+    data = "data=folder", f"data.path={birds}", "backbone.image_size=16"
+    assert train("run", "model=feat", *data, *tiny, *recipe) == 0
     assert read_checkpoint(Path("run")).network().backbone.dim == 640
 
 

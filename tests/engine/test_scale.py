@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from joblib.externals.loky.backend import context as loky_context
 from torch.distributed.run import main as torchrun
 
 from process_support import InThisEnvironment, running
@@ -19,7 +20,7 @@ from rnnp.engine.loaders import BatchData
 from rnnp.nets.checkpoint import read_checkpoint
 from rnnp.results import read_result
 from rnnp.util.files import build_once, write_text
-from support import TINY_TRAINING, read_json, read_wandb_run, rnnp
+from support import ON_BIRDS, TINY_TRAINING, read_json, read_wandb_run, rnnp
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.usefixtures("here")
@@ -87,12 +88,14 @@ def test_two_ranks_train():
     assert (two - both).norm() < 0.01 * (two - single).norm()
 
 
-def test_ranks_of_torchrun_train_a_tester_on_features_that_are_not_cached(trained_run, monkeypatch):
+def test_ranks_of_torchrun_train_a_tester_on_features_that_are_not_cached(
+    birds, birds_run, monkeypatch
+):
     ranks = "--nproc-per-node=2", "--start-method=fork", "--run-path"
     with socket.create_server(("127.0.0.1", 0)) as free:
         meeting = "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"
-    words = "model=tranfs", f"init={trained_run}", "backbone.image_size=16", *TINY_TRAINING
-    words += "trainer.devices=2", "trainer.max_epochs=1", "wandb.mode=disabled", "hydra.run.dir=run"
+    words = "model=tranfs", f"init={birds_run}", f"data.path={birds}", "data.seed=3", *ON_BIRDS
+    words += "trainer.devices=2", "hydra.run.dir=run"
     monkeypatch.setenv("RNNP_CACHE", "empty cache")
     with running(torchrun, [*ranks, *meeting, str(ROOT / "train.py"), *words]) as launcher:
         launcher.join(600)
@@ -117,6 +120,7 @@ def test_a_requeue_checkpoint_in_the_working_folder_is_left_alone(trained_run, m
     assert rnnp("test", f"checkpoint={trained_run}", "episodes=2", *unseen) == 0
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_one_and_two_devices_agree_episode_by_episode(trained_run, monkeypatch):
     settings = f"checkpoint={trained_run}", "tester=rnnp", "noise=0.4", "episodes=150"
     # Three shapes of episode, so that one of the two ranks has to repeat a batch.
@@ -135,13 +139,15 @@ def test_one_and_two_devices_agree_episode_by_episode(trained_run, monkeypatch):
         np.testing.assert_array_equal(one[name], two[name])
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize(
     "launcher",
     [("hydra/launcher=joblib", "hydra.launcher.n_jobs=2"), ("hydra/launcher=submitit_local",)],
 )
 def test_a_launcher_gives_the_same_results_and_survives_a_failure(
-    launcher, features_file, tested_sweep
+    launcher, features_file, tested_sweep, monkeypatch
 ):
+    monkeypatch.setattr(loky_context, "_DEFAULT_START_METHOD", "forkserver")  # For joblib.
     data = "data=features", f"data.path={features_file}", "episodes=40", "hydra.sweep.dir=sweep"
     assert rnnp("test", *data, "tester=rnnp", "noise=0.4", "ways=50,5", *launcher, "-m") == 1
     assert "50 classes" in read_json("sweep/0/error.json")["message"]
@@ -168,7 +174,7 @@ def test_jobs_that_share_a_cache_build_it_once(here):
 
 
 def test_sigterm_exits_non_zero_and_leaves_a_run_to_resume():
-    words = "train", *TINY_TRAINING, "backbone.image_size=16", "hydra.run.dir=run"
+    words = "train", *TINY_TRAINING, "hydra.run.dir=run"
     with running(main, [*words, "trainer.max_epochs=100000"]) as training:
         while training.is_alive() and not Path("run/last.ckpt").exists():
             time.sleep(0.05)

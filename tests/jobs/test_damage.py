@@ -88,6 +88,7 @@ def test_a_damaged_run_json_blocks_nothing_and_is_written_again(run, capsys):
     assert read_json(run / "run.json")["training"]["epochs"] == 1
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_resume_redoes_the_jobs_with_damaged_files(tested_sweep):
     sweep = Path(shutil.copytree(tested_sweep, "sweep", ignore=shutil.ignore_patterns("wandb")))
     damaged = [sweep / name for name in ("0/result.json", "1/episodes.npz", "3/example.npz")]

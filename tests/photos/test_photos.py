@@ -231,7 +231,8 @@ def test_an_output_is_replaced_only_on_request(here, command, capsys):
     ],
 )
 def test_bad_input_gets_one_line_and_changes_nothing(here, command, message, capsys):
-    fit_photos("photos", "m.safetensors", backbone="tiny.ckpt")
+    if "m.safetensors" in command:
+        fit_photos("photos", "m.safetensors", backbone="tiny.ckpt")
     (here / "gone.csv").write_text("path,label\n1.jpg,owl\n2.jpg,wren\n")
     shutil.copy("gone.csv", "labels.csv")
     before = contents(".")

@@ -14,7 +14,7 @@ from rnnp.errors import InputError
 from rnnp.report import captions, write_report
 from rnnp.report.tables import closing_table
 from rnnp.report.verdicts import best_settings, verdicts
-from support import BRIEFLY, FEW, rnnp
+from support import FEW, ON_BIRDS, rnnp
 
 
 def scores(folder, metric="accuracy"):
@@ -240,8 +240,8 @@ def test_runs_that_differ_in_more_than_a_seed_stay_apart(tmp_path, other):
     assert len(standings_of(write_sweep(tmp_path, [trained(0), other])).study.entries) == 2
 
 
-def test_real_trainings_say_which_differ_only_in_their_seed(here, no_figures):
-    words = *FEW, *BRIEFLY, "backbone.image_size=16", "seed=0,1", "model.temperature=32,64"
+def test_real_trainings_say_which_differ_only_in_their_seed(here, birds, no_figures):
+    words = *ON_BIRDS, f"data.path={birds}", "seed=0,1", "model.temperature=32,64"
     assert rnnp("train", *words, "hydra.sweep.dir=runs", "-m") == 0
     words = *FEW, "checkpoint=runs/0,runs/1,runs/2,runs/3", "hydra.sweep.dir=tested"
     assert rnnp("test", *words, "-m") == 0
