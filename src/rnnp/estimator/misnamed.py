@@ -37,8 +37,8 @@ def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dic
 
     # The clearest swaps go first. A class that is in one can look swapped with third ones too.
     leads = means + means.T - own - own[:, None]
-    pairs = np.argwhere((np.triu(leads) >= CLEAR_LEAD) & (np.minimum(means, means.T) >= LEAST_FIT))
-    for a, b in sorted(pairs, key=lambda pair: -leads[tuple(pair)]):
+    are_swapped = (leads >= CLEAR_LEAD) & (np.minimum(means, means.T) >= LEAST_FIT)
+    for a, b in sorted(np.argwhere(np.triu(are_swapped, 1)), key=lambda pair: -leads[tuple(pair)]):
         first, second = judged[[a, b]].tolist()
         if found.get(first) is None and found.get(second) is None:
             found |= {first: second, second: first}
