@@ -38,8 +38,8 @@ SHAPES = (5, 5), (10, 25), (50, 5)  # Ways and shots.
 MOST_CLEAN_FLAGGED = 0.035
 TUNED = {
     "evidence": {
-        "testers.evidence.views": "KNEE INNER_START RIDGE_SHARPNESS WRONG",
-        "testers.evidence.names": "SCALE WIDEST USEFUL FITS WEIGHT COUNTED_TWICE",
+        "testers.evidence.views": "KNEE INNER_START PER_LEAD RIDGE_SHARPNESS WRONG",
+        "testers.evidence.names": "SCALE WIDEST USEFUL FITS WEIGHT AS_FEATURES COUNTED_TWICE",
     },
     "swaps": {"estimator.misnamed": "CLEAR_LEAD LEAST_FIT"},
     "strangers": {"estimator.strangers": "SLOPE"},

@@ -35,7 +35,7 @@ class NewClasses(NamedTuple):
 
     def joined_with(self, learned: np.ndarray) -> np.ndarray:
         """Give the new classes their chances, and share the rest as `learned` does."""
-        new = self.chances * self.is_new / (1 + self.misses)
+        new = self.chances * self.is_new / (1 + self.misses) ** 2
         return new + (1 - new.sum(1, keepdims=True)) * learned
 
     def likeliest_examples(self, pile: np.ndarray) -> list[int]:

@@ -24,6 +24,7 @@ WIDEST = 4.5  # Logits that vary more than this are from another kind of space, 
 USEFUL = 1.0  # Descriptions count half once they make the labels e^this times as likely as a guess.
 FITS = 1.5  # The log-odds that a class's own description fits it, before any label is seen.
 WEIGHT = 1.5  # The factor on those logits at one shot. It falls with the square root of the shots.
+AS_FEATURES = 0.8  # The spread of the descriptions' chances as a view, where the rest have 1.
 # Descriptions count twice, as a view and as logits, so this share of the final logits is taken off.
 COUNTED_TWICE = 0.2
 
@@ -78,7 +79,7 @@ class Names(NamedTuple):
         chances, ways = (self._read(points) / 2).softmax(-1), self.texts.shape[1]
         columns = min(ways, MOST_COLUMNS)
         folded = pad(chances - 1 / ways, (0, -ways % columns)).unflatten(-1, (-1, columns)).sum(-2)
-        return self.useful * folded
+        return AS_FEATURES * self.useful * folded
 
     def logits(self, points: Tensor) -> Tensor:
         """Return logits to add to a tester's. A name that doesn't fit its class adds nothing."""

@@ -23,6 +23,7 @@ from rnnp.nets.samples import evenly_spaced
 # an inner layer, such directions are mostly colour and brightness.
 KNEE = 0.3
 INNER_START = -5.0  # An inner layer's log-share is this times its disagreement with the output.
+PER_LEAD = 2.0  # A view's log-share gains this much for its lead in predicting the labels.
 RIDGE_SHARPNESS = 10  # Makes logits of the scores of the ridge that predicts the labels.
 WRONG = 0.3  # The share of the labels that is taken to be random when evidence is weighed by them.
 
@@ -154,7 +155,7 @@ def _shares(cues: Cues, count: Tensor) -> tuple[Tensor, Tensor]:
     cosines = directions(cues.cosines)
     agreement = cosines @ cosines.mT
     with_output, with_first = (agreement.gather(2, of[..., None])[..., 0] for of in (output, first))
-    by_labels = cues.fit + (~is_noise + TINY).log()
+    by_labels = PER_LEAD * cues.fit + (~is_noise + TINY).log()
     as_layer = by_labels + INNER_START * (1 - with_output) * ~is_output
     within_networks = as_layer[:, None].masked_fill(~same_network, -torch.inf).softmax(-1)
 
@@ -162,7 +163,7 @@ def _shares(cues: Cues, count: Tensor) -> tuple[Tensor, Tensor]:
     narrowness = (cues.width / cues.width.gather(1, first)).clamp_max(1)
     unrelated = _can_tell(count) * (1 - 2 * with_first).clamp(0, 1)
     as_later = (narrowness * (1 - unrelated).square() + TINY).log() * ~cues.is_proven
-    of_networks = (by_labels + as_later).masked_fill(~is_output, -torch.inf).softmax(-1)
+    of_networks = (by_labels / 2 + as_later).masked_fill(~is_output, -torch.inf).softmax(-1)
     return (of_networks[:, None] @ within_networks)[:, 0], is_noise
 
 
