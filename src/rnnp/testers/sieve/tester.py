@@ -1,6 +1,7 @@
 """The tester: Sieve's network with trained weights."""
 
 import math
+from copy import deepcopy
 from functools import cache, partial
 
 import torch
@@ -9,7 +10,6 @@ from rnnp.defaults import MAX_COMPARED
 from rnnp.episode import Head, HeadTester, Task
 from rnnp.errors import require_count
 from rnnp.nets.backbone import Weights
-from rnnp.nets.checkpoint import Checkpoint
 from rnnp.nets.migration import upgraded_sieve
 from rnnp.pretrained import BUNDLED
 from rnnp.testers.learned import PREFIX, read_weights
@@ -33,11 +33,7 @@ class Sieve(HeadTester):
         super().__init__()
         require_count("tester.most_at_once", most_at_once, 2, MAX_COMPARED)
         self.most_at_once = most_at_once
-        checkpoint = _bundled() if weights == BUNDLED else read_weights(weights, "sieve")
-        shape = checkpoint.metadata["network"]
-        self.network = SieveNetwork(shape["rounds"], shape["width"])
-        checkpoint.load_into(self.network, PREFIX)
-        self.requires_grad_(False)
+        self.network = deepcopy(_bundled()) if weights == BUNDLED else _read_network(weights)
 
     def take_weights(self, weights: Weights) -> None:
         """Take the state of another Sieve, of any released format and of any shape."""
@@ -60,6 +56,15 @@ class Sieve(HeadTester):
 
 
 @cache
-def _bundled() -> Checkpoint:
-    """Read the bundled weights only once, because reading takes longer than a small fit."""
-    return read_weights(BUNDLED, "sieve")
+def _bundled() -> SieveNetwork:
+    """Build the bundled network only once, because that takes longer than a small fit."""
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        return _read_network(BUNDLED)
+
+
+def _read_network(weights: str) -> SieveNetwork:
+    checkpoint = read_weights(weights, "sieve")
+    shape = checkpoint.metadata["network"]
+    network = SieveNetwork(shape["rounds"], shape["width"])
+    checkpoint.load_into(network, PREFIX)
+    return network.requires_grad_(False)
