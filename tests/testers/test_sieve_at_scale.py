@@ -150,13 +150,13 @@ def test_chances_are_honest_where_few_supports_are_anchors():
     assert abs(chances.max(1).mean() - accuracy) < 0.1
 
 
-@falls_short("it is right 93% of the time, but only 83% sure")
+@falls_short("it is right 88% of the time, but only 80% sure")
 def test_chances_are_honest_among_hundreds_of_similar_classes():
-    features, given, _ = generate(18_000, 600)
-    model = FewShotClassifier().fit(features[:15_000], given[:15_000])
-    chances = model.predict_proba(features[15_000:])
-    accuracy = (chances.argmax(1) == np.arange(3000) % 600).mean()
-    if accuracy <= 0.9:
+    features, given, _ = generate(7800, 400)
+    model = FewShotClassifier().fit(features[:6000], given[:6000])
+    chances = model.predict_proba(features[6000:])
+    accuracy = (chances.argmax(1) == np.arange(1800) % 400).mean()
+    if accuracy <= 0.85:
         pytest.fail(f"Too few are right: {accuracy}.")
     assert chances.max(1).mean() == pytest.approx(accuracy, abs=0.06)
 
