@@ -42,7 +42,7 @@ TUNED = {
         "testers.evidence.names": "SCALE WIDEST USEFUL FITS WEIGHT AS_FEATURES COUNTED_TWICE",
     },
     "swaps": {"estimator.misnamed": "CLEAR_LEAD LEAST_FIT"},
-    "strangers": {"estimator.strangers": "SLOPE"},
+    "strangers": {"estimator.strangers": "RARE_LOOK SLOPE"},
     "miscount": {"estimator.learning": "UNSEEN_MISTAKES"},
     "flags": {"estimator.beliefs": "SHORT_LIST SLIGHT_DOUBT LEAST_DOUBT STANDS_OUT"},
     "votes": {"labels.votes": "WORTH_OF_ABILITY WORTH_OF_MISTAKES"},

@@ -192,3 +192,23 @@ def test_strangers_that_are_copies_of_examples_change_nothing():
     features, others = world.draw(labels), world.draw(5 + labels)
     plain, contradicted = (fit(features, labels, strangers=s) for s in (None, features[:20]))
     assert rejected(contradicted, others) == rejected(plain, others) > 0.9
+
+
+@pytest.mark.parametrize("looseness", [0.2, 0.4, 0.6, 0.8])
+def test_loose_copies_of_the_examples_push_few_members_out(looseness):
+    world, labels = World(0, spread=1.2), np.arange(50) % 5
+    features, members = world.draw(labels), world.draw(np.arange(500) % 5)
+    rows = np.arange(len(labels)).repeat(3)
+    shakes = world.draw(labels[rows], looseness) - world.draw(labels[rows], 0)
+    assert rejected(fit(features[rows] + shakes, labels[rows]), members) < 0.2
+
+
+@pytest.mark.parametrize("strangers", [30, 100, 400])
+def test_a_pile_full_of_strangers_does_not_hide_them(strangers):
+    caught = []
+    for seed in range(4):
+        world, labels = World(seed, spread=1.2), np.arange(150) % 5
+        features, others = world.draw(labels), world.draw(5 + np.arange(600) % 50)
+        model = fit(features[:50], labels[:50], unlabelled=np.r_[features[50:], others[:strangers]])
+        caught.append(rejected(model, others[400:]))
+    assert np.mean(caught) > 0.85

@@ -1,9 +1,9 @@
 """The one score for strangers, and the chance that it gives a point of being of any class.
 
 A point's *strangeness* is the logarithm of its distance to the nearest class mean, or to an example
-if that is nearer, as it is for a rare look of a class. It is lowered for a point that is far from
-everything, as a blurred photo is, and raised for one that is near a known stranger. The examples,
-each judged by the others, then show how much strangeness is usual for a member.
+if that is much nearer. It is lowered for a point that is far from everything, as a blurred photo
+is, and raised for one that is near a known stranger. The examples, each judged by the others, then
+show how much strangeness is usual for a member.
 """
 
 from collections.abc import Sequence
@@ -18,14 +18,17 @@ from rnnp.nets.frame import directions
 from rnnp.nets.prototypes import or_one, squared_distances, squared_norms
 from rnnp.nets.samples import even_sample, turns
 
+# A point's distance to a class mean counts as at most so many times that to its nearest example,
+# so that a rare look of a class is not taken for a stranger.
+RARE_LOOK = 1.5
 COPY = 0.25  # Examples nearer than this share of the usual distance to a class mean are copies.
-FEW = 10  # With so many known strangers, or rows in the pile, what they show gets half its weight.
+FEW = 10  # With so many known strangers, the distance to them gets half its weight.
 REJECTED = 0.05  # The share of the members whose chance is under a half.
 FARTHEST = 2.5  # That limit lies within so many deviations of the median, whatever junk there is.
 SLOPE = 2.0  # A point's log-odds change by this much for each deviation.
 ONE_DEVIATION = float(torch.special.ndtr(torch.tensor(1.0)))  # The quantile that lies there.
 RESOLUTION = 1e-5  # Added to a squared distance, as a share of the examples' variance.
-UNFAIR = 0.2  # The pile's norm is used if at most this share of it is as plain as most examples.
+UNFAIR = 0.25  # The pile's norm counts in full if only this share of its familiar rows are plain.
 
 
 class Norm(NamedTuple):
@@ -87,7 +90,6 @@ class Strangeness(NamedTuple):
         variance = or_one(squared_norms(points[rows] - points[rows].mean(0)).mean())
         radius = float(COPY * spreads[spreads > 0].median().nan_to_num() + RESOLUTION * variance)
         nearest, twins = _nearest_other(points, members, groups, radius)
-        nearest = torch.where(nearest.isfinite(), nearest, 2 * variance)
 
         # A *thing* is an example with its twins. It counts once, and is held out as one.
         _, firsts, numbers = np.unique(np.c_[twins[rows], own], True, True, axis=0)
@@ -113,10 +115,14 @@ class Strangeness(NamedTuple):
             is_own = label[turn, None] == torch.arange(len(sizes))
             distances = torch.where(is_own, to_own[turn, None], scorer._to_means(points[turn]))
             to_mean[turn, 0], closest[turn] = distances.min(1)
-        parts_of = (scorer._score(points[t], to_mean[t], nearest[t]) for t in turns(len(points)))
-        of_examples, rows, own = torch.cat([*parts_of]), rows[firsts], of_thing
+        to_mean = torch.where(to_mean.isfinite(), to_mean, variance)  # There is only one thing.
+        # The norm is read from the distances to the means alone. Examples that resemble each other,
+        # as crops of one photo do, are nearer to each other than a new member is to any of them.
+        distances = torch.cat([to_mean, to_mean.minimum(RARE_LOOK * nearest)], 1)
+        scores = torch.cat([scorer._score(points[t], distances[t]) for t in turns(len(points))])
+        rows, own = rows[firsts], of_thing
 
-        excess = of_examples - of_examples[rows].median()
+        excess = scores[:, 0] - scores[rows, 0].median()
         totals = torch.zeros_like(sizes).index_add_(0, own, excess[rows])
         deviation = Norm.of(excess[rows] - (totals / sizes)[own]).deviation
 
@@ -128,16 +134,18 @@ class Strangeness(NamedTuple):
             return beyond_luck.maximum(2 * (total / count - deviation)).clamp_min(0)
 
         is_own = 1 * (closest == label)
-        of_examples -= allowance(totals[closest] - excess * is_own, sizes[closest] - is_own)
+        allowed = allowance(totals[closest] - excess * is_own, sizes[closest] - is_own)
+        by_means, of_examples = scores.T - allowed
         scorer = scorer._replace(allowances=allowance(totals, sizes))
-        norm = _widened(Norm.of(of_examples[rows]), scorer.of(pile))
+        norm = _widened(Norm.of(by_means[rows]), scorer.of(pile))
         return scorer._replace(norm=norm), norm.log_odds(of_examples)
 
     def of(self, points: Tensor) -> Tensor:
         """Return the strangeness of each of [points, dim], none of which is an example."""
         nearest = squared_distances(points, self.members).amin(1, keepdim=True)
         to_mean, closest = self._to_means(points).min(1)
-        return self._score(points, to_mean[:, None], nearest) - self.allowances[closest]
+        distances = to_mean[:, None].minimum(RARE_LOOK * nearest)
+        return self._score(points, distances)[:, 0] - self.allowances[closest]
 
     def log_odds(self, points: Tensor) -> Tensor:
         """Return the log-odds that each of [points, dim] is of any of the classes."""
@@ -147,15 +155,15 @@ class Strangeness(NamedTuple):
         """Return the squared distances to the means, less what each mean's own error adds."""
         return squared_distances(points, self.means) * self.sizes / (self.sizes + 1)
 
-    def _score(self, points: Tensor, to_mean: Tensor, nearest: Tensor) -> Tensor:
-        """Return the strangeness before any allowance. The distances are squared, [points, 1]."""
+    def _score(self, points: Tensor, distances: Tensor) -> Tensor:
+        """Turn squared `distances`, [points, any number], into strangeness before any allowance."""
         least = RESOLUTION * self.variance
         remoteness = squared_distances(points, self.centre) + self.variance
-        strangeness = ((to_mean.minimum(nearest) + least) / remoteness).log()
+        strangeness = ((distances + least) / remoteness).log()
         if count := len(self.strangers):
             to_stranger = squared_distances(points, self.strangers).amin(1, keepdim=True) + least
             strangeness = strangeness - count / (count + FEW) * (to_stranger / remoteness).log()
-        return strangeness[:, 0]
+        return strangeness
 
 
 def placed(features: Tensor, views: Sequence[int]) -> Tensor:
@@ -202,13 +210,15 @@ def _nearest_other(
 def _widened(norm: Norm, of_pile: Tensor) -> Norm:
     """Widen the examples' norm towards the pile's, as far as the examples are too typical.
 
-    People tend to label the plainest rows first. Few rows of the pile are then as plain as the
-    median example, where half of them would be if the examples were a fair sample.
+    People tend to label the plainest rows first. Few of the pile's familiar rows are then as plain
+    as the median example, where half would be if the examples were a fair sample. Its unfamiliar
+    rows show nothing of that, since they may all be strangers.
     """
     wider, admitted = norm, of_pile[:0]
     # A wider norm admits more rows, which widen it again. Those that it never admits are strangers.
     while len(rows := of_pile[of_pile < wider.limit + wider.deviation]) > len(admitted):
         wider, admitted = max(wider, Norm.of(rows), key=lambda each: float(each.limit)), rows
-    as_plain = ((admitted < norm.median).sum() + FEW / 2) / (len(admitted) + FEW)
+    # Laplace's rule of succession keeps a small pile from showing much.
+    as_plain = ((of_pile < norm.median).sum() + 1) / ((of_pile < norm.limit).sum() + 2)
     bias = (2 - as_plain / UNFAIR).clamp(0, 1).to(of_pile)
     return Norm(*(own.lerp(other, bias) for own, other in zip(norm, wider, strict=True)))
