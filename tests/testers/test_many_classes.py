@@ -18,16 +18,17 @@ def test_far_classes_do_not_drown_a_centre(tester):
 
 @pytest.mark.usefixtures("no_gradients")
 def test_a_query_that_moves_only_the_near_centres_gets_nearly_the_exact_answer(monkeypatch):
-    task = random_task(sizes=[5] * 30, queries=40)
+    task = random_task(sizes=[5] * 45, queries=40)
     near, apart = RNNP()(task).logits, RNNP(include_query=False)(task).logits
     alone = RNNP().fit_head(task).logits(task.query[:, 3:4])
     torch.testing.assert_close(alone, near[:, 3:4])
-    monkeypatch.setattr("rnnp.testers.rnnp.tester.MOST_MOVED", 30)
+    monkeypatch.setattr("rnnp.testers.rnnp.tester.MOST_MOVED", 45)
     exact = RNNP()(task).logits
     assert torch.dist(near, exact) < torch.dist(apart, exact) / 2
 
 
-def test_rnnp_is_exported_with_more_classes_than_a_query_moves(tmp_path):
+def test_rnnp_is_exported_with_more_classes_than_a_query_moves(tmp_path, monkeypatch):
+    monkeypatch.setattr("rnnp.testers.rnnp.tester.MOST_MOVED", 10)
     features, labels = blobs(classes=24, per_class=4, noise=1.5)
     uneven = np.random.default_rng(0).permutation(96)[:70]
     model = FewShotClassifier("rnnp", {"iterations": 1}).fit(features[uneven], labels[uneven])

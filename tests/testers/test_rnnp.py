@@ -95,7 +95,7 @@ def test_among_many_classes_a_query_moves_only_the_near_centres_as_in_the_naive_
 ):
     monkeypatch.setattr(rnnp, "MOST_MOVED", 3)
     task = random_task(
-        (3, 1, 4, 2, 3), queries=6, adapt=feat_adapter(32) if with_feat else identity
+        (3, 1, 4, 2, 3, 2, 2), queries=6, adapt=feat_adapter(32) if with_feat else identity
     )
     joined, apart = (RNNP(temperature=30.0, include_query=joins) for joins in (True, False))
     head = joined.fit_head(task)
@@ -103,7 +103,7 @@ def test_among_many_classes_a_query_moves_only_the_near_centres_as_in_the_naive_
     torch.testing.assert_close(joined(task).logits, logits)
     for episode, (support, queries) in enumerate(zip(task.support, task.query, strict=True)):
         support, given = support.numpy(), task.labels[episode].argmax(-1).numpy()
-        means = np.array([support[given == way].mean(0) for way in range(5)])
+        means = np.array([support[given == way].mean(0) for way in range(7)])
         expected, of_supports = naive_rnnp(support, given, queries.numpy(), task.adapt, apart)
         for query, row in zip(queries.numpy(), expected, strict=True):
             ways = np.sort(np.square(means - means[row.argmax()]).sum(1).argsort()[:3])

@@ -22,7 +22,9 @@ from rnnp.testers.scale import clustering_scale
 AUTO_TEMPERATURE = 0.15  # A multiple of `clustering_scale`, chosen on validation classes.
 EMPTY = 1e-20  # A cluster with less weight than this keeps its last mean.
 LARGEST_ARRAY = 2**24  # Queries are clustered in turns, to keep an episode's arrays this small.
-MOST_MOVED = 20  # A query moves only this many centres: those around its nearest.
+# Among many classes, a query moves only this many centres: those around its nearest. That takes two
+# clusterings, so up to twice as many classes are all moved.
+MOST_MOVED = 20
 
 Logits = Callable[[Tensor], Tensor]
 SpaceOf = Callable[[Tensor], Space]  # A function that builds the space for some queries.
@@ -93,7 +95,7 @@ class RNNP(Tester):
             )
 
     def forward(self, task: Task) -> Prediction:
-        if self.include_query and task.labels.shape[-1] <= MOST_MOVED:
+        if self.include_query and task.labels.shape[-1] <= 2 * MOST_MOVED:
             return self._joined(self._prepare(task), task.query)
         head = self.fit_head(task)
         return Prediction(head.logits(task.query), head.support_logits)
@@ -103,7 +105,7 @@ class RNNP(Tester):
         apart = self._apart(prepared := self._prepare(task))
         if not self.include_query:
             return Head(apart, apart(task.support))
-        if task.labels.shape[-1] <= MOST_MOVED:
+        if task.labels.shape[-1] <= 2 * MOST_MOVED:
             return Head(partial(self._logits, prepared), apart(task.support))
         means, sizes = weighted_means(task.support, task.labels), task.labels.sum(1, keepdim=True)
         distances = squared_distances(means, means).masked_fill(sizes == 0, torch.inf)
