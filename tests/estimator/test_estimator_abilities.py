@@ -55,6 +55,19 @@ def test_a_group_counts_as_one(tester):
     assert grouped.flagged_.tolist() == (rows == 0).tolist()
 
 
+@pytest.mark.parametrize("bursts", [1, 2])
+def test_long_bursts_beside_a_varied_session_count_no_more_than_it(bursts):
+    support, labels, query, target = split(queries=100, noise=2)
+
+    def accuracy(length):
+        rows = np.r_[np.arange(40), np.arange(bursts).repeat(length)]
+        shots = support[rows] + np.random.default_rng(0).normal(0, 0.1, (len(rows), 64))
+        model = FewShotClassifier("nnp").fit(shots, labels[rows], groups=[*labels, *4 + rows[40:]])
+        return model.score(query, target)
+
+    assert accuracy(100) > accuracy(10) - 0.02
+
+
 def test_a_group_with_two_labels_has_one_of_them_flagged():
     support, labels, *_ = split()
     rows = np.r_[np.arange(40), 0, 0, 12]

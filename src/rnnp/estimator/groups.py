@@ -16,8 +16,9 @@ from rnnp.estimator.beliefs import Beliefs, probably_wrong
 from rnnp.nets.samples import even_sample, rows_by_class, turns
 
 # Shots are merged only if their distance is at most this share of that to the nearest example of
-# another label.
-ALIKE = 0.75
+# another label. The second share is for a group whose label is in doubt.
+ALIKE, ALIKE_IN_DOUBT = 0.4, 0.75
+LARGE_GROUPS = 3  # If so many groups of a class are large, as from fixed cameras, they stay so.
 FEWEST_KEPT = 5  # A group keeps at least so many shots, which are too few to outvote a class.
 
 Fitted = TypeVar("Fitted")
@@ -99,15 +100,15 @@ def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.
     crowds = []  # Runs of shots that are more than may stay, each with the number that may.
     for of_class in rows_by_class(labels):
         sizes = np.unique(parts[of_class], return_counts=True)[1]
-        # If most groups of a class are large, as from fixed cameras, they stay so.
-        fair_size = max(int(np.median(sizes)), FEWEST_KEPT)
+        fair_size = max(np.sort(sizes)[-LARGE_GROUPS:][0], FEWEST_KEPT)
         for rows in _runs(of_class[has_company[of_class]], parts):
             # Shots with the very same features show nothing more, so they always become one.
             into[rows] = rows[_first_equal(features[rows])]
             if len(rows) > (kept := 1 if in_doubt[rows[0]] else fair_size):
                 crowds.append((rows, kept))
     if crowds:
-        radius = ALIKE * _room(examples, np.concatenate([rows for rows, _ in crowds]))
+        room = _room(examples, np.concatenate([rows for rows, _ in crowds]))
+        radius = np.where(in_doubt, ALIKE_IN_DOUBT, ALIKE) * room
         for rows, kept in crowds:
             into[rows[kept:]] = into[rows[_first_within(features[rows], radius[rows])[kept:]]]
     return into

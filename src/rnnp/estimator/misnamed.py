@@ -10,9 +10,10 @@ from sklearn.preprocessing import normalize
 FEWEST = 3  # A class with fewer examples is not judged.
 # benchmarks/refit.py chose the next two on development sets.
 # Two classes are *swapped* if the other's description leads one's own by this much, in cosines and
-# summed over both.
+# summed over both, and if that order holds in nearly all of their pairs of examples.
 CLEAR_LEAD = 0.02
 LEAST_FIT = 0.08  # Below this cosine, a description doesn't describe an image.
+NEARLY_ALL = 0.95
 
 
 def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dict[int, int | None]:
@@ -37,9 +38,11 @@ def misnamed(features: np.ndarray, labels: np.ndarray, texts: np.ndarray) -> dic
 
     # The clearest swaps go first. A class that is in one can look swapped with third ones too.
     leads = means + means.T - own - own[:, None]
-    are_swapped = (leads >= CLEAR_LEAD) & (np.minimum(means, means.T) >= LEAST_FIT)
-    for a, b in sorted(np.argwhere(np.triu(are_swapped, 1)), key=lambda pair: -leads[tuple(pair)]):
+    pairs = np.argwhere((np.triu(leads) >= CLEAR_LEAD) & (np.minimum(means, means.T) >= LEAST_FIT))
+    for a, b in sorted(pairs, key=lambda pair: -leads[tuple(pair)]):
         first, second = judged[[a, b]].tolist()
-        if found.get(first) is None and found.get(second) is None:
+        in_a, in_b = (each[:, b] - each[:, a] for each in (of_class[a], of_class[b]))
+        is_free = found.get(first) is None and found.get(second) is None
+        if is_free and (in_a[:, None] > in_b).mean() >= NEARLY_ALL:
             found |= {first: second, second: first}
     return found
