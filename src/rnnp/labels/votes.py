@@ -177,7 +177,7 @@ class _Crowd:
         pairs = np.unique(workers * classes + labels, return_inverse=True)[1]
         self.alike = np.bincount(pairs)[pairs][:, None] - 1  # Those that name the same class.
 
-    def by_habit(self, ability: np.ndarray | float, usual: np.ndarray | float) -> np.ndarray:
+    def _by_habit(self, ability: np.ndarray | float, usual: np.ndarray | float) -> np.ndarray:
         """Return the likelihoods if a worker knows the class with this chance, and else guesses.
 
         A worker's guesses follow their other votes, or with few of those, what is `usual`.
@@ -187,7 +187,7 @@ class _Crowd:
 
     def plain_likelihoods(self, truth: np.ndarray) -> np.ndarray:
         """Return `likelihoods` as if all workers were equally able and confused no classes."""
-        return self.by_habit(self._abilities(truth)[0], 1 / self.classes)
+        return self._by_habit(self._abilities(truth)[0], 1 / self.classes)
 
     def likelihoods(self, truth: np.ndarray) -> np.ndarray:
         """Return each vote's chance if each candidate were the truth, as [votes, candidates].
@@ -198,7 +198,7 @@ class _Crowd:
         wrong, even = np.where(self.said, 0, truth), 1 / self.classes
         mistaken, mistakes = _others(wrong, self.by_label), _others(wrong, self.candidates)
         usual = _smoothed((1 - even) * mistaken, mistakes, even, WORTH_OF_MISTAKES)
-        expected = self.by_habit(self._abilities(truth)[1], np.where(self.said, even, usual))
+        expected = self._by_habit(self._abilities(truth)[1], np.where(self.said, even, usual))
         alike, seen = _others(truth, self.by_both), _others(truth, self.by_worker)
         is_rest = self.candidates == self.classes  # The pooled classes have no table of mistakes.
         return np.where(is_rest, expected, _smoothed(alike, seen, expected, WORTH_OF_MISTAKES))
@@ -208,7 +208,7 @@ class _Crowd:
         shares = np.bincount(self.candidates.ravel(), truth.ravel()) / len(truth)
         by_chance = (shares[self.candidates] * self.said).sum(1)
         lead, room = (truth * self.said).sum(1) - by_chance, 1 - by_chance
-        crowd = (lead.sum().clip(0) + 1) / (room.sum() + 2)  # Laplace's rule of succession.
+        crowd = _smoothed(lead.sum().clip(0), room.sum(), 1 / 2, 2)  # Laplace's rule of succession.
         own = (np.bincount(self.workers, lead)[self.workers] - lead).clip(0)
         workers = _smoothed(own, _others(room, self.workers), crowd, WORTH_OF_ABILITY)
         return float(crowd), workers[:, None]

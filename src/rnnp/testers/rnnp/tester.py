@@ -22,9 +22,7 @@ from rnnp.testers.scale import clustering_scale
 AUTO_TEMPERATURE = 0.15  # A multiple of `clustering_scale`, chosen on validation classes.
 EMPTY = 1e-20  # A cluster with less weight than this keeps its last mean.
 LARGEST_ARRAY = 2**24  # Queries are clustered in turns, to keep an episode's arrays this small.
-# Among many classes, a query moves only this many centres: those around its nearest. That takes two
-# clusterings, so up to twice as many classes are all moved.
-MOST_MOVED = 20
+MOST_MOVED = 20  # Among many classes, a query moves only so many centres, around its nearest.
 
 Logits = Callable[[Tensor], Tensor]
 SpaceOf = Callable[[Tensor], Space]  # A function that builds the space for some queries.
@@ -95,7 +93,7 @@ class RNNP(Tester):
             )
 
     def forward(self, task: Task) -> Prediction:
-        if self.include_query and task.labels.shape[-1] <= 2 * MOST_MOVED:
+        if self.include_query and _moves_all(task):
             return self._joined(self._prepare(task), task.query)
         head = self.fit_head(task)
         return Prediction(head.logits(task.query), head.support_logits)
@@ -105,7 +103,7 @@ class RNNP(Tester):
         apart = self._apart(prepared := self._prepare(task))
         if not self.include_query:
             return Head(apart, apart(task.support))
-        if task.labels.shape[-1] <= 2 * MOST_MOVED:
+        if _moves_all(task):
             return Head(partial(self._logits, prepared), apart(task.support))
         means, sizes = weighted_means(task.support, task.labels), task.labels.sum(1, keepdim=True)
         distances = squared_distances(means, means).masked_fill(sizes == 0, torch.inf)
@@ -220,3 +218,8 @@ def _normalise(weights: Means, last: Means) -> Means:
         if last.on_query is not None:
             on_query = on_query.addcmul_(last.on_query, kept)
     return Means(on_basis, on_query)
+
+
+def _moves_all(task: Task) -> bool:
+    """Tell whether a query moves every centre. Moving only the near ones takes two clusterings."""
+    return task.labels.shape[-1] <= 2 * MOST_MOVED
