@@ -130,6 +130,21 @@ def test_a_bad_resume_leaves_a_finished_run_as_it_was(monkeypatch):
     assert files() == before
 
 
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [
+        ("trainer.max_time.minutes=5", {"minutes": 5, "hours": 2}),
+        ("trainer.max_time=00:01:00:00", {"hours": 2}),
+        ("trainer.max_time=", {"hours": 2}),
+    ],
+)
+def test_resuming_may_change_a_nested_setting(first, expected, capsys):
+    assert train("run", "trainer.max_epochs=1", first) == 0
+    capsys.readouterr()
+    assert rnnp("train", "resume=run", "trainer.max_time.hours=2", "--cfg") == 0
+    assert yaml.safe_load(capsys.readouterr().out)["trainer"]["max_time"] == expected
+
+
 def test_a_folder_keeps_the_split_that_it_was_trained_with(capsys):
     for name in range(15):
         Path(f"photos/{name}").mkdir(parents=True)

@@ -104,9 +104,18 @@ def resumed_plan(command: str, folder: Path, typed: Axes, changes: dict[str, Any
             )
     for config in plan.jobs.values():
         for key, value in changes.items():
-            section, _, name = key.rpartition(".")
-            (config[section] if section else config)[name] = value
+            _put(config, key, value)
     return plan
+
+
+def _put(config: Config, key: str, value: Any) -> None:
+    """Set a dotted key, however deep, as in `trainer.max_time.hours`."""
+    *sections, name = key.split(".")
+    for section in sections:
+        if not isinstance(config.get(section), dict):
+            config[section] = {}
+        config = config[section]
+    config[name] = value
 
 
 @contextmanager
