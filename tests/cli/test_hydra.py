@@ -220,6 +220,7 @@ def test_a_search_with_no_good_trial_says_so(quick, capsys):
         ("noise: 0.2\n", "@package _global_"),
         (GLOBAL + "nosie: 0.2\n", "did you mean noise"),
         (GLOBAL + "tester: rnnp\n", "override /tester"),
+        (GLOBAL + "corruption: paired\n", "override /corruption"),
         (GLOBAL + "noise: ${nowhere}\n", "'nowhere' not found"),
         (GLOBAL + "colour: ???\n", "Missing mandatory value"),
         (GLOBAL + "defaults: [override /tester: rnpp]\n", "tester/rnpp"),

@@ -214,15 +214,6 @@ def test_a_checkpoint_cannot_name_what_to_import(trained_run, capsys):
     assert not Path("sprung").exists()
 
 
-def test_an_experiment_may_name_its_noise_model_as_a_plain_value(capsys):
-    Path("mine/experiment").mkdir()
-    Path("mine/experiment/old.yaml").write_text("# @package _global_\ncorruption: paired\n")
-    assert rnnp("test", "--config-dir", "mine", "experiment=old", "--cfg") == 0
-    assert "corruption.Paired" in capsys.readouterr().out
-    assert rnnp("test", "--config-dir", "mine", "experiment=old", "corruption=flip", "--cfg") == 0
-    assert "corruption.Flip" in capsys.readouterr().out
-
-
 def test_an_experiments_setting_that_the_model_ignores_is_refused(capsys):
     Path("mine/experiment").mkdir()
     Path("mine/experiment/old.yaml").write_text("# @package _global_\nepisodes: 5\n")

@@ -71,7 +71,7 @@ def check_config(
 
     Return those of the keys outside the `groups` whose values differ from the `built_in` ones.
     """
-    for group in config.keys() & set(groups) - {"callbacks", "logger", "metrics", "corruption"}:
+    for group in config.keys() & set(groups) - {"callbacks", "logger", "metrics"}:
         if not isinstance(config[group], dict):
             raise InputError(
                 f"{group} must hold a file's settings: to choose one in a YAML file, write "

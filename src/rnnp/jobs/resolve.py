@@ -80,10 +80,7 @@ class Resolver:
     def _name_part(self, job: Draft, group: str) -> None:
         """Name a part after its YAML file, unless that only changes a known part's settings."""
         node, choice, key = job.config.get(group, {}), job.choices.get(group), name_key(group)
-        if not isinstance(node, dict):
-            # A YAML file chose the part, as in `corruption: paired`. The command line overrules it.
-            job.config[group] = self.groups.file(group, str(choice if group in job.given else node))
-        elif choice and group == "tester":  # A tester's name only labels its results.
+        if choice and group == "tester":  # A tester's name only labels its results.
             node[key] = node.get(key) or choice
         elif choice and (name := node.get(key)) != choice:
             known = name in self.groups.options(group) and self.groups.file(group, name)
