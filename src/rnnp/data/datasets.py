@@ -82,10 +82,6 @@ class DataSource:
         """Return the official ids of a benchmark's classes, even if this copy lacks them."""
         return ()
 
-    def notes(self, split: str, store: ImageStore) -> list[str]:
-        """Return the remarks about this data that a result on `store` should carry."""
-        return []
-
     def _other_splits(self, split: str) -> Iterator[Source]:
         """Yield the other splits that exist. Images of over 8 bits share one scale with them."""
         for other in SPLITS:

@@ -41,6 +41,7 @@ class ImageStore:
     counts: dict[str, int]  # The number of images in each class.
     fingerprint: str  # A hash of the pixels and their classes, the same in every layout.
     marks: dict[str, list[str]]  # Hashes that recognise each class in other data: see `add_mark`.
+    notes: tuple[str, ...] = ()  # Remarks that every result on this split carries.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -104,7 +105,8 @@ def open_store(
         index.unlink(missing_ok=True)
 
     def read() -> ImageStore:
-        return ImageStore(pixels, geometry.size, **json.loads(index.read_bytes()))
+        stored = json.loads(index.read_bytes())
+        return ImageStore(pixels, geometry.size, notes=tuple(source.notes), **stored)
 
     def is_whole() -> bool:
         try:

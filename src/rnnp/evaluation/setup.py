@@ -113,7 +113,7 @@ def load_setup(
             # Refuse too few classes or images now, not after the embedding.
             EpisodeSampler(spec, images.classes, images.labels)
         origin, features = "embedded", embedder(images, backbone)
-        notes += source.notes(split, images)
+        notes += images.notes
 
     image_rows = None
     if seen:

@@ -187,7 +187,7 @@ def test_other_numbers_than_cifars_leave_the_classes_unnamed(here):
     metaoptnet(here, FC100, number=FC100.classes["test"].index)
     store = open_test("fc100", here)
     assert store.classes[:2] == ("class 0000", "class 0001")
-    assert "doesn't name its classes" in BenchmarkCopy("fc100", here).notes("test", store)[0]
+    assert "doesn't name its classes" in store.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -50,4 +50,4 @@ def test_a_split_is_the_same_every_time_and_its_images_differ(monkeypatch, tmp_p
     assert min(store.counts.values()) >= 45
     images = store[torch.arange(len(store))].numpy()
     assert len({image.tobytes() for image in images}) == len(store)
-    assert "demonstration" in glyphs.Glyphs().notes("val", store)[0]
+    assert "demonstration" in store.notes[0]

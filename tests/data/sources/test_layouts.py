@@ -256,7 +256,7 @@ def test_classes_named_in_words_get_their_ids():
 def test_a_copy_without_class_ids_says_so(root):
     for write, notes in (mini_gidaris, 1), (mini_ren, 0):
         config = lay_out(root / write.__name__, write)
-        assert len(source_of(config).notes("val", source_of(config).open("val", GEOMETRY))) == notes
+        assert len(source_of(config).open("val", GEOMETRY).notes) == notes
 
 
 def test_the_tables_choose_minis_images_from_imagenet(root):
@@ -269,13 +269,13 @@ def test_the_tables_choose_minis_images_from_imagenet(root):
             put(root / "val" / name / "ILSVRC2012_val_00000001.JPEG", png(other))
     config = {"name": MINI.name, "path": str(root)}
     store = source_of(config).open("val", GEOMETRY)
-    assert "aren't the benchmark's choice" in source_of(config).notes("val", store)[0]
+    assert "aren't the benchmark's choice" in store.notes[0]
 
     rows = [f"{name}{place:08}.jpg,{name}" for name in CLASSES["val"] for place in (2, 3, 5)]
     (root / "val.csv").write_text("\n".join(["filename,label", *rows]))
     store = source_of(config).open("val", GEOMETRY)
     assert np.array_equal(pixels(store), np.concatenate(list(whole("val").values())))
-    assert not source_of(config).notes("val", store)
+    assert not store.notes
 
 
 @pytest.mark.parametrize(

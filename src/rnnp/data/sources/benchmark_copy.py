@@ -16,6 +16,7 @@ from rnnp.data.store import ImageStore
 from rnnp.errors import InputError, require_choice, require_flag
 from rnnp.images.decoding import subfolders
 from rnnp.labels.names import SPLITS
+from rnnp.nets.backbone import Geometry
 from rnnp.util.arguments import StrPath
 from rnnp.util.files import cache_folder
 from rnnp.util.fingerprint import fingerprint
@@ -86,11 +87,12 @@ class BenchmarkCopy(DataSource):
     def class_ids(self, split: str) -> Sequence[str]:
         return self.benchmark.classes[split]
 
-    def notes(self, split: str, store: ImageStore) -> list[str]:
-        notes = list(self.locate(split).notes)
+    def open(self, split: str, geometry: Geometry) -> ImageStore:
+        store = super().open(split, geometry)
         if store.classes[0].startswith(UNNAMED):
-            notes.append("This copy doesn't name its classes, so only their sizes were checked.")
-        return notes
+            note = "This copy doesn't name its classes, so only their sizes were checked."
+            return replace(store, notes=(*store.notes, note))
+        return store
 
     @property
     def _may_download(self) -> bool:

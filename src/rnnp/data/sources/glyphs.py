@@ -11,7 +11,6 @@ from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, interpolat
 
 from rnnp.data.datasets import DataSource
 from rnnp.data.listing import Listing, Source
-from rnnp.data.store import ImageStore
 from rnnp.util.fingerprint import fingerprint, stamp_files
 
 VERSION = 2  # Part of the cache key: raise it when the drawing changes.
@@ -53,13 +52,11 @@ class Glyphs(DataSource):
     def locate(self, split: str) -> Source:
         characters, files = characters_of(split), font_files()
         stamp = fingerprint(VERSION, characters, stamp_files(files))
-        return Source(lambda: stamp, lambda: _listing(characters, files))
-
-    def notes(self, split: str, store: ImageStore) -> list[str]:
-        return [
+        note = (
             "glyphs is a generated demonstration. To train on mini-ImageNet, add "
             "data=mini_imagenet, with data.path=FOLDER or data.download=true."
-        ]
+        )
+        return Source(lambda: stamp, lambda: _listing(characters, files), notes=[note])
 
 
 def characters_of(split: str) -> str:

@@ -15,7 +15,6 @@ from rnnp.data.sources.folders import (
     photos_in,
     split_folders,
 )
-from rnnp.data.store import ImageStore
 from rnnp.errors import InputError, is_number, require_count, some
 from rnnp.images.decoding import subfolders
 from rnnp.labels.folder_names import class_name
@@ -86,9 +85,6 @@ class OwnFolder(DataSource):
         if self._is_split():
             remedy = "add it, or point data.path at a single folder of classes"
         raise InputError(f"{self.root} has no classes in a {split} split: {remedy}.")
-
-    def notes(self, split: str, store: ImageStore) -> list[str]:
-        return list(self.locate(split).notes)
 
     def classes(self, split: str) -> set[str]:
         files = self._find(split)
