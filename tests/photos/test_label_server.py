@@ -6,6 +6,7 @@ import socket
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -22,13 +23,13 @@ from live_support import (
 )
 from photo_support import COLOURS, MISFILED, TINY, contents, read_rows, save_photo
 from process_support import running
-from rnnp import fit_photos
+from rnnp import audit_photos, fit_photos
 from rnnp.cli import main
 from rnnp.errors import InputError
 from rnnp.photos.embedding import feature_rows
 from rnnp.photos.labelling import finishing, outlook, table, table_file
 from rnnp.photos.model import PhotoModel
-from support import rnnp
+from support import blobs, rnnp
 
 pytestmark = pytest.mark.usefixtures("coloured_photos")
 CLASSES = [*COLOURS]
@@ -362,6 +363,27 @@ def test_folders_of_cameras_copies_and_models_as_sources():
         page.post("sort", output="sorted", setApart=False)
         page.settled()
     assert {"red/twin.png", "red/red-0.png"} < names_in("sorted")
+
+
+def test_a_labelled_photo_and_its_copy_in_the_pile_count_as_one():
+    shutil.copy("photos/red/red-0.png", "new/twin.png")
+    with labelling("photos", unlabelled=["new"]) as page:
+        page.answer("twin", "red")
+        page.settled()
+        fitted = page.session.outlook.advice.fitted
+    first, second = fitted.groups_[fitted.checked_]
+    assert first == second
+
+
+def test_checking_one_of_a_speakers_rows_leaves_the_others_flagged():
+    features, labels = blobs(classes=3, per_class=12, noise=0.4)
+    labels[0] = 1  # This wrong label shares its speaker with the right one of row 12.
+    rows = np.arange(36)
+    np.savez("said.npz", features=features, labels=labels, groups=rows % 6, checked=rows == 12)
+    assert [example.id for example in audit_photos("said.npz").flagged] == ["0"]
+    with labelling("said.npz", backbone=None) as page:
+        grid = page.post("listing", view="class", text="1", start=0, count=36)["cards"]
+    assert {int(card["name"]) for card in grid} == {*range(13, 24)}
 
 
 def test_it_asks_while_photos_are_still_being_read_and_judges_a_sample(monkeypatch):

@@ -77,17 +77,19 @@ class Advice:
         return [*dict.fromkeys(chain(self.sought, _questions(self)))]
 
 
-def advise(examples: ExampleSet, classifier: FewShotClassifier, classes: Sequence[str]) -> Advice:
+def advise(
+    examples: ExampleSet, classifier: FewShotClassifier, classes: Sequence[str], bursts: bool = True
+) -> Advice:
     """Judge the labels, and guess at the pile.
 
     Some of `classes` may have no example yet. If `classifier` has descriptions of the classes,
-    the guesses for those come from their names.
+    the guesses for those come from their names. `bursts` is as for `judge`.
     """
     pile, known = np.flatnonzero(examples.is_unlabelled), {*examples.labels} & {*classes}
     chances, familiarity = np.zeros((len(examples), len(classes) + 1)), np.ones(len(pile))
     is_flagged, sought, fitted = np.zeros(len(examples), bool), [], None
     if len(known) >= 2:
-        _, fitted, beliefs, verdicts = judge(examples, classifier)
+        _, fitted, beliefs, verdicts = judge(examples, classifier, bursts=bursts)
         columns = np.array([classes.index(name) for name in fitted.classes_])
         chances[np.ix_(np.array([*verdicts]), np.array([*columns, -1]))] = beliefs.table(
             len(columns)

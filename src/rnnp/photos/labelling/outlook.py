@@ -44,7 +44,7 @@ class Outlook:
         own = store.examples(numbers, [records.get(n, Record()) for n in numbers.tolist()])
         stored = [m.examples.where(~m.examples.is_unlabelled) for m in method.models]
         examples = reduce(ExampleSet.updated, [*stored, own]) if len(own) else own
-        advice = advise(examples, method.classifier(classes), classes)
+        advice = advise(examples, method.classifier(classes), classes, method.encoder.has_backbone)
         self.advice = advice = _as_told(advice, table, [store.paths[n] for n in numbers])
         self.numbers = numbers  # [rows]: the photos in the first rows of `advice`.
         self.rows = {number: row for row, number in enumerate(numbers.tolist())}

@@ -110,7 +110,7 @@ class PhotoStore:
             self._previews.write(photo.preview)
         self._details[number] = start, len(photo.preview), photo.pixels, photo.taken
         self.features[number], self.hashes[number] = photo.features, hashes_of([photo])[0]
-        self._groups[number] = self._first_copies.setdefault(photo.pixels, number)
+        self._groups[number] = self._groups[self._first_copies.setdefault(photo.pixels, number)]
         if not self.files:
             path = self.paths[number]
             self._stamps[path] = _stamp(path)
