@@ -16,6 +16,7 @@ from rnnp.errors import InputError
 from rnnp.nets import siglip, views
 from rnnp.photos.embedding import embed, inference
 from rnnp.photos.embedding.encoder import Encoder, checkpoint_named, download_note
+from rnnp.util.console import say_once
 from support import read_json, rnnp
 
 PHOTO = np.random.default_rng(0).integers(256, size=(90, 160, 3), dtype=np.uint8)
@@ -185,16 +186,16 @@ def test_a_download_is_announced_before_it_begins(monkeypatch, capsys):
     assert "1.6 GB, once. --backbone small needs 88.0 MB" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("photos", "said"), [(100, 0), (2420, 1)])
-def test_a_long_wait_is_announced_once(photos, said, monkeypatch, capsys):
-    seconds, forecast = iter(range(0, 10**4, 2)), embed._Forecast("best", photos + 1000)
-    monkeypatch.setattr(embed.time, "monotonic", seconds.__next__)
-    forecast.update(1000, were_cached=True)
-    for _ in range(20):
-        forecast.update(4, were_cached=False)
-    notes = capsys.readouterr().err
-    assert notes.count("about 20 minutes. A model with --backbone small") == said
-    assert notes.count("\n") == said
+@pytest.mark.parametrize(
+    ("backbone", "patience", "said"), [("best", 600, 0), ("best", -1, 1), ("small", -1, 0)]
+)
+def test_a_long_wait_suggests_a_quicker_backbone_once(
+    backbone, patience, said, monkeypatch, capsys
+):
+    monkeypatch.setattr(embed, "PATIENCE", patience)
+    say_once.cache_clear()
+    embed_photos([PHOTO] * 40, backbone=backbone, image_size=32)
+    assert capsys.readouterr().err.count("--backbone small takes about a third") == said
 
 
 def test_a_folder_called_best_is_not_the_backbone(here):

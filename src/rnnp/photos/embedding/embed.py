@@ -29,7 +29,7 @@ from rnnp.photos.embedding.inference import Inference
 from rnnp.photos.embedding.inputs import Photo, Photos, Settled
 from rnnp.photos.embedding.workers import MAX_WORKERS, workers
 from rnnp.photos.thumbnails import Thumbnail, squashed
-from rnnp.util.console import progress, say, say_once
+from rnnp.util.console import progress, say_once
 from rnnp.util.devices import announce, choose_device, quickest_dtype
 from rnnp.util.fingerprint import fingerprint, stamp_files
 
@@ -38,8 +38,7 @@ CPU_BATCH, GPU_BATCH = 4, 16  # In photos of 224 x 224 pixels. A larger batch is
 # The share of each backbone's time that `small` takes, on a CPU.
 SMALLS_SHARE = {"best": "a third", "siglip2": "two fifths"}
 PREVIEW_SIZE = 256
-TIMED_SECONDS = 10  # The pace of embedding is measured for this long.
-LONG_SECONDS = 120  # A longer wait is announced.
+PATIENCE = 60  # If half of the photos take more seconds than this, `small` is suggested.
 
 
 @dataclass(frozen=True)
@@ -116,14 +115,15 @@ def embed_files(
     ):
         embedder = _Embedder(encoder, chosen, quickest_dtype(chosen), previews, cache)
         begun: deque[_Batch] = deque()
-        forecast = _Forecast(encoder.name, len(photos))
+        deadline = time.monotonic() + PATIENCE
         for start in starts:
             begun.append(embedder.begin(photos[start : start + batch], pool))
             while len(begun) > (0 if start == starts[-1] else 2 * MAX_WORKERS):
-                outcomes = embedder.finish(finished := begun.popleft())
+                outcomes = embedder.finish(begun.popleft())
                 bar.update(len(outcomes))
-                forecast.update(len(outcomes), were_cached=finished.work is None)
                 yield from outcomes
+            if 2 * start < len(photos) and time.monotonic() > deadline:
+                _suggest_small(encoder.name)
 
 
 def _batch_size(photos: int, image_size: int, device: torch.device) -> int:
@@ -133,34 +133,11 @@ def _batch_size(photos: int, image_size: int, device: torch.device) -> int:
     return max(min(fitting, share, LARGEST_BATCH), 1)
 
 
-@dataclass
-class _Forecast:
-    """A timer that announces a long wait once, going by the first photos that were not cached."""
-
-    backbone: str
-    left: int  # How many photos are still to come.
-    start: tuple[float, int] | None = None  # When the timing began, and the photos left then.
-    is_made: bool = False
-
-    def update(self, photos: int, *, were_cached: bool) -> None:
-        self.left -= photos
-        if self.is_made or were_cached:
-            return
-        now = time.monotonic()
-        began, left_then = self.start = self.start or (now, self.left)
-        if now - began >= TIMED_SECONDS:
-            self.is_made = True
-            if (seconds := self.left * (now - began) / (left_then - self.left)) >= LONG_SECONDS:
-                say(self._note(seconds))
-
-    def _note(self, seconds: float) -> str:
-        wait = f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
-        note = f"Embedding the other {self.left:,} photos will take about {wait}."
-        if share := SMALLS_SHARE.get(self.backbone):
-            note += (
-                f" A model with --backbone small takes about {share} as long, but is less accurate."
-            )
-        return note
+def _suggest_small(backbone: str) -> None:
+    if share := SMALLS_SHARE.get(backbone):
+        say_once(
+            f"A model with --backbone small takes about {share} as long, but is less accurate."
+        )
 
 
 class _Job(NamedTuple):
