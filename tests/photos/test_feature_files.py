@@ -20,7 +20,7 @@ from rnnp import (
 from rnnp.data.features import read_features
 from rnnp.errors import InputError
 from rnnp.labels.feature_columns import read_records
-from rnnp.photos.judging import count_of
+from rnnp.photos.findings import count_of
 from rnnp.testers import NNP
 from support import blobs, rnnp
 

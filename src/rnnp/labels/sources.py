@@ -179,15 +179,6 @@ def require_photos(paths: list[Path]) -> None:
             raise InputError(f"There is nothing at {path}: give photos or folders of photos.")
 
 
-def refuse_feature_files(paths: Iterable[Path], command: str) -> None:
-    """Refuse feature files, for a command that needs the photos themselves."""
-    for path in filter(is_feature_file, paths):
-        raise InputError(
-            f"{path} holds features, and `rnnp {command}` needs photos: use `rnnp audit` or "
-            "`rnnp predict`, whose tables and review pages name each row."
-        )
-
-
 def require_model(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"There is no model at {path}: give the file that `rnnp fit` wrote.")

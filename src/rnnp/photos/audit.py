@@ -9,9 +9,8 @@ from rnnp.labels.names import NONE
 from rnnp.labels.table import TableLayout, write_table
 from rnnp.labels.table_paths import speller
 from rnnp.photos.collection import Collection, Options, in_sampling_order
-from rnnp.photos.findings import Audit
+from rnnp.photos.findings import Audit, HowMany, count_of
 from rnnp.photos.frames import Sources
-from rnnp.photos.judging import HowMany, count_of
 from rnnp.photos.model import PhotoModel
 from rnnp.photos.outputs import PAGE, TABLE, reserved
 from rnnp.photos.predict import answer_each

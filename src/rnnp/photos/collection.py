@@ -30,9 +30,9 @@ from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.encoder import Encoder, checkpoint_named
 from rnnp.photos.embedding.feature_rows import FeatureFiles, id_of
 from rnnp.photos.example_set import ExampleSet
-from rnnp.photos.findings import Audit, judged_examples
+from rnnp.photos.findings import Audit, HowMany, judged_examples, with_most_doubtful_flagged
 from rnnp.photos.frames import Sources, as_sources
-from rnnp.photos.judging import HowMany, judge
+from rnnp.photos.judging import judge
 from rnnp.photos.model_file import ModelParts, is_model, read_model
 from rnnp.photos.outputs import HOLDS_LABELS
 from rnnp.photos.recognition import hashes_of, sketches_of
@@ -153,7 +153,9 @@ class Collection:
         dropped = (path for path, each in records.items() if each.dropped)
         skipped += [Skipped(path, "", DROPPED, True, id_of(photos[path])) for path in dropped]
         others = {p: each for p, each in records.items() if not (each.has_class or each.dropped)}
-        judged = judged_examples(photos, examples, verdicts, review)
+        judged = judged_examples(photos, examples, verdicts)
+        if review is not None:
+            judged = with_most_doubtful_flagged(judged, review)
         return Audit(judged, skipped, others | self._unread, photos, parts, self.features)
 
     def method(self, *, may_grow: bool = False) -> Method:

@@ -1,14 +1,19 @@
 """The result of an audit: labelled photos, each with the verdict on its label."""
 
+import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier
 from rnnp.estimator.cross_validation import Scores, cross_validate
 from rnnp.labels.names import NONE
@@ -19,7 +24,7 @@ from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.feature_rows import FeatureFiles, FeatureRow, id_of, naming_cells
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.frames import as_frame
-from rnnp.photos.judging import HowMany, LabelVerdict, doubtful_first, with_most_doubtful_flagged
+from rnnp.photos.judging import LabelVerdict
 from rnnp.photos.model_file import ModelParts
 
 NO_CLASS = "fits no class"
@@ -29,6 +34,7 @@ COLUMNS = (  # In `labels.csv`, these columns follow the example's path or id.
 )
 MOST_COMPARED = 10_000  # Only so many examples get neighbours, since finding them takes time.
 
+HowMany = int | float | str  # A number of labels, or a share of them, as in 0.05 or "5%".
 Neighbours = dict[Path, list[list[Path | None]]]
 """By photo, the most alike examples of its class, and then those of its rival class.
 
@@ -53,15 +59,11 @@ class Example(LabelVerdict):
 
 
 def judged_examples(
-    photos: Mapping[Path, Embedded],
-    examples: ExampleSet,
-    verdicts: dict[int, LabelVerdict],
-    review: HowMany | None,
+    photos: Mapping[Path, Embedded], examples: ExampleSet, verdicts: dict[int, LabelVerdict]
 ) -> list[Example]:
     """Set each verdict beside its photo, the most doubtful first. `photos` are the first rows."""
     paths, judged = [*photos], []
     own = {row: verdict for row, verdict in verdicts.items() if row < len(paths)}
-    own = own if review is None else with_most_doubtful_flagged(own, review)
     labelled = {row: LabelledPhoto(paths[row], verdict.label) for row, verdict in own.items()}
     for place, (row, verdict) in enumerate(own.items()):
         twin = None if verdict.twin_row is None else labelled.get(verdict.twin_row)
@@ -69,7 +71,40 @@ def judged_examples(
         judged.append(
             Example(**vars(verdict) | facts, path=paths[row], embedded=photos[paths[row]])
         )
-    return sorted(judged, key=doubtful_first)
+    return sorted(judged, key=_doubtful_first)
+
+
+def with_most_doubtful_flagged(ranked: list[Example], review: HowMany) -> list[Example]:
+    """Flag exactly so many of the unchecked labels, from the top of the ranking.
+
+    A label that is flagged only to fill that number gets its strongest rival as the suggestion.
+    """
+    count = count_of(review, sum(not each.checked for each in ranked))  # Checked ones rank last.
+    top = [
+        each if each.flagged else replace(each, flagged=True, suggested_label=each.rival)
+        for each in ranked[:count]
+    ]
+    rest = [replace(each, flagged=False) if each.flagged else each for each in ranked[count:]]
+    return sorted(top + rest, key=_doubtful_first)
+
+
+def _doubtful_first(verdict: LabelVerdict) -> tuple[bool, bool, float]:
+    """Return the key that ranks labels for a review."""
+    return not verdict.flagged, verdict.checked, verdict.label_quality
+
+
+def count_of(review: HowMany, labels: int) -> int:
+    """Count how many of so many labels `--review` asks for. A share is rounded up."""
+    text = str(review).strip().replace("_", "")
+    if re.fullmatch(r"\d{1,3}(,\d{3})+|\d+", text):
+        return min(int(text.replace(",", "")), labels)
+    with suppress(ValueError, ZeroDivisionError):
+        share = Fraction(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= share <= 1:
+            return math.ceil(share * labels)
+    raise InputError(
+        f"--review={review} is invalid: give a number of labels, as in 200, or a share, as in 5%."
+    )
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,12 +1,8 @@
 """Judging labels. This step is pure: it reads no photo and no file, and changes nothing given."""
 
-import math
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from fractions import Fraction
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +11,6 @@ from scipy.sparse import csr_array
 from sklearn.base import clone
 
 from rnnp.defaults import FAMILIAR
-from rnnp.errors import InputError
 from rnnp.estimator import FewShotClassifier
 from rnnp.estimator.beliefs import Beliefs, flags, label_quality, suggestions
 from rnnp.estimator.cross_validation import held_out_chances
@@ -24,8 +19,6 @@ from rnnp.labels.record import Record
 from rnnp.labels.votes import are_weighed, weigh_votes, with_likeliest_votes
 from rnnp.nets.samples import turns
 from rnnp.photos.example_set import ExampleSet
-
-HowMany = int | float | str  # A number of labels, or a share of them, as in 0.05 or "5%".
 
 
 @dataclass(frozen=True)
@@ -84,46 +77,6 @@ def judge(examples: ExampleSet, classifier: FewShotClassifier, *, bursts: bool =
     return Judgement(examples, fitted, beliefs, dict(zip(rows.tolist(), verdicts, strict=True)))
 
 
-def doubtful_first(verdict: LabelVerdict) -> tuple[bool, bool, float]:
-    """Return the key that ranks labels for a review."""
-    return not verdict.flagged, verdict.checked, verdict.label_quality
-
-
-def count_of(review: HowMany, labels: int) -> int:
-    """Count how many of so many labels `--review` asks for. A share is rounded up."""
-    text = str(review).strip().replace("_", "")
-    if re.fullmatch(r"\d{1,3}(,\d{3})+|\d+", text):
-        return min(int(text.replace(",", "")), labels)
-    with suppress(ValueError, ZeroDivisionError):
-        share = Fraction(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-        if 0 <= share <= 1:
-            return math.ceil(share * labels)
-    raise InputError(
-        f"--review={review} is invalid: give a number of labels, as in 200, or a share, as in 5%."
-    )
-
-
-def with_most_doubtful_flagged(
-    verdicts: dict[int, LabelVerdict], review: HowMany
-) -> dict[int, LabelVerdict]:
-    """Flag exactly so many of the unchecked labels, from the top of the ranking.
-
-    A label that is flagged only to fill that number gets its strongest rival as the suggestion.
-    """
-    unchecked = [row for row, verdict in verdicts.items() if not verdict.checked]
-    ranked = sorted(unchecked, key=lambda row: doubtful_first(verdicts[row]))
-    count = count_of(review, len(unchecked))
-    changed = {
-        row: replace(verdicts[row], flagged=False)
-        for row in ranked[count:]
-        if verdicts[row].flagged
-    }
-    for row in ranked[:count]:
-        if not verdicts[row].flagged:
-            changed[row] = replace(verdicts[row], flagged=True, suggested_label=verdicts[row].rival)
-    return verdicts | changed
-
-
 def fit_to(examples: ExampleSet, classifier: FewShotClassifier) -> FewShotClassifier:
     """Fit a copy of `classifier` to the examples, the strangers and the pile."""
     return clone(classifier).fit(**fit_arguments(examples))
@@ -140,11 +93,6 @@ def fit_arguments(examples: ExampleSet) -> dict[str, Any]:
         "strangers": strangers.features,
         "original_labels": [record.original for record in (*known.records, *strangers.records)],
     }
-
-
-def groups_per_class(examples: ExampleSet) -> Counter[str]:
-    """Count each class's distinct photos. A burst, or a photo with its copies, counts once."""
-    return Counter(label for label, _ in set(zip(examples.labels, examples.groups, strict=True)))
 
 
 def _by_votes(fitted: FewShotClassifier, records: list[Record], chances: csr_array) -> Beliefs:

@@ -12,17 +12,11 @@ from typing import Any, NamedTuple
 from rnnp.defaults import FAMILIAR, MAX_PREDICTIONS, SURE
 from rnnp.errors import InputError, is_number
 from rnnp.images.decoding import UnreadablePhotoError, is_clutter, is_photo, read_photo
+from rnnp.labels.feature_file import is_feature_file
 from rnnp.labels.folder_names import DOUBTFUL, UNLABELLED, folder_name
 from rnnp.labels.names import NONE, require_distinct
 from rnnp.labels.record import Record
-from rnnp.labels.sources import (
-    Records,
-    Skipped,
-    merge_sources,
-    read_table,
-    refuse_feature_files,
-    require_few_enough,
-)
+from rnnp.labels.sources import Records, Skipped, merge_sources, read_table, require_few_enough
 from rnnp.labels.table import TableLayout
 from rnnp.photos.frames import Sources, as_frame, as_sources
 from rnnp.photos.outputs import reserved
@@ -109,8 +103,12 @@ def sort_into(output: Path, places: Mapping[Path, Place], *, link: bool) -> Sort
 
 
 def _read(tables: list[Path], layout: TableLayout) -> Records:
-    refuse_feature_files(tables, "sort")
     for table in tables:
+        if is_feature_file(table):
+            raise InputError(
+                f"{table} holds features, and `rnnp sort` needs photos: use `rnnp audit` or "
+                "`rnnp predict`, whose tables and review pages name each row."
+            )
         if not table.is_file():
             raise InputError(f"{table} is not a CSV file: give one from predict or from a review.")
     records = merge_sources(read_table(table, layout, MAX_PREDICTIONS) for table in tables)

@@ -5,7 +5,6 @@ from collections import Counter
 from rnnp.errors import some
 from rnnp.estimator.cross_validation import FEWEST_TO_JUDGE, Scores
 from rnnp.photos.findings import Audit
-from rnnp.photos.judging import groups_per_class
 from rnnp.photos.review.static_page import Summary
 
 MOST_NAMED = 10
@@ -14,7 +13,9 @@ MOST_NAMED = 10
 def summarise(audit: Audit) -> Summary:
     """Return a row for each class, the cross-validated accuracy, and any warnings."""
     fitted, scores, classes, noun = audit.classifier, audit.scores, audit.classes, audit.noun
-    photos, groups = Counter(fitted.classes_[fitted.given_]), groups_per_class(audit.parts.examples)
+    labels = fitted.classes_[fitted.given_]
+    photos = Counter(labels)
+    groups = Counter(label for label, _ in set(zip(labels, fitted.groups_, strict=True)))
     recall = scores.recall if scores else {}
     columns = {
         "class": classes,
@@ -28,7 +29,7 @@ def summarise(audit: Audit) -> Summary:
             f"Cross-validated accuracy: {accuracy_in_words(scores)}.",
             "That is agreement with your labels, so a wrong label counts against a right answer.",
         ]
-    sentences += _wrong_labels(audit)
+    sentences += _wrong_labels(audit, groups)
     if all(photos[name] == groups[name] for name in classes):
         del columns["distinct"]
     else:
@@ -48,15 +49,14 @@ def accuracy_in_words(scores: Scores) -> str:
     return f"{scores.accuracy:.1%} of {scores.total:,} (95% interval: {low:.1%} to {high:.1%})"
 
 
-def _wrong_labels(audit: Audit) -> list[str]:
+def _wrong_labels(audit: Audit, groups: Counter[str]) -> list[str]:
     """Count the unchecked labels that are probably wrong. A class's only label can't be judged."""
-    fitted, sizes = audit.classifier, groups_per_class(audit.parts.examples)
-    judged = [each for each in audit.examples if not each.checked and sizes[each.label] > 1]
-    if not (judged and fitted.beliefs_.are_chances):
+    judged = [each for each in audit.examples if not each.checked and groups[each.label] > 1]
+    if not (judged and audit.classifier.beliefs_.are_chances):
         return []
     wrong = round(sum(1 - example.label_quality for example in judged))
     count = f"{wrong:,} of the {len(judged):,} unchecked labels"
-    if fitted.has_trials_:
+    if audit.classifier.has_trials_:
         return [f"Going by your checks, about {count} are wrong."]
     if not wrong:
         return ["No label looks wrong. Only checking some can reveal mistakes that look right."]
