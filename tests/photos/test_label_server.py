@@ -386,6 +386,16 @@ def test_checking_one_of_a_speakers_rows_leaves_the_others_flagged():
     assert {int(card["name"]) for card in grid} == {*range(13, 24)}
 
 
+def test_a_models_rows_are_known_after_rounding():
+    features, labels = blobs(classes=3, per_class=12, noise=0.4)
+    np.savez("exact.npz", features=features, labels=labels, checked=np.arange(36) < 30)
+    np.savez("rounded.npz", features=np.float16(features), labels=labels)
+    fit_photos("exact.npz", "m.safetensors")
+    with labelling("m.safetensors", "rounded.npz", backbone=None) as page:
+        assert page.state["undecided"] == 6
+        assert len(page.session.outlook.advice.examples) == 36
+
+
 def test_it_asks_while_photos_are_still_being_read_and_judges_a_sample(monkeypatch):
     make_pile("pile", 20)
     go_on, embed_files = threading.Event(), feature_rows.embed_files

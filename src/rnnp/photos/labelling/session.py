@@ -130,7 +130,8 @@ class Session:
 
     def _read(self) -> None:
         labels, next_fit = self._first_labels, FIRST_READ
-        with self._reporting("reading"), closing(self.store.read(labels)) as counts:
+        stored = [model.examples for model in self.method.models]
+        with self._reporting("reading"), closing(self.store.read(labels, stored)) as counts:
             for tried in counts:
                 if self._stop.is_set():
                     break

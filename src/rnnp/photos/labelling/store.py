@@ -52,10 +52,11 @@ class PhotoStore:
         """Whether every photo has been read, or found unreadable."""
         return self.tried == len(self.paths)
 
-    def read(self, labels: Sequence[str]) -> Generator[int]:
+    def read(self, labels: Sequence[str], stored: Sequence[ExampleSet]) -> Generator[int]:
         """Embed the photos, and yield the number tried after each one.
 
         The first photos have these `labels`, and are searched for bursts once they are all read.
+        A feature file's row that is one of the `stored` ones, but for rounding, takes its hash.
         """
         photos = self.files.outcomes(self.paths, self._encoder, previews=True, device=self._device)
         with closing(cast(Generator[Outcome], photos)) as outcomes:
@@ -68,6 +69,9 @@ class PhotoStore:
                 if self.tried == len(labels) and not self.files:
                     self._find_bursts(labels)
                 yield self.tried
+        if self.files:
+            for known in stored:
+                self.hashes = known.hashes_as_known(np.asarray(self.features), self.hashes)
 
     def readable(self, paths: Iterable[Path]) -> list[int]:
         """Return the numbers of those of the photos that have been read."""
