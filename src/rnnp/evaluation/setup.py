@@ -1,8 +1,9 @@
 """Loading what a test job runs on: the network, and the features of the chosen split."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -71,25 +72,20 @@ class LoadedSetup:
 
 
 def load_setup(
+    config: Mapping[str, Any],
     source: DataSource,
-    name: str,
-    split: str,
     spec: EpisodeSpec,
     backbone: Backbone | None,
-    checkpoint: str | None,
-    model: str | None,
     embedder: Callable[[ImageStore, Backbone], Features],
-    precision: str,
     trained: TrainedClasses,
-    *,
-    skip_trained: bool,
 ) -> LoadedSetup:
-    """Load the network, and read or embed the split's features.
+    """Load the checkpoint that a job's `config` names, and read or embed its split's features.
 
-    `name` is the data set's name. `checkpoint`, a file or `bundled`, has the backbone's weights.
-    A split with `trained` classes is refused, unless `skip_trained` is set or the data is a
-    benchmark: then those classes are left out.
+    A split with `trained` classes is refused, unless `skip_trained_classes` is set or the data is
+    a benchmark: then those classes are left out.
     """
+    checkpoint, model = config["checkpoint"], config["model"] and config["model"]["name"]
+    split, skip_trained = config["split"], config["skip_trained_classes"]
     stored, network = None, Network(backbone).eval() if backbone else None
     if checkpoint and model and backbone:
         stored = read_checkpoint(pretrained.locate(checkpoint, model, backbone.settings["family"]))
@@ -132,7 +128,7 @@ def load_setup(
         notes.append(NAMES_NOTE)
 
     description = EvaluationSetup(
-        data=Path(source.settings["path"]).name if origin == "file" else name,
+        data=Path(source.settings["path"]).name if origin == "file" else config["data"]["name"],
         split=None if origin == "file" else split,
         backbone=without_paths(backbone.name) if backbone else None,
         model=model,
@@ -140,7 +136,7 @@ def load_setup(
         features=origin,
         preprocessing=asdict(backbone.preprocessing) if backbone else None,
         notes=[text_without_paths(note, source.settings) for note in notes],
-        precision=precision if origin == "embedded" else None,
+        precision=str(config["trainer"]["precision"]) if origin == "embedded" else None,
         backbone_code=backbone.code_fingerprint if backbone else None,
         training=stored.metadata.get("training") if stored else None,
         left_out=seen,

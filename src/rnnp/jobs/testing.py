@@ -85,22 +85,12 @@ def _shared_setup(config: Config, command_id: str) -> LoadedSetup:
     if key not in _setups:
         while len(_setups) >= SETUPS_KEPT:
             del _setups[next(iter(_setups))]
-        checkpoint, backbone = config["checkpoint"], config["backbone"]
-        trained = trained_classes(config)
+        trained, node = trained_classes(config), config["backbone"]
         seed_generators(0)  # This gives an untrained backbone the same weights in every job.
-        setup = load_setup(
-            parts.build_source(config["data"]),
-            config["data"]["name"],
-            config["split"],
-            parts.build_spec(config),
-            backbone and parts.build_backbone(backbone, weights=not checkpoint),
-            checkpoint,
-            config["model"] and config["model"]["name"],
-            Embedder(config["embedding_batch"], config["workers"], config["trainer"]),
-            precision,
-            trained,
-            skip_trained=config["skip_trained_classes"],
-        )
+        source, spec = parts.build_source(config["data"]), parts.build_spec(config)
+        backbone = node and parts.build_backbone(node, weights=not config["checkpoint"])
+        embedder = Embedder(config["embedding_batch"], config["workers"], config["trainer"])
+        setup = load_setup(config, source, spec, backbone, embedder, trained)
         training = tester.training if tester else None
         description = replace(setup.description, tester_training=training or None)
         _setups[key] = replace(setup, description=description)
