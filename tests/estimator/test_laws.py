@@ -212,3 +212,33 @@ def test_a_pile_full_of_strangers_does_not_hide_them(strangers):
         model = fit(features[:50], labels[:50], unlabelled=np.r_[features[50:], others[:strangers]])
         caught.append(rejected(model, others[400:]))
     assert np.mean(caught) > 0.85
+
+
+@pytest.mark.parametrize("members", [0, 10])
+@pytest.mark.parametrize("known", [0, 30])
+def test_a_pile_with_hardly_a_member_does_not_hide_its_strangers(members, known):
+    caught, labels = [], np.arange(50) % 5
+    for seed in range(4):
+        world = World(seed, spread=2)
+        features, others = world.draw(labels), world.draw(5 + np.arange(630) % 10)
+        pile = np.r_[world.draw(labels[:members]), others[:400]]
+        models = (
+            fit(features, labels, unlabelled=rows, strangers=others[400 : 400 + known])
+            for rows in (None, pile)
+        )
+        caught.append([rejected(model, others[430:]) for model in models])
+    without_pile, with_pile = np.mean(caught, 0)
+    assert with_pile > without_pile - 0.1 > 0.3
+
+
+@pytest.mark.parametrize(("size", "looseness"), [(1, 1), (10, 0.2), (400, 0.4), (400, 0.7)])
+def test_a_lone_or_tight_class_does_not_hide_the_strangers_from_the_rest(size, looseness):
+    found, labels = [], np.r_[1 + np.arange(40) % 4, [0] * size]
+    for seed in range(4):
+        world = World(seed, spread=1.2)
+        model = fit(world.draw(labels, np.where(labels == 0, looseness, 1)[:, None]), labels)
+        members, others = world.draw(1 + np.arange(400) % 4), world.draw(5 + np.arange(400) % 50)
+        found.append([rejected(model, members), rejected(model, others)])
+    members, strangers = np.mean(found, 0)
+    assert members < 0.08
+    assert strangers > 0.7  # A class that is known so little rightly claims some of them.

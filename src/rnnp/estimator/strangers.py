@@ -7,6 +7,7 @@ show how much strangeness is usual for a member.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 
 from rnnp.defaults import MAX_COMPARED
+from rnnp.estimator.norm import Norm, mingles
 from rnnp.nets.frame import directions
 from rnnp.nets.prototypes import or_one, squared_distances, squared_norms
 from rnnp.nets.samples import even_sample, turns
@@ -23,35 +25,7 @@ from rnnp.nets.samples import even_sample, turns
 RARE_LOOK = 1.5
 COPY = 0.25  # Examples nearer than this share of the usual distance to a class mean are copies.
 FEW = 10  # With so many known strangers, the distance to them gets half its weight.
-REJECTED = 0.05  # The share of the members whose chance is under a half.
-FARTHEST = 2.5  # That limit lies within so many deviations of the median, whatever junk there is.
-SLOPE = 2.0  # A point's log-odds change by this much for each deviation.
-ONE_DEVIATION = float(torch.special.ndtr(torch.tensor(1.0)))  # The quantile that lies there.
 RESOLUTION = 1e-5  # Added to a squared distance, as a share of the examples' variance.
-UNFAIR = 0.25  # The pile's norm counts in full if only this share of its familiar rows are plain.
-
-
-class Norm(NamedTuple):
-    """How strange members are."""
-
-    median: Tensor
-    limit: Tensor  # The strangeness at which a point's chance is a half.
-    deviation: Tensor
-
-    @classmethod
-    def of(cls, strangeness: Tensor) -> Self:
-        """Estimate it from the upper half of the members' strangeness. Few members widen it."""
-        median, count = strangeness.median(), len(strangeness)
-        deviation = strangeness.quantile(ONE_DEVIATION) - median + 1 / count
-        # A new member is stranger than the k-th of n members with a chance of 1 - k / (n + 1).
-        limit = strangeness.quantile(min(1, (1 - REJECTED) * (count + 1) / count))
-        limit = limit.minimum(median + FARTHEST * deviation)
-        # Among very few, even the strangest is passed too often, so the limit moves out further.
-        shortfall = max(0, 1 / count - REJECTED)
-        return cls(median, limit + FARTHEST * deviation * shortfall, deviation)
-
-    def log_odds(self, strangeness: Tensor) -> Tensor:
-        return SLOPE * (self.limit - strangeness) / self.deviation
 
 
 class Strangeness(NamedTuple):
@@ -120,24 +94,20 @@ class Strangeness(NamedTuple):
         # as crops of one photo do, are nearer to each other than a new member is to any of them.
         distances = torch.cat([to_mean, to_mean.minimum(RARE_LOOK * nearest)], 1)
         scores = torch.cat([scorer._score(points[t], distances[t]) for t in turns(len(points))])
-        rows, own = rows[firsts], of_thing
 
-        excess = scores[:, 0] - scores[rows, 0].median()
+        # The only thing of a class was compared with other classes, as a stranger would be.
+        shows_norm = ((sizes > 1) | (sizes == 1).all())[of_thing].numpy()
+        rows, own = rows[firsts][shows_norm], of_thing[shows_norm]
+        fair, typical = _fair_sample(points[rows], own)
+        excess = scores[:, 0] - scores[rows[fair], 0].median()
         totals = torch.zeros_like(sizes).index_add_(0, own, excess[rows])
-        deviation = Norm.of(excess[rows] - (totals / sizes)[own]).deviation
-
-        def allowance(total: Tensor, count: Tensor) -> Tensor:
-            # A class is allowed its mean excess, less what chance explains in a class of at least
-            # the mean size. One that is far stranger than the rest varies more, and gets twice.
-            count = count.clamp_min(1)
-            beyond_luck = total / count - deviation * count.sqrt() / count.maximum(sizes.mean())
-            return beyond_luck.maximum(2 * (total / count - deviation)).clamp_min(0)
-
+        deviation = Norm.of((excess[rows] - (totals / sizes)[own])[fair]).deviation
+        allowance = partial(_allowance, deviation=deviation, typical_size=typical)
         is_own = 1 * (closest == label)
         allowed = allowance(totals[closest] - excess * is_own, sizes[closest] - is_own)
         by_means, of_examples = scores.T - allowed
         scorer = scorer._replace(allowances=allowance(totals, sizes))
-        norm = _widened(Norm.of(by_means[rows]), scorer.of(pile))
+        norm = Norm.of(by_means[rows[fair]]).widened(scorer.of(pile), mingles(pile, things, known))
         return scorer._replace(norm=norm), norm.log_odds(of_examples)
 
     def of(self, points: Tensor) -> Tensor:
@@ -183,6 +153,27 @@ def _means(points: Tensor, numbers: Tensor) -> Tensor:
     return sums / sizes[:, None]
 
 
+def _fair_sample(points: Tensor, classes: Tensor) -> tuple[np.ndarray, Tensor]:
+    """Return rows of which no class has more than the typical size, and that size.
+
+    A large, tight class would otherwise set the norm, and every other would look like a catch-all.
+    """
+    sizes = classes.unique(return_counts=True)[1]
+    typical = sizes.log().mean().exp().round()
+    return even_sample(points.numpy(), classes.numpy(), int(sizes.minimum(typical).sum())), typical
+
+
+def _allowance(total: Tensor, size: Tensor, deviation: Tensor, typical_size: Tensor) -> Tensor:
+    """Return how much stranger than usual a class's members may be, from their `total` excess.
+
+    A class is allowed its mean excess, less what chance explains in a class of at least the typical
+    size. One that is far stranger than the rest varies more, and gets twice.
+    """
+    size = size.clamp_min(1)
+    beyond_luck = total / size - deviation * size.sqrt() / size.maximum(typical_size)
+    return beyond_luck.maximum(2 * (total / size - deviation)).clamp_min(0)
+
+
 def _nearest_other(
     points: Tensor, members: np.ndarray, groups: np.ndarray, radius: float
 ) -> tuple[Tensor, np.ndarray]:
@@ -205,20 +196,3 @@ def _nearest_other(
         distances[is_twin] = np.inf
         nearest[turn, 0] = torch.from_numpy(distances.min(1))
     return nearest, twins
-
-
-def _widened(norm: Norm, of_pile: Tensor) -> Norm:
-    """Widen the examples' norm towards the pile's, as far as the examples are too typical.
-
-    People tend to label the plainest rows first. Few of the pile's familiar rows are then as plain
-    as the median example, where half would be if the examples were a fair sample. Its unfamiliar
-    rows show nothing of that, since they may all be strangers.
-    """
-    wider, admitted = norm, of_pile[:0]
-    # A wider norm admits more rows, which widen it again. Those that it never admits are strangers.
-    while len(rows := of_pile[of_pile < wider.limit + wider.deviation]) > len(admitted):
-        wider, admitted = max(wider, Norm.of(rows), key=lambda each: float(each.limit)), rows
-    # Laplace's rule of succession keeps a small pile from showing much.
-    as_plain = ((of_pile < norm.median).sum() + 1) / ((of_pile < norm.limit).sum() + 2)
-    bias = (2 - as_plain / UNFAIR).clamp(0, 1).to(of_pile)
-    return Norm(*(own.lerp(other, bias) for own, other in zip(norm, wider, strict=True)))
