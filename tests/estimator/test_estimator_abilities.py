@@ -122,6 +122,12 @@ def test_a_wrong_guess_about_groups_costs_no_accuracy(tester, guess):
     assert (model.familiarity(held_out[0]) < 0.5).mean() <= 0.08
 
 
+def test_groups_that_are_cameras_cast_no_doubt_on_right_labels():
+    features, labels, camera = cameras(0, 6)
+    groups = np.where(labels, 3 + np.arange(36), camera)
+    assert not FewShotClassifier().fit(features, labels, groups=groups).flagged_.any()
+
+
 @pytest.mark.parametrize("tester", ["sieve", "ridge", "nnp"])
 @pytest.mark.parametrize("jitter", [0.1, 0.4, 1])
 def test_shots_of_a_mislabelled_thing_do_not_vouch_for_each_other(tester, jitter):

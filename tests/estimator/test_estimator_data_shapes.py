@@ -102,8 +102,9 @@ def test_features_that_float32_cannot_square_are_refused(scale):
 
 def test_a_ridge_that_cannot_be_inverted_is_refused():
     features, labels = blobs(per_class=5)
+    model = FewShotClassifier("ridge", {"penalty": 1e-12})
     with pytest.raises(InputError, match="penalty"):
-        FewShotClassifier("ridge", {"penalty": 1e-12}).fit(features.repeat(3, 0), labels.repeat(3))
+        model.fit(features.repeat(3, 0), labels.repeat(3), groups=range(3 * len(labels)))
 
 
 @pytest.mark.parametrize("tester", ["sieve", "nnp", "ridge", "matching"])

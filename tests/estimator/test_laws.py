@@ -242,3 +242,44 @@ def test_a_lone_or_tight_class_does_not_hide_the_strangers_from_the_rest(size, l
     members, strangers = np.mean(found, 0)
     assert members < 0.08
     assert strangers > 0.7  # A class that is known so little rightly claims some of them.
+
+
+@pytest.mark.parametrize("rounding", [0, 1e-6])
+def test_copies_of_the_examples_change_nothing(rounding):
+    world, truth = World(0, spread=1.5), np.arange(50) % 5
+    features, labels = world.draw(truth), (truth + (np.arange(50) < 7)) % 5
+    rows, queries = np.r_[np.arange(50), world.rng.integers(50, size=100)], world.draw(truth)
+    copies = features[rows] * world.rng.normal(1, rounding, (150, DIM)).astype("f")
+    once, copied = fit(features, labels), fit(copies, labels[rows])
+    np.testing.assert_allclose(copied.label_quality_, once.label_quality_[rows], atol=1e-3)
+    np.testing.assert_allclose(*(m.predict_proba(queries) for m in (copied, once)), atol=1e-3)
+
+
+def test_copies_whose_labels_differ_are_votes():
+    world, truth = World(0, spread=0), np.arange(100) % 5
+    labels = np.where(np.arange(100) < 20, (truth + 1 + np.arange(100) // 5) % 5, truth)
+    model = fit(world.draw(truth), labels)
+    assert (model.suggested_labels_ == truth).all()
+
+
+@pytest.mark.parametrize("looseness", [0.1, 0.4, 0.6])
+@pytest.mark.parametrize("shots", [2, 6])
+def test_more_shots_in_each_group_cost_neither_answers_nor_flags(shots, looseness):
+    world, truth = World(0, spread=2), np.arange(50) % 5
+    features, labels = world.draw(truth), (truth + (np.arange(50) < 7)) % 5
+    rows, target = np.tile(np.arange(50), shots), np.arange(500) % 5
+    shaken = features[rows] + world.draw(truth[rows], looseness) - world.draw(truth[rows], 0)
+    once, grouped = fit(features, labels), fit(shaken, labels[rows], groups=rows)
+    queries = world.draw(target)
+    assert grouped.score(queries, target) > once.score(queries, target) - 0.03
+    assert np.mean(grouped.flagged_ == once.flagged_[rows]) > 0.95
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_tiny_pile_does_not_hide_the_strangers(size):
+    for seed in range(6):
+        world, labels = World(seed, spread=1.2), np.arange(50) % 5
+        features, others = world.draw(labels), world.draw(5 + np.arange(200) % 50)
+        models = (fit(features, labels, unlabelled=p) for p in (None, world.draw(labels[:size])))
+        without_pile, with_pile = (rejected(model, others) for model in models)
+        assert with_pile > without_pile - 0.05

@@ -33,7 +33,8 @@ def test_every_tester_of_every_release(release, name, capsys):
     assert model.checked_.nonzero()[0].tolist() == [5]
     assert model.groups_.tolist() == [*range(17), 14]
     is_clear = stored[name].max(1) > 2 * np.sort(stored[name])[:, -2]
-    assert (model.predict(queries) == stored[name].argmax(1))[is_clear].all()
+    # The two examples that share a group now count as one, which moves a query between two classes.
+    assert (model.predict(queries) != stored[name].argmax(1))[is_clear].sum() <= 1
     assert model.score(queries, np.arange(12) % 3) > 0.9
     assert (model.familiarity(-5 * queries) < 0.5).all()
 

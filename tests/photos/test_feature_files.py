@@ -209,6 +209,13 @@ def test_rows_with_no_group_are_not_one_group(gap):
     assert len({example.group for example in audit.examples}) == 36
 
 
+def test_a_row_that_was_embedded_again_joins_the_group_of_its_copy():
+    again = np.r_[FEATURES, FEATURES * np.float32(1 + 1e-6)]
+    audit = audit_photos(save("known.npz", features=again, labels=[*LABELS] * 2, ids=range(72)))
+    assert len({example.group for example in audit.examples}) == 36
+    assert {example.id for example in audit.examples if example.flagged} == {"0", "36"}
+
+
 def test_messages_name_a_row_by_its_id_and_a_model_names_none(capsys):
     private = {
         name: [f"secret-{name}{n}" for n in range(37)] for name in ("ids", "texts", "groups")

@@ -20,7 +20,7 @@ from rnnp.episode import Tester, identity
 from rnnp.errors import InputError, require_choice, require_count
 from rnnp.estimator import stored
 from rnnp.estimator.beliefs import flags, label_quality, suggestions
-from rnnp.estimator.copies import find_copies
+from rnnp.estimator.copies import find_copies, groups_of_copies
 from rnnp.estimator.groups import Supports
 from rnnp.estimator.inputs import (
     as_class_numbers,
@@ -135,7 +135,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                 as beside 0 and 1 alone.
             checked: Per example, whether a person confirmed its label. Those are never doubted.
             groups: Per example, a number. Those with the same one are shots of one thing:
-                they can't vouch for each other, or outvote the rest of their class.
+                they can't vouch for each other, or outvote the rest of their class. By default, the
+                copies of a row form a group.
             unlabelled: [pile, features]: more rows from the same source, in any mix of classes.
             strangers: [rows, features]: examples of none of the classes.
             original_labels: Per example, its label before it was checked, or None. How many the
@@ -167,7 +168,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             warnings.filterwarnings("ignore", "The number of unique classes")
             check_classification_targets(labels)
         classes, given = np.unique(labels, return_inverse=True)
-        checked, groups = as_mask(checked, len(rows)), as_groups(groups, is_labelled)
+        checked = as_mask(checked, len(rows))
+        groups = (
+            groups_of_copies(support, given) if groups is None else as_groups(groups, is_labelled)
+        )
         views = as_views(self.views, support.shape[1])
         texts = as_descriptions(self.descriptions, classes, views[-1])
         pile = self._more_rows("unlabelled", unlabelled, support)

@@ -14,6 +14,32 @@ from rnnp.util.neighbours import neighbourhoods
 
 ROUNDING_GAP = 1e-2  # How far computing in 8 or 16 bits may move a row from its features in 32.
 SURELY_NEARER = 0.1  # The most that a copy's gap may be, as a share of that to any other row.
+SAME = 1e-3  # Another batch or device moves a feature by less than this share of its deviation.
+
+
+def first_copies(features: np.ndarray) -> np.ndarray:
+    """Give each row the number of the first row that has the same features, which may be itself."""
+    # Along any one direction, such rows lie next to each other.
+    direction = np.random.default_rng(0).normal(size=features.shape[1]).astype(features.dtype)
+    order = np.argsort(features @ direction)
+    # Plain measurements are often nearly equal by chance.
+    slack = SAME * features.std(0) if len(features) and features.shape[1] >= FEWEST_EMBEDDED else 0
+    is_new = (np.abs(np.diff(features[order], axis=0)) > slack).any(1)
+    runs = np.r_[0, is_new.cumsum()][order.argsort()]
+    return np.unique(runs, return_index=True)[1][runs]
+
+
+def groups_of_copies(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Give the same number to the examples that are copies, so that they count only once.
+
+    Copies whose labels differ stay apart, since each is then a vote.
+    """
+    rows = np.arange(len(labels))
+    if features.shape[1] < FEWEST_EMBEDDED:  # Equal measurements may be of different things.
+        return rows
+    firsts = first_copies(features)
+    is_disputed = np.isin(firsts, firsts[labels != labels[firsts]])
+    return np.unique(np.where(is_disputed, rows, firsts), return_inverse=True)[1]
 
 
 def find_copies(

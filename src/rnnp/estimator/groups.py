@@ -1,7 +1,7 @@
 """Keeping several shots of one thing from counting as many examples.
 
 A group is often a guess, so nothing is thrown away on its word alone. Its shots are merged only
-where the tester would lose nothing by it, or where the other groups say that its label is wrong.
+where they are nearer to each other than to any other class, so that the tester loses little by it.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,13 +13,10 @@ from scipy.sparse import coo_array
 
 from rnnp.defaults import MAX_COMPARED
 from rnnp.estimator.beliefs import Beliefs, probably_wrong
+from rnnp.estimator.copies import first_copies
 from rnnp.nets.samples import even_sample, rows_by_class, turns
 
-# Shots are merged only if their distance is at most this share of that to the nearest example of
-# another label. The second share is for a group whose label is in doubt.
-ALIKE, ALIKE_IN_DOUBT = 0.4, 0.75
-LARGE_GROUPS = 3  # If so many groups of a class are large, as from fixed cameras, they stay so.
-FEWEST_KEPT = 5  # A group keeps at least so many shots, which are too few to outvote a class.
+ALIKE = 0.75  # Shots merge within this share of their distance to the nearest of another label.
 
 Fitted = TypeVar("Fitted")
 
@@ -73,56 +70,58 @@ def judge_in_groups(
     # With one support for each part, no shot can vouch for another.
     whole = examples.merged(parts)
     fitted, of_whole = judge(whole)
-    outside, is_wrong = of_whole.take(whole.of_example), probably_wrong(of_whole, whole.labels)
-    # Half of a class can't be wrong. If it seems so, the groups were a poor guess.
-    is_credible = (np.bincount(whole.labels, is_wrong) < np.bincount(whole.labels) / 2)[labels]
-    shots = _thinned(examples, parts, in_doubt=is_wrong[whole.of_example] & is_credible)
+    outside = of_whole.take(whole.of_example)
+    to_rival, to_classmate = _nearest_outside(examples, parts)
+    # Most groups of a class lie right beside another class if they are places, such as fixed
+    # cameras, and not things. Their shots are then the only evidence of what sets the class apart.
+    are_things = _are_few((to_rival < ALIKE * to_classmate)[first], labels[first])[labels]
+    shots = _thinned(examples, parts, ALIKE * to_rival * are_things)
     if (shots == parts).all():
         return whole, fitted, outside
 
     supports = examples.merged(shots)
     fitted, of_supports = judge(supports)
     inside = of_supports.take(supports.of_example)
+    # Half of a class can't be wrong. If it seems so, the groups were a poor guess.
+    is_credible = (
+        are_things & _are_few(probably_wrong(of_whole, whole.labels), whole.labels)[labels]
+    )
     had_company = np.isin(parts, parts[shots != parts])
     was_flattered = had_company & is_credible & (outside.quality(labels) < inside.quality(labels))
     beliefs = inside.replaced(was_flattered & ~probably_wrong(inside, labels), outside)
     return supports, fitted, beliefs
 
 
-def _thinned(examples: Supports, parts: np.ndarray, in_doubt: np.ndarray) -> np.ndarray:
-    """Return the row of the shot that each example is merged into, which may be itself.
+def _are_few(mask: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Tell for each class whether `mask` is true for under half of it."""
+    return np.bincount(labels, mask) < np.bincount(labels) / 2
 
-    A part in doubt is thinned as far as its shots are alike. Any other is thinned only so far
-    that it doesn't outvote the rest of its class.
-    """
-    features, labels = examples.features, examples.labels
-    into, has_company = np.arange(len(labels)), np.bincount(parts)[parts] > 1
-    crowds = []  # Runs of shots that are more than may stay, each with the number that may.
-    for of_class in rows_by_class(labels):
-        sizes = np.unique(parts[of_class], return_counts=True)[1]
-        fair_size = max(np.sort(sizes)[-LARGE_GROUPS:][0], FEWEST_KEPT)
-        for rows in _runs(of_class[has_company[of_class]], parts):
-            # Shots with the very same features show nothing more, so they always become one.
-            into[rows] = rows[_first_equal(features[rows])]
-            if len(rows) > (kept := 1 if in_doubt[rows[0]] else fair_size):
-                crowds.append((rows, kept))
-    if crowds:
-        room = _room(examples, np.concatenate([rows for rows, _ in crowds]))
-        radius = np.where(in_doubt, ALIKE_IN_DOUBT, ALIKE) * room
-        for rows, kept in crowds:
-            into[rows[kept:]] = into[rows[_first_within(features[rows], radius[rows])[kept:]]]
+
+def _thinned(examples: Supports, parts: np.ndarray, radius: np.ndarray) -> np.ndarray:
+    """Return the row of the shot that each example is merged into, which may be itself."""
+    into = np.arange(len(parts))
+    for rows in _runs(np.flatnonzero(np.bincount(parts)[parts] > 1), parts):
+        shots = examples.features[rows]
+        # Shots with the very same features show nothing more, so they always become one.
+        into[rows] = rows[_first_within(shots, radius[rows])[first_copies(shots)]]
     return into
 
 
-def _room(examples: Supports, rows: np.ndarray) -> np.ndarray:
-    """Return each example's distance to the nearest one of another label, if it is in `rows`."""
+def _nearest_outside(examples: Supports, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Measure from each shot to the nearest of another label, and to a classmate in another part.
+
+    An example that is alone in its part is not measured, and gets zeros.
+    """
     features, labels = examples.features, examples.labels
+    shots = np.flatnonzero(np.bincount(parts)[parts] > 1)
     sample = even_sample(features, labels, MAX_COMPARED)
-    others, room = torch.from_numpy(features[sample]).double(), np.full(len(labels), np.inf)
-    for some in (rows[turn] for turn in turns(len(rows))):
-        distances = torch.cdist(torch.from_numpy(features[some]).double(), others).numpy()
-        room[some] = distances.min(1, where=labels[some, None] != labels[sample], initial=np.inf)
-    return room
+    others, found = torch.from_numpy(features[sample]).double(), np.zeros((2, len(labels)))
+    for rows in (shots[turn] for turn in turns(len(shots))):
+        distances = torch.cdist(torch.from_numpy(features[rows]).double(), others).numpy()
+        is_rival, is_outside = (each[rows, None] != each[sample] for each in (labels, parts))
+        for least, where in zip(found, (is_rival, is_outside & ~is_rival), strict=True):
+            least[rows] = distances.min(1, where=where, initial=np.finfo(float).max)
+    return found[0], found[1]
 
 
 def _runs(rows: np.ndarray, parts: np.ndarray) -> Iterator[np.ndarray]:
@@ -130,13 +129,6 @@ def _runs(rows: np.ndarray, parts: np.ndarray) -> Iterator[np.ndarray]:
     for members in rows_by_class(np.unique(parts[rows], return_inverse=True)[1]):
         for start in range(0, len(members), MAX_COMPARED):
             yield rows[members[start : start + MAX_COMPARED]]
-
-
-def _first_equal(points: np.ndarray) -> list[int]:
-    """Find the first point that equals each point. `np.unique` is slow on long rows."""
-    first: dict[bytes, int] = {}
-    # Adding zero turns -0.0 into 0.0.
-    return [first.setdefault(point.tobytes(), row) for row, point in enumerate(points + 0)]
 
 
 def _first_within(points: np.ndarray, radius: np.ndarray) -> np.ndarray:

@@ -94,10 +94,10 @@ def as_originals(
     return originals
 
 
-def as_groups(groups: ArrayLike | None, is_labelled: np.ndarray) -> np.ndarray:
+def as_groups(groups: ArrayLike, is_labelled: np.ndarray) -> np.ndarray:
     """Number the labelled rows' groups from 0, in the order in which they first appear."""
     examples = len(is_labelled)
-    names = np.asarray(range(examples) if groups is None else untensored(groups), object)
+    names = np.asarray(untensored(groups), object)
     if names.shape != (examples,) or any(map(_is_missing, names[is_labelled])):
         raise InputError(
             f"`groups` needs a number for each of the {examples} examples: "

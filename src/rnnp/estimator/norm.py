@@ -25,9 +25,12 @@ class Norm(NamedTuple):
     deviation: Tensor
 
     @classmethod
-    def of(cls, strangeness: Tensor) -> Self:
-        """Estimate it from the upper half of the members' strangeness. Few members widen it."""
-        median, count = strangeness.median(), len(strangeness)
+    def of(cls, strangeness: Tensor, others: int = 0) -> Self:
+        """Estimate it from the upper half of some members' strangeness.
+
+        It is wider if few members have been seen, counting these and so many `others`.
+        """
+        median, count = strangeness.median(), len(strangeness) + others
         deviation = strangeness.quantile(ONE_DEVIATION) - median + 1 / count
         # A new member is stranger than the k-th of n members with a chance of 1 - k / (n + 1).
         limit = strangeness.quantile(min(1, (1 - REJECTED) * (count + 1) / count))
@@ -39,21 +42,23 @@ class Norm(NamedTuple):
     def log_odds(self, strangeness: Tensor) -> Tensor:
         return SLOPE * (self.limit - strangeness) / self.deviation
 
-    def widened(self, of_pile: Tensor, is_mingled: Tensor) -> Self:
+    @classmethod
+    def with_pile(cls, of_examples: Tensor, of_pile: Tensor, is_mingled: Tensor) -> Self:
         """Widen the examples' norm towards that of a pile, as far as the examples are too typical.
 
         People tend to label the plainest rows first. Few of the pile's familiar rows are then as
         plain as the median example, where half would be if the examples were a fair sample. Rows
         that don't mingle with the examples show nothing of that, since they may all be strangers.
         """
-        wider = self.of(of_pile[is_mingled]) if is_mingled.any() else self
-        if wider.limit <= self.limit:
-            return self
-        plain = torch.where(is_mingled, of_pile < self.median, 0.5)[of_pile < self.limit]
+        norm = cls.of(of_examples)
+        wider = cls.of(of_pile[is_mingled], len(of_examples)) if is_mingled.any() else norm
+        if wider.limit <= norm.limit:
+            return norm
+        plain = torch.where(is_mingled, of_pile < norm.median, 0.5)[of_pile < norm.limit]
         # Laplace's rule of succession keeps a small pile from showing much.
         as_plain = (plain.sum() + 1) / (len(plain) + 2)
         bias = (2 - as_plain / UNFAIR).clamp(0, 1).to(of_pile)
-        return type(self)(*(own.lerp(other, bias) for own, other in zip(self, wider, strict=True)))
+        return cls(*(own.lerp(other, bias) for own, other in zip(norm, wider, strict=True)))
 
 
 def mingles(pile: Tensor, examples: Tensor, strangers: Tensor) -> Tensor:

@@ -107,7 +107,7 @@ class Strangeness(NamedTuple):
         allowed = allowance(totals[closest] - excess * is_own, sizes[closest] - is_own)
         by_means, of_examples = scores.T - allowed
         scorer = scorer._replace(allowances=allowance(totals, sizes))
-        norm = Norm.of(by_means[rows[fair]]).widened(scorer.of(pile), mingles(pile, things, known))
+        norm = Norm.with_pile(by_means[rows[fair]], scorer.of(pile), mingles(pile, things, known))
         return scorer._replace(norm=norm), norm.log_odds(of_examples)
 
     def of(self, points: Tensor) -> Tensor:
@@ -170,8 +170,10 @@ def _allowance(total: Tensor, size: Tensor, deviation: Tensor, typical_size: Ten
     size. One that is far stranger than the rest varies more, and gets twice.
     """
     size = size.clamp_min(1)
-    beyond_luck = total / size - deviation * size.sqrt() / size.maximum(typical_size)
-    return beyond_luck.maximum(2 * (total / size - deviation)).clamp_min(0)
+    # The members were measured against each other, so two of them give only one distance.
+    excess = total / size * (size - 1).clamp_min(1) / size
+    beyond_luck = excess - deviation * size.sqrt() / size.maximum(typical_size)
+    return beyond_luck.maximum(2 * (excess - deviation)).clamp_min(0)
 
 
 def _nearest_other(

@@ -20,6 +20,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
+from rnnp.estimator.copies import first_copies
 from rnnp.labels.record import Record
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.feature_rows import FeatureRow
@@ -58,19 +59,22 @@ def find_groups(photos: Sequence[Embedded], labels: Sequence[str]) -> np.ndarray
     return components(len(photos), links)
 
 
-def groups_of(rows: Sequence[FeatureRow], records: Sequence[Record]) -> np.ndarray:
+def groups_of(
+    features: np.ndarray, rows: Sequence[FeatureRow], records: Sequence[Record]
+) -> np.ndarray:
     """Number the groups of a feature file's labelled rows: copies, and classmates in its `groups`.
 
     A group such as a speaker may span classes. It is split, since that is no sign of a wrong label.
     Copies under two labels leave their groups, so that they cast no doubt on the other members.
     """
-    labelled = {(row.pixels, record.label) for row, record in zip(rows, records, strict=True)}
-    labels = Counter(pixels for pixels, label in labelled if label)
+    originals = first_copies(features).tolist()
+    labelled = {(first, record.label) for first, record in zip(originals, records, strict=True)}
+    labels = Counter(first for first, label in labelled if label)
     firsts: dict[object, int] = {}
     links = [
         (number, firsts.setdefault(key, number))
-        for number, (row, record) in enumerate(zip(rows, records, strict=True))
-        for key in (row.pixels, row.group and labels[row.pixels] == 1 and (row.group, record.label))
+        for number, (first, row, record) in enumerate(zip(originals, rows, records, strict=True))
+        for key in ((first,), row.group and labels[first] == 1 and (row.group, record.label))
         if key and record.label
     ]
     return components(len(rows), links)

@@ -253,7 +253,7 @@ class Collection:
         for known in stored:
             hashes = known.hashes_as_known(examples.features, hashes)
         examples.sketches[examples.dropped] = sketches_of(examples.features[examples.dropped])
-        return replace(examples, hashes=hashes, groups=groups_of(rows, records))
+        return replace(examples, hashes=hashes, groups=groups_of(examples.features, rows, records))
 
     def _gather(self, encoder: Encoder) -> tuple[ExampleSet, dict[Path, Embedded], list[Skipped]]:
         """Return all the examples, the photos that are their first rows, and the unreadable files.

@@ -101,7 +101,7 @@ class PhotoStore:
         examples.groups[:], examples.hashes[:] = self._groups[numbers], self.hashes[numbers]
         if self.files:
             rows = [self.files.rows[self.paths[number]] for number in numbers]
-            examples.groups[:] = groups_of(rows, records)
+            examples.groups[:] = groups_of(examples.features, rows, records)
         return examples
 
     def close(self) -> None:
