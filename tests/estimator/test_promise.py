@@ -1,5 +1,6 @@
 import pickle
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.stats import binom
 from rnnp import FewShotClassifier
 from rnnp.errors import InputError
 from rnnp.estimator import stored
-from rnnp.estimator.promise import choose_promise, errors_by_threshold
+from rnnp.estimator.promise import choose_promise, effective_sizes, errors_by_threshold
 from rnnp.testers import NNP
 from support import blobs
 
@@ -65,6 +66,32 @@ def test_the_bound_breaks_at_most_one_time_in_twenty(error_from, chance):
             continue
         broken += error_from(promise.threshold) > 0.1
     assert 0 < broken <= 50
+
+
+@pytest.mark.parametrize("sizes", [[5], [1, 1, 1, 8], [1] * 30 + [20]])
+def test_the_bound_holds_if_each_group_is_right_or_wrong_as_one(sizes):
+    rng, broken = np.random.default_rng(0), 0
+    for _ in range(500):
+        groups = np.arange(200).repeat(rng.choice(sizes, 200))
+        confidence, luck = rng.random((2, 200))[:, groups]
+        with suppress(InputError):
+            choose_promise(confidence, luck < 0.101, 0.1, groups)
+            broken += 1
+    assert broken <= 25
+
+
+def test_effective_sizes_against_a_loop():
+    groups = np.random.default_rng(0).integers(9, size=40)
+    expected = [count**2 / (np.bincount(groups[:count]) ** 2).sum() for count in range(1, 41)]
+    assert [*effective_sizes(groups)] == pytest.approx(expected)
+
+
+def test_repeating_every_answer_changes_no_promise():
+    rng = np.random.default_rng(0)
+    confidence, rows = rng.random(300), np.arange(900) % 300
+    is_wrong = rng.random(300) < 0.4 * (1 - confidence)
+    once = choose_promise(confidence, is_wrong, 0.1)
+    assert choose_promise(confidence[rows], is_wrong[rows], 0.1, rows) == pytest.approx(once)
 
 
 def test_no_threshold_parts_a_tie_or_admits_a_row_of_no_class():

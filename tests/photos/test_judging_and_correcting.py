@@ -94,9 +94,10 @@ def test_score_leaves_out_what_cannot_test_the_model(here, capsys):
     save_grey("held/white/0.png")
     scores = score_photos(fit_photos("photos", "m", **QUICK), "held")
     assert (scores.recall, scores.confusions) == ({"blue": 1, "red": 0.5}, [("red", "blue", 1)])
-    assert [file.path.name for file in scores.skipped] == ["copy.png", "seen.bmp", "0.png"]
+    assert [file.path.name for file in scores.skipped] == ["seen.bmp", "0.png"]
+    assert scores.worth == pytest.approx(4**2 / (1 + 1 + 2**2))  # The copy is no new trial.
     assert rnnp("score", "m", "held") == 0
-    assert "red 2 50% blue (1) Accuracy: 66.7% of 3" in " ".join(capsys.readouterr().out.split())
+    assert "red 2 50% blue (1) Accuracy: 75.0% of 4" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_class_is_added_without_the_old_photos(here):

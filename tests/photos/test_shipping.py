@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from scipy.stats import binomtest
 from sklearn.base import clone
 
 import rnnp as library
@@ -79,6 +80,38 @@ def test_predict_score_and_the_onnx_file_follow_the_promise(promised, capsys):
     assert [*chances[-1], familiarity[-1]] == [0] * 5
     metadata = session.get_modelmeta().custom_metadata_map
     assert json.loads(metadata["promise"]) == promised.promise_._asdict()
+
+
+def test_groups_leave_the_mix_of_a_sample_as_it_is(promised):
+    features, labels = blobs(classes=5, per_class=3000, noise=1.1)
+    rows = np.flatnonzero((labels == 4) | (np.arange(len(labels)) % 4 == 1))[::2]
+    sample = {"features": features[rows], "labels": WORDS[::200][labels[rows]]}
+    np.savez("plain", **sample)
+    np.savez("users", **sample, groups=np.arange(len(rows)) % 150)
+    plain, users = (library.score_photos("m", f"{name}.npz") for name in ("plain", "users"))
+    assert (users.counts, users.cuts) == (plain.counts, plain.cuts)
+    for scores, size in (plain, 1500), (users, 150):
+        expected = binomtest(round(scores.accuracy * size), size).proportion_ci(method="wilson")
+        assert scores.interval == pytest.approx(tuple(expected), abs=1 / size)
+    model = library.calibrate_photos("m", "users.npz", max_error=0.3)
+    assert library.score_photos(model, "plain.npz").sure.error < 0.3
+
+
+def test_a_group_is_one_trial_however_many_classes_it_spans(promised):
+    np.savez("few", features=FEATURES[SAMPLE], labels=WORDS[SAMPLE], groups=np.arange(500) % 20)
+    with pytest.raises(InputError, match=r"sample of 500, worth 20 .* takes 29"):
+        library.calibrate_photos("m", "few.npz", max_error=0.1)
+
+
+def test_a_mistake_that_repeats_counts_each_time(promised):
+    is_sure_mistake = promised.is_sure(FEATURES) & (promised.predict(FEATURES) != WORDS) & SAMPLE
+    confidence = promised.predict_proba(FEATURES).max(1) * promised.familiarity(FEATURES)
+    worst = np.where(is_sure_mistake, confidence, 1).argmin()
+    rows = np.r_[ROWS[SAMPLE], [worst] * 50]
+    np.savez("often", features=FEATURES[rows], labels=WORDS[rows])
+    assert library.score_photos("p", "often.npz").sure.error > 0.1
+    model = library.calibrate_photos("m", "often.npz", max_error=0.1)
+    assert not model.classifier.is_sure(FEATURES[[worst]])
 
 
 def test_calibrate_warns_of_unchecked_rows_and_of_unknown_classes(promised, capsys):

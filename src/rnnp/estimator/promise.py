@@ -2,13 +2,17 @@
 
 This is Learn then Test (Angelopoulos et al., 2021). The threshold is lowered for as long as an
 exact binomial test shows that the error above it is within the bound.
+
+Every answer of the sample counts in that error, since leaving some out would change the mix. But
+the answers of a group, such as a burst or one user's requests, may all be right or wrong together.
+So the test takes the error as measured on fewer trials, as many as `effective_sizes` gives.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import betainc
 from torch import Tensor
 
 from rnnp.defaults import FAMILIAR
@@ -29,14 +33,15 @@ class Promise(NamedTuple):
 
     max_error: float
     threshold: float
-    sample_size: int
+    sample_size: int  # How many independent answers the sample is worth.
     share_answered: float  # The share of the sample that reached the threshold.
 
     def __str__(self) -> str:
         return (
             f"At most {100 * self.max_error:g}% of the sure answers are wrong, 19 times in 20. "
             f"An answer is sure from a confidence of {self.threshold:.4f}, which "
-            f"{self.share_answered:.0%} of the {self.sample_size:,} in the sample reached."
+            f"{self.share_answered:.0%} of the sample reached. The sample is worth "
+            f"{self.sample_size:,} independent answers."
         )
 
 
@@ -67,22 +72,49 @@ def errors_by_threshold(
     return thresholds, last + 1, is_wrong[order].cumsum()[last]
 
 
-def choose_promise(confidence: np.ndarray, is_wrong: np.ndarray, max_error: float) -> Promise:
-    """Find the lowest threshold that a random sample of answers supports, or refuse the sample."""
-    size, needed = len(confidence), fewest_rows(max_error)
+def effective_sizes(groups: np.ndarray) -> np.ndarray:
+    """Return how many independent rows the first 1, 2, ... rows are worth (Kish, 1965).
+
+    This assumes the worst, that a group's rows all share one outcome. Groups of equal size then
+    count once each, and groups of unequal size for less.
+    """
+    order = np.argsort(groups, kind="stable")
+    earlier = np.empty(len(groups))  # For each row, how many of its group come before it.
+    earlier[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return np.arange(1, len(groups) + 1) ** 2 / (2 * earlier + 1).cumsum()
+
+
+def choose_promise(
+    confidence: np.ndarray, is_wrong: np.ndarray, max_error: float, groups: np.ndarray | None = None
+) -> Promise:
+    """Find the lowest threshold that a random sample of answers supports, or refuse the sample.
+
+    Answers that may depend on each other share a number in `groups`.
+    """
+    rows, needed = len(confidence), fewest_rows(max_error)
+    worth = effective_sizes(np.arange(rows) if groups is None else groups[np.argsort(-confidence)])
+    size = int(worth.max(initial=0))
+    sample = f"sample of {rows:,}"
+    if size < rows:
+        sample += f", worth {size:,} since copies, bursts and groups count at most once each,"
     if size < needed:
         raise InputError(
-            f"A sample of {size:,} is too small to show an error of at most {100 * max_error:g}%. "
+            f"A {sample} is too small to show an error of at most {100 * max_error:g}%. "
             f"That takes {needed:,} if every answer is right, and usually several times as many: "
             "check more, or allow more error. What the model was fitted on does not count."
         )
     thresholds, answered, wrong = errors_by_threshold(confidence, is_wrong)
+    trials = worth[answered - 1]
+    failures = wrong * (trials / answered)
+    # This is the binomial chance of so few failures, for counts that need not be whole.
+    chances = betainc(trials - failures, failures + 1, 1 - max_error)
     first = min(fewest_rows(max_error, RISK / STARTS), size)
     starts = np.geomspace(first, size, STARTS, endpoint=False).round()
     # A run that reaches the start of the next one hands its share of the risk on to it.
-    new_risks = RISK / STARTS * np.diff(np.searchsorted(starts, answered, "right"), prepend=0)
+    started = np.searchsorted(starts, np.maximum.accumulate(worth)[answered - 1], "right")
+    new_risks = RISK / STARTS * np.diff(started, prepend=0)
     risk, passed = 0.0, None
-    for place, chance in enumerate(binom.cdf(wrong, answered, max_error)):
+    for place, chance in enumerate(chances):
         risk += new_risks[place]
         if risk and chance <= risk:
             passed = place
@@ -90,8 +122,8 @@ def choose_promise(confidence: np.ndarray, is_wrong: np.ndarray, max_error: floa
             risk = 0.0
     if passed is None:
         raise InputError(
-            f"This sample of {size:,} can't show an error of at most {100 * max_error:g}% at any "
+            f"This {sample} can't show an error of at most {100 * max_error:g}% at any "
             "confidence, since too few of its surest answers are right: teach the model more "
             "examples, check a larger sample, or allow more error."
         )
-    return Promise(max_error, float(thresholds[passed]), size, float(answered[passed] / size))
+    return Promise(max_error, float(thresholds[passed]), size, float(answered[passed] / rows))

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 
 from rnnp.errors import InputError, some
+from rnnp.estimator.copies import first_copies
 from rnnp.estimator.cross_validation import Scores
-from rnnp.estimator.promise import errors_by_threshold, sureness
+from rnnp.estimator.promise import choose_promise, effective_sizes, errors_by_threshold, sureness
 from rnnp.labels.names import NONE, require_distinct
 from rnnp.labels.record import Record
 from rnnp.labels.sources import Skipped, with_classes
@@ -29,8 +31,7 @@ from rnnp.util.console import printable, say
 # Why a photo is not scored.
 SEEN, UNKNOWN = "the model was fitted on it", "the model has no such class"
 NO_LABEL, OF_NO_CLASS = "no label", "of none of the classes"
-RELATED = "the model was fitted on a copy of it, or on its burst"
-REPEATED = "a burst, or the copies of a photo, count once"
+RELATED = "the model was fitted on a copy of it, or on its burst or group"
 
 UNCHECKED = "If those were left out for being hard, the promise is false: give each one its label."
 
@@ -53,9 +54,17 @@ class HeldOut(Scores):
     """
 
     skipped: list[Skipped]
+    worth: float  # How many independent photos the `total` is worth, given their groups.
     noun: str = "photo"  # For a feature file, it is "row".
     cuts: list[Cut] = field(default_factory=list)  # Error against the share answered.
     sure: Cut | None = None  # The cut at the model's own threshold, if any answer reaches it.
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval of the accuracy, as if measured on `worth` photos."""
+        share, pull = self.accuracy, float(ndtri(0.975)) ** 2 / self.worth
+        reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+        return (share + (pull / 2 - reach)) / (1 + pull), (share + (pull / 2 + reach)) / (1 + pull)
 
     def __repr__(self) -> str:
         return f"<HeldOut accuracy of {self.accuracy:.1%} on {self.total:,} {self.noun}s>"
@@ -77,15 +86,14 @@ def score_photos(
 ) -> HeldOut:
     """Compare the model's answers with the photos' labels. The arguments are `audit_photos`'s.
 
-    Photos that the model was fitted on are left out, and so are copies of them. Of a burst, or of
-    copies, one photo counts.
+    Photos that the model was fitted on are left out, and so are copies of them. Every other photo
+    counts, but a burst, a group or copies narrow the interval no more than one photo does.
     """
     layout = TableLayout(root, path_column, label_column)
     collection = Collection.of(photos, Options(device=device, layout=layout))
     model = _model_to_try(model, collection)
     tried, skipped = _held_out(model, collection, is_strict=False)
-    parts = (_best(model, tried.features[rows], tried.hashes[rows]) for rows in turns(len(tried)))
-    answers, confidence = map(np.concatenate, zip(*parts, strict=True))
+    answers, confidence = _best(model, tried)
     classes, is_wrong = {*model.classes}, answers != tried.labels
     counts = Counter(pair for pair in zip(tried.labels, answers, strict=True) if pair[0] in classes)
 
@@ -98,7 +106,8 @@ def score_photos(
     cuts = [*map(cut, thresholds[places].tolist())] if len(thresholds) else []
     own = model.classifier.threshold
     sure = cut(own) if (confidence >= own).any() else None
-    return HeldOut(counts, skipped, model.encoder.noun, cuts, sure)
+    worth = effective_sizes(tried.groups[[label in classes for label in tried.labels]])[-1]
+    return HeldOut(counts, skipped, float(worth), model.encoder.noun, cuts, sure)
 
 
 def calibrate_photos(
@@ -133,7 +142,9 @@ def calibrate_photos(
             elif reason != OF_NO_CLASS:
                 warning = f". {UNCHECKED}" if reason in (NO_LABEL, DROPPED) else ""
                 say(printable(f"Left out {count:,} of the sample ({reason}){warning}"))
-        classifier = copy.copy(model.classifier).calibrate(sample.features, sample.labels, bound)
+        answers, confidence = _best(model, sample)
+        is_wrong, classifier = answers != sample.labels, copy.copy(model.classifier)
+        classifier.promise_ = choose_promise(confidence, is_wrong, bound, sample.groups)
         promised = replace(model, classifier=classifier, path=path)
         if path:
             write_model(path, promised)
@@ -169,15 +180,20 @@ def _held_out(
     if not readable:
         raise unreadable("No photo is readable", skipped)
     examples, classes = collection.examples(readable, [model.examples]), {*model.classes}
+    if collection.features:
+        # Here a group stays whole across the classes. Copies in two groups were drawn apart.
+        copies = zip(readable, first_copies(examples.features).tolist(), strict=True)
+        keys = [collection.features.rows[path].group or first for path, first in copies]
+        numbers = {key: number for number, key in enumerate(keys)}
+        examples = replace(examples, groups=np.array([numbers[key] for key in keys]))
     reasons = _why_not_held_out(model, examples, is_strict)
-    firsts: dict[tuple[int, str], int] = {}
     strangers = []
-    for row, (path, label) in enumerate(zip(readable, examples.labels, strict=True)):
-        if reasons[row] or firsts.setdefault((examples.groups[row], label), row) != row:
-            skipped.append(collection.left_out(path, reasons[row] or REPEATED))
+    for path, label, reason in zip(readable, examples.labels, reasons, strict=True):
+        if reason:
+            skipped.append(collection.left_out(path, reason))
         elif label not in classes:
             strangers.append(collection.left_out(path, OF_NO_CLASS if label == NONE else UNKNOWN))
-    if len(firsts) == len(strangers):
+    if reasons.count("") == len(strangers):
         raise InputError(
             f"The model was fitted on all of these {model.encoder.noun}s, or on copies of them, so "
             "they can't test it: give others, or read the cross-validated accuracy that `rnnp fit` "
@@ -186,17 +202,20 @@ def _held_out(
     for path, record in collection.records.items():
         if not record.label:
             skipped.append(collection.left_out(path, DROPPED if record.dropped else NO_LABEL))
-    return examples.where(np.array([*firsts.values()])), skipped + strangers
+    return examples.where(np.array(reasons) == ""), skipped + strangers
 
 
-def _best(
-    model: PhotoModel, features: np.ndarray, hashes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _best(model: PhotoModel, photos: ExampleSet) -> tuple[np.ndarray, np.ndarray]:
     """Return each photo's likeliest class, and its `sureness`."""
-    chances = model.chances(features, hashes)
-    familiarity = torch.from_numpy(model.classifier.familiarity(features))
-    confidence = sureness(familiarity[:, None] * torch.from_numpy(chances), familiarity)
-    return model.classifier.classes_[chances.argmax(1)], confidence.numpy()
+
+    def of(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        chances = model.chances(photos.features[rows], photos.hashes[rows])
+        familiarity = torch.from_numpy(model.classifier.familiarity(photos.features[rows]))
+        confidence = sureness(familiarity[:, None] * torch.from_numpy(chances), familiarity)
+        return model.classifier.classes_[chances.argmax(1)], confidence.numpy()
+
+    answers, confidence = map(np.concatenate, zip(*map(of, turns(len(photos))), strict=True))
+    return answers, confidence
 
 
 def _why_not_held_out(model: PhotoModel, photos: ExampleSet, is_strict: bool) -> list[str]:
