@@ -27,7 +27,7 @@ import feature_tasks
 from measuring import print_table
 from rnnp import FewShotClassifier
 from rnnp.episode import Task
-from rnnp.estimator import beliefs, learning, misnamed
+from rnnp.estimator import beliefs, misnamed, trials
 from rnnp.labels.record import Record, Vote
 from rnnp.labels.votes import weigh_votes
 from rnnp.testers import Sieve
@@ -42,8 +42,8 @@ TUNED = {
         "testers.evidence.names": "SCALE WIDEST USEFUL FITS WEIGHT AS_FEATURES COUNTED_TWICE",
     },
     "swaps": {"estimator.misnamed": "CLEAR_LEAD LEAST_FIT"},
-    "strangers": {"estimator.strangers": "RARE_LOOK SLOPE"},
-    "miscount": {"estimator.learning": "UNSEEN_MISTAKES"},
+    "strangers": {"estimator.strangers": "RARE_LOOK", "estimator.norm": "SLOPE"},
+    "miscount": {"estimator.trials": "UNSEEN_MISTAKES"},
     "flags": {"estimator.beliefs": "SHORT_LIST SLIGHT_DOUBT LEAST_DOUBT STANDS_OUT"},
     "votes": {"labels.votes": "WORTH_OF_ABILITY WORTH_OF_MISTAKES"},
 }
@@ -152,7 +152,7 @@ class Losses:
     ) -> Iterator[list[tuple[feature_tasks.Task, beliefs.Beliefs]]]:
         """Yield the tasks of each set and shape, each with its beliefs under today's shift."""
         for shift, cell in self._judged(noise):
-            change = learning.UNSEEN_MISTAKES - shift
+            change = trials.UNSEEN_MISTAKES - shift
             yield [(task, table.shifted(change, task.given)) for task, table in cell]
 
     def _judge(self, noise: float | None) -> list:
@@ -165,7 +165,7 @@ class Losses:
                 tasks = [task for task in tasks if len({*task.given}) == shape[0]]
                 fits = [FewShotClassifier().fit(task.support, task.given) for task in tasks]
                 cell = [(task, fit.beliefs_) for task, fit in zip(tasks, fits, strict=True)]
-                cells += [(learning.UNSEEN_MISTAKES, cell)] * bool(cell)
+                cells += [(trials.UNSEEN_MISTAKES, cell)] * bool(cell)
         return cells
 
 

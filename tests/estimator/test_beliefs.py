@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 import torch
+from scipy.special import logit
 from sklearn.exceptions import NotFittedError
 
 from rnnp import FewShotClassifier, audit_photos, fit_photos
@@ -32,7 +33,7 @@ def test_a_table_keeps_its_label_its_none_and_its_sum(kept, monkeypatch):
     assert np.allclose(beliefs.table(4), table) == (kept == 32)
     for changed in beliefs, beliefs.shifted(1.5, labels), beliefs.with_strangers(table[:, :1]):
         np.testing.assert_allclose(changed.table(4).sum(1), 1)
-    odds = [module.log_odds(b.quality(labels)) for b in (beliefs, beliefs.shifted(1.5, labels))]
+    odds = [logit(b.quality(labels)) for b in (beliefs, beliefs.shifted(1.5, labels))]
     np.testing.assert_allclose(odds[0] - odds[1], 1.5)
 
 
@@ -152,3 +153,21 @@ def test_a_fit_is_whole_or_absent_whatever_is_set_or_refused_later():
         model.fit(1e20 * features, labels + 7)
     with pytest.raises(NotFittedError):
         model.predict(features)
+
+
+@pytest.mark.parametrize("confirmed", [0, 4])
+@pytest.mark.parametrize("mended", ["swapped names", "a split class", "a misfiled third", "flips"])
+def test_a_list_of_corrections_casts_no_doubt_on_the_other_labels(mended, confirmed):
+    features, truth = blobs(classes=5, per_class=30, dim=48, noise=2)
+    rows = np.arange(150)
+    given = {
+        "swapped names": np.array([1, 0, 2, 3, 4])[truth],
+        "a split class": truth.clip(1),
+        "a misfiled third": np.where(rows < 10, 1, truth),
+        "flips": (truth + (rows % 10 == 0)) % 5,
+    }[mended]
+    checked = (given != truth) | (rows >= 150 - confirmed)
+    model = FewShotClassifier().fit(features, truth, checked=checked, original_labels=given)
+    assert counted(model) < 0.1
+    assert model.flagged_.mean() < 0.1
+    assert model.has_trials_ == bool(confirmed)

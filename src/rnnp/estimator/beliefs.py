@@ -4,13 +4,11 @@ A row of the table says what one example may be: of each class, or of none. What
 label is read from here, so no two answers can disagree.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 from torch import Tensor
 
 from rnnp.defaults import FAMILIAR
@@ -20,8 +18,6 @@ MOST_LIKELY = 32  # Only so many classes' chances are kept for each row, to boun
 # A flag takes LEAST_DOUBT, except among the SHORT_LIST share of the labels that are most in doubt.
 SHORT_LIST, SLIGHT_DOUBT, LEAST_DOUBT = 0.03, 0.06, 0.22
 STANDS_OUT = 1.5  # A flag also takes so many times the median doubt, or it would say nothing.
-SHIFT_VARIANCE = 2  # How far the log-odds of a mistake are expected to be off, before any trial.
-LEAST_CHANCE = 1e-4  # Chances are kept this far from 0 and 1, so that no one check counts too much.
 
 
 class Beliefs(NamedTuple):
@@ -148,21 +144,3 @@ def suggestions(beliefs: Beliefs, labels: np.ndarray) -> np.ndarray:
 
 def is_alone(labels: np.ndarray) -> np.ndarray:
     return np.bincount(labels)[labels] == 1
-
-
-def surprise(odds: np.ndarray, were_wrong: np.ndarray) -> float:
-    """Find the shift of the log-odds of a mistake that explains some trials best.
-
-    A trial is a label that had these log-odds of being wrong, and that a person then checked. It
-    doesn't matter that the doubtful ones are tried first.
-    """
-    return solved(lambda shift: np.sum(were_wrong - expit(odds + shift)) - shift / SHIFT_VARIANCE)
-
-
-def solved(excess: Callable[[float], float]) -> float:
-    """Find the shift of some log-odds at which `excess` is zero."""
-    return brentq(excess, -99, 99)
-
-
-def log_odds(chances: np.ndarray) -> np.ndarray:
-    return logit(chances.astype(float).clip(LEAST_CHANCE, 1 - LEAST_CHANCE))

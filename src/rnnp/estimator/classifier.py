@@ -43,6 +43,7 @@ from rnnp.estimator.neighbours import nearest
 from rnnp.estimator.promise import DROPPED, OUTDATED, ROUNDING, Promise, choose_promise, sureness
 from rnnp.estimator.queries import as_tensor, in_turns, probes
 from rnnp.estimator.strangers import placed
+from rnnp.estimator.trials import trials_among
 from rnnp.estimator.unlabelled import Sample, hashes_of_rows, most_landmarks
 from rnnp.labels.feature_file import are_blank, without_blanks
 from rnnp.labels.names import GAP
@@ -372,7 +373,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.example_familiarity_ = by_row(1 - fit.beliefs.none, np.nan)
         self.suggested_labels_ = by_row(self.classes_[suggestions(fit.beliefs, labels)], GAP)
         self.promise_ = None
-        self.has_trials_ = bool((self.originals_ >= 0).any())
+        self.has_trials_ = bool((trials_among(self.originals_, labels) >= 0).any())
         self.misnamed_ = {names[c]: None if to < 0 else names[to] for c, to in fit.misnamed}
         return self
 

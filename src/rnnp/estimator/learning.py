@@ -15,7 +15,7 @@ from scipy.special import expit
 from torch import Tensor
 
 from rnnp.defaults import MAX_COMPARED
-from rnnp.estimator.beliefs import Beliefs, is_alone, log_odds, probably_wrong, solved, surprise
+from rnnp.estimator.beliefs import Beliefs, is_alone, probably_wrong
 from rnnp.estimator.groups import Supports, judge_in_groups, with_one_label_a_group
 from rnnp.estimator.judge import Judge
 from rnnp.estimator.misnamed import misnamed
@@ -23,6 +23,7 @@ from rnnp.estimator.queries import in_turns
 from rnnp.estimator.questions import in_order_of_asking
 from rnnp.estimator.stored import Fit
 from rnnp.estimator.strangers import Strangeness, placed
+from rnnp.estimator.trials import shift_of_doubt
 from rnnp.estimator.unlabelled import Sample
 from rnnp.nets.samples import even_sample
 from rnnp.testers.evidence import Informed
@@ -31,9 +32,6 @@ from rnnp.testers.evidence.pile import Kind
 from rnnp.testers.sieve.queries import QueryScorer
 
 VOUCHED_FOR = 6.0  # What a label adds to the log-odds that its example is no stranger.
-# A tester's doubt allows for mistakes that look right, which no features can count. This shift of
-# its log-odds takes them out, until checks show that there are some.
-UNSEEN_MISTAKES = -0.35
 
 
 def learn(
@@ -53,7 +51,7 @@ def learn(
     is_vouched = (beliefs.likely == examples.labels[:, None]) | (not beliefs.are_chances)
     beliefs = beliefs.with_strangers(expit(odds[:, None] + VOUCHED_FOR * is_vouched))
     if beliefs.are_chances:
-        shift = _shift(beliefs, examples, strangers, originals, judge)
+        shift = shift_of_doubt(beliefs, examples, strangers, originals, judge)
         beliefs = beliefs.shifted(shift, examples.labels)
     beliefs = with_one_label_a_group(examples, beliefs)
     pile = pile - offset
@@ -82,39 +80,6 @@ def _strangeness(
     parts, of_support = np.unique(np.c_[supports.labels, groups], axis=0, return_inverse=True)
     is_certain = supports.checked | is_alone(parts[:, 0])[of_support.ravel()]
     return strangeness, np.where(is_certain, np.inf, odds.numpy())[supports.of_example]
-
-
-def _shift(
-    beliefs: Beliefs, examples: Supports, strangers: np.ndarray, originals: np.ndarray, judge: Judge
-) -> float:
-    """Calibrate the beliefs: return what to add to each label's log-odds of being wrong.
-
-    `originals` has the label that each example, and then each stranger, had before a check, or -1.
-    If there are such, the labels are judged once more as they were then. The checks' outcomes show
-    how far those chances were off, and so how many of the unchecked labels must be wrong.
-    """
-    labels, unchecked = examples.labels, np.flatnonzero(~examples.checked)
-    if not ((originals >= 0).any() and len(unchecked)):
-        return UNSEEN_MISTAKES
-    own, of_strangers = np.split(originals, [len(labels)])
-    then, firsts = np.where(own >= 0, own, labels), np.unique(labels, return_index=True)[1]
-    is_trial = own >= 0
-    # A class that the checks made keeps one example, so that the tester has the same classes.
-    while len(kept := np.delete(firsts, then)):
-        then[kept], is_trial[kept] = labels[kept], False
-
-    expelled = np.ones(np.count_nonzero(of_strangers >= 0), bool)
-    unmended = Supports.of(
-        np.r_[examples.features, strangers[of_strangers >= 0]],
-        np.r_[then, of_strangers[of_strangers >= 0]],
-        np.r_[examples.checked & ~is_trial, ~expelled],
-        np.r_[examples.groups, examples.groups.max() + expelled.cumsum()],
-    )
-    odds = log_odds(1 - judge_in_groups(unmended, judge)[2].quality(unmended.labels))
-    is_trial, was_wrong = np.r_[is_trial, expelled], np.r_[then != labels, expelled]
-    odds += UNSEEN_MISTAKES + surprise(odds[is_trial] + UNSEEN_MISTAKES, was_wrong[is_trial])
-    wrong, now = expit(odds[unchecked]).sum(), log_odds(1 - beliefs.quality(labels)[unchecked])
-    return solved(lambda shift: expit(now + shift).sum() - wrong)
 
 
 def _pile_chances(
