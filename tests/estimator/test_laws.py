@@ -283,3 +283,21 @@ def test_a_tiny_pile_does_not_hide_the_strangers(size):
         models = (fit(features, labels, unlabelled=p) for p in (None, world.draw(labels[:size])))
         without_pile, with_pile = (rejected(model, others) for model in models)
         assert with_pile > without_pile - 0.05
+
+
+@pytest.mark.parametrize(("ways", "described"), [(8, 7), (8, 4), (100, 50), (100, 100)])
+def test_describing_some_classes_does_not_starve_the_others(ways, described):
+    found, labels = [], np.arange(ways)
+    for seed in range(800 // ways // 8):
+        world, target = World(seed, spread=1.3), labels.repeat(10)
+        features, queries = world.draw(labels), world.draw(target)
+        texts = dict(enumerate(world.draw(labels[:described], hardness=0.5)))
+        plain, named = (
+            FewShotClassifier(descriptions=t).fit(features, labels) for t in (None, texts)
+        )
+        found.append([model.predict(queries) == target for model in (plain, named)])
+        assert named.flagged_.mean() < 0.05
+        assert rejected(named, queries) < 0.08
+    plain, named = np.mean(found, 0)
+    assert named.mean() > plain.mean()
+    assert described == ways or named[target >= described].mean() > plain.mean() / 2

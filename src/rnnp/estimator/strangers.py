@@ -95,8 +95,10 @@ class Strangeness(NamedTuple):
         distances = torch.cat([to_mean, to_mean.minimum(RARE_LOOK * nearest)], 1)
         scores = torch.cat([scorer._score(points[t], distances[t]) for t in turns(len(points))])
 
-        # The only thing of a class was compared with other classes, as a stranger would be.
-        shows_norm = ((sizes > 1) | (sizes == 1).all())[of_thing].numpy()
+        # The only thing of a class was compared with other classes, as a stranger would be. That
+        # gives too wide a norm, but if most things are alone, the rest are too few to give one.
+        is_alone = sizes[of_thing].numpy() == 1
+        shows_norm = ~is_alone | (is_alone.mean() > 0.5)
         rows, own = rows[firsts][shows_norm], of_thing[shows_norm]
         fair, typical = _fair_sample(points[rows], own)
         excess = scores[:, 0] - scores[rows[fair], 0].median()

@@ -23,7 +23,7 @@ SCALE = 150  # The greatest factor that makes logits of cosines. The labels choo
 WIDEST = 4.5  # Logits that vary more than this are from another kind of space, and are scaled down.
 USEFUL = 1.0  # Descriptions count half once they make the labels e^this times as likely as a guess.
 FITS = 1.5  # The log-odds that a class's own description fits it, before any label is seen.
-WEIGHT = 1.5  # The factor on those logits at one shot. It falls with the square root of the shots.
+WEIGHT = 3.0  # The most that a description adds at one shot. It falls with the root of the shots.
 AS_FEATURES = 0.8  # The spread of the descriptions' chances as a view, where the rest have 1.
 # Descriptions count twice, as a view and as logits, so this share of the final logits is taken off.
 COUNTED_TWICE = 0.2
@@ -59,16 +59,22 @@ class Names(NamedTuple):
         variance = weighted_means((logits - mean).square(), present).mean(-1, keepdim=True)
         scale = WIDEST / variance.sqrt().clamp_min(WIDEST)
         texts, bias, logits = scale * texts, scale * mean, scale * (logits - mean)
+        # The classes without a description share one logit, which wins where no description fits.
+        is_missing = 1 - is_described.mT
+        stand_in = is_missing * _level_of_no_match(logits, labels, present, is_missing)
+        sharing = is_missing * is_missing.sum(-1, keepdim=True).clamp_min(1).log()
+        bias, logits = bias - stand_in, logits + stand_in
+
+        def explained_at(factor: Tensor) -> Tensor:
+            return explained((factor * logits - sharing).softmax(-1), labels)
 
         factors = (torch.arange(FRACTIONS).to(logits).view(-1, 1, 1, 1) + 1) / FRACTIONS
-        evidence = torch.stack([explained((f * logits).softmax(-1), labels) for f in factors])
-        evidence = evidence.sum(-2, keepdim=True)
+        evidence = torch.stack([*map(explained_at, factors)]).sum(-2, keepdim=True)
         factor = (evidence.softmax(0) * factors).sum(0)
         useful = (2 * (evidence.logsumexp(0) - math.log(FRACTIONS) - USEFUL)).sigmoid()
-        of_class = explained((factor * logits).softmax(-1), labels).mT @ labels
-        fits = (FITS + of_class).sigmoid() * is_described.mT
-        weight = WEIGHT * (ways / count).sqrt()
-        return cls(factor * texts, factor * bias, useful, fits, weight)
+        fits = (FITS + explained_at(factor).mT @ labels).sigmoid()
+        weight = WEIGHT * (ways / count).sqrt() / math.log1p(ways)
+        return cls(factor * texts, factor * bias + sharing, useful, fits, weight)
 
     def chances(self, points: Tensor) -> Tensor:
         """Return the chances by the descriptions alone, [episodes, points, ways]."""
@@ -89,10 +95,21 @@ class Names(NamedTuple):
 
     def added_to(self, logits: Tensor, points: Tensor) -> Tensor:
         """Revise a tester's `logits` for `points` by the descriptions."""
-        return (1 - COUNTED_TWICE * self.useful) * (logits + self.logits(points))
+        described = (self.texts != 0).any(-1, keepdim=True).to(logits).mean(1, keepdim=True)
+        return (1 - COUNTED_TWICE * self.useful * described) * (logits + self.logits(points))
 
     def _read(self, points: Tensor) -> Tensor:
         return _products(points, self.texts) - self.bias
+
+
+def _level_of_no_match(
+    logits: Tensor, labels: Tensor, present: Tensor, is_missing: Tensor
+) -> Tensor:
+    """Find the logit that beats every description in as many rows as lack one, [episodes, 1, 1]."""
+    best = torch.where(is_missing > 0, logits.amin(-1, keepdim=True), logits).amax(-1, keepdim=True)
+    ranked = best.masked_fill(present == 0, torch.inf).sort(1).values
+    share = weighted_means(is_missing.mT, labels.sum(1, keepdim=True).mT)
+    return ranked.gather(1, (share * (present.sum(1, keepdim=True) - 1)).round().long())
 
 
 def _products(points: Tensor, texts: Tensor) -> Tensor:
