@@ -109,3 +109,45 @@ def test_the_features_break_a_tie_and_judging_changes_nothing_given():
     assert [verdicts[row].label for row in (6, 7)] == [*judged.labels[6:8]] == ["1", "2"]
     assert (verdicts[6].flagged, verdicts[7].flagged, fitted.given_[6]) == (False, False, 1)
     assert (examples.labels[6], hasattr(unfitted, "classes_")) == ("0", False)
+
+
+def judged_by_one_vote(features, labels, workers, tester="sieve"):
+    records = [voted((str(label), str(name))) for label, name in zip(labels, workers, strict=True)]
+    verdicts = judge(ExampleSet.of_features(features, records), FewShotClassifier(tester)).verdicts
+    return np.array([verdict.label_quality for verdict in verdicts.values()])
+
+
+@pytest.mark.parametrize("sizes", [[3] * 6, [40, 15, 4, 4, 4, 4]])
+def test_naming_equal_workers_leaves_a_single_votes_quality(sizes):
+    features, truth = blobs(classes=6, per_class=40, noise=1.2)
+    rows = np.arange(240) % 40 < np.array(sizes)[truth]
+    features, labels = features[rows], truth[rows]
+    unnamed = judged_by_one_vote(features, labels, [""] * len(labels))
+    for workers in labels, np.arange(len(labels)) % 3:
+        assert judged_by_one_vote(features, labels, workers) == pytest.approx(unnamed, abs=0.05)
+
+
+def test_names_do_not_move_a_testers_mere_scores():
+    features, labels = blobs(classes=4, per_class=10)
+    named = judged_by_one_vote(features, labels, np.arange(40) % 3, "nnp")
+    assert [*named] == [*judged_by_one_vote(features, labels, [""] * 40, "nnp")]
+
+
+def test_a_careless_workers_single_votes_are_doubted():
+    features, truth = blobs(classes=4, per_class=20, noise=1.8)
+    workers = np.arange(80) % 4
+    labels = np.where(workers == 0, np.random.default_rng(0).integers(4, size=80), truth)
+    named, unnamed = (
+        np.mean((judged_by_one_vote(features, labels, each) - (labels == truth)) ** 2)
+        for each in (workers, [""] * 80)
+    )
+    assert named < 0.7 * unnamed
+
+
+@pytest.mark.parametrize("has_a_class_each", [False, True])
+def test_names_that_say_nothing_of_ability_change_no_chance(has_a_class_each):
+    truth, classes = np.arange(120) % 4, [*"0123"]
+    cast = [record.votes for record in crowd(truth, [0.8, 0.8])]
+    named = [voted(*((v.label, v.worker + v.label * has_a_class_each) for v in c)) for c in cast]
+    unnamed = [voted(*((vote.label, "") for vote in each)) for each in cast]
+    assert (weigh_votes(named, classes) != weigh_votes(unnamed, classes)).nnz == 0

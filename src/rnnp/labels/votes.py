@@ -5,11 +5,11 @@ through that worker's own table of confusions. Few workers vote often enough to 
 so each table starts from the worker's accuracy and from the mistakes that all workers make.
 
 Votes can leave it open which workers are the good ones, as when no two of them agree. The tables
-would then pick some by chance. So they are used only if they explain the votes clearly better than
-a plain model does, in which all workers are equally able and each guesses by their own habit.
+would then pick some by chance. So the simplest model comes first: it reads no names, and takes all
+workers for equally able. Each richer one is used only if it explains the votes clearly better.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -37,18 +37,9 @@ Model = Callable[[np.ndarray], np.ndarray]
 
 
 def are_weighed(records: Sequence[Record]) -> np.ndarray:
-    """Tell for each record whether its votes say more than its label alone.
-
-    They do if there are several, or if they come from one of several named workers.
-    """
-    has_workers = len({vote.worker for record in records for vote in record.votes} - {""}) > 1
+    """Tell for each record whether its label rests on several votes."""
     return np.array(
-        [
-            bool(record.label and not record.checked)
-            and (len(record.votes) > 1 or (has_workers and any(v.worker for v in record.votes)))
-            for record in records
-        ],
-        bool,
+        [bool(each.label and not each.checked) and len(each.votes) > 1 for each in records], bool
     )
 
 
@@ -83,6 +74,18 @@ def _by_name(chances: csr_array, classes: Sequence[str]) -> Iterator[dict[str, f
         yield dict(zip(names, chances.data[start:end].tolist(), strict=True))
 
 
+def numbered_votes(records: Sequence[Record], columns: Mapping[str, int]) -> np.ndarray:
+    """Return the photo, the worker and the column of each vote for a known class: [3, votes]."""
+    numbers: dict[str, int] = {}
+    votes = [
+        (photo, numbers.setdefault(vote.worker, len(numbers)), columns[vote.label])
+        for photo, record in enumerate(records)
+        for vote in record.votes
+        if vote.label in columns
+    ]
+    return np.array(votes, int).reshape(-1, 3).T
+
+
 def weigh_votes(
     records: Sequence[Record], classes: Sequence[str], looks: np.ndarray | csr_array | None = None
 ) -> csr_array:
@@ -94,15 +97,8 @@ def weigh_votes(
         looks: [records, classes], the chances that a classifier gives without the photo's label.
     """
     columns = {name: column for column, name in enumerate(classes)}
-    numbers: dict[str, int] = {}
-    votes = [
-        (photo, numbers.setdefault(vote.worker, len(numbers)), columns[vote.label])
-        for photo, record in enumerate(records)
-        for vote in record.votes
-        if vote.label in columns
-    ]
-    photos, workers, labels = np.array(votes, int).reshape(-1, 3).T
-    tally = csr_array((np.ones(len(votes)), (photos, labels)), (len(records), len(classes)))
+    photos, workers, labels = numbered_votes(records, columns)
+    tally = csr_array((np.ones(len(photos)), (photos, labels)), (len(records), len(classes)))
     known = np.array([columns.get(each.label, -1) if each.checked else -1 for each in records])
     candidates, evidence = _candidates(tally, known, looks)
 
@@ -119,12 +115,18 @@ def weigh_votes(
         return chances, float(logsumexp(joint, 1).sum())
 
     chances = softmax(evidence, 1)
-    if votes and len(classes) > 1:
-        crowd = _Crowd(workers, labels, candidates[photos], len(classes))
-        start = softmax(evidence + np.log1p(by_photo(crowd.said)), 1)
-        plain, of_plain = settled(crowd.plain_likelihoods, start)
-        by_tables, of_tables = settled(crowd.likelihoods, start)
-        chances = by_tables if of_tables > of_plain + CLEARLY_BETTER else plain
+    if len(photos) and len(classes) > 1:
+        best = guessed = -np.inf
+        for voters in (0 * workers, workers)[: workers.max() + 1]:
+            crowd = _Crowd(voters, labels, candidates[photos], len(classes))
+            # A model gets no credit for what habit alone foresees. That a worker always gives one
+            # class may only show how the work was shared out.
+            guessed = max(guessed, crowd.log_likelihood_of_guesses())
+            start = softmax(evidence + np.log1p(by_photo(crowd.said)), 1)
+            for model in crowd.plain_likelihoods, crowd.likelihoods:
+                found, likelihood = settled(model, start)
+                if (lead := likelihood - guessed) > best + CLEARLY_BETTER:
+                    chances, best = found, lead
     starts = np.arange(len(records) + 1) * (candidates.shape[1] - 1)
     return csr_array((chances[:, :-1].ravel(), candidates[:, :-1].ravel(), starts), tally.shape)
 
@@ -176,6 +178,10 @@ class _Crowd:
         self.cast = np.bincount(workers)[workers][:, None] - 1  # The worker's other votes.
         pairs = np.unique(workers * classes + labels, return_inverse=True)[1]
         self.alike = np.bincount(pairs)[pairs][:, None] - 1  # Those that name the same class.
+
+    def log_likelihood_of_guesses(self) -> float:
+        """Return the log-likelihood of all the votes, if no worker ever knew a class."""
+        return float(np.log(self._by_habit(0, 1 / self.classes)[:, 0]).sum())
 
     def _by_habit(self, ability: np.ndarray | float, usual: np.ndarray | float) -> np.ndarray:
         """Return the likelihoods if a worker knows the class with this chance, and else guesses.

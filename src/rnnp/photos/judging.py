@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
+from scipy.special import expit, logit, logsumexp, softmax
 from sklearn.base import clone
 
 from rnnp.defaults import FAMILIAR
@@ -16,9 +17,12 @@ from rnnp.estimator.beliefs import Beliefs, flags, label_quality, suggestions
 from rnnp.estimator.cross_validation import held_out_chances
 from rnnp.labels.names import NONE
 from rnnp.labels.record import Record
-from rnnp.labels.votes import are_weighed, weigh_votes, with_likeliest_votes
+from rnnp.labels.votes import are_weighed, numbered_votes, weigh_votes, with_likeliest_votes
 from rnnp.nets.samples import turns
 from rnnp.photos.example_set import ExampleSet
+
+# What a worker may add to a label's log-odds of being wrong: equally likely steps of a logistic.
+WORKERS_SHIFTS = logit(np.linspace(0, 1, 41)[1:-1])
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,7 @@ def judge(examples: ExampleSet, classifier: FewShotClassifier, *, bursts: bool =
             examples = examples.with_records(records)
             fitted = fit_to(examples, classifier)
         beliefs = fitted.beliefs_.replaced(weighed, _by_votes(fitted, voted, chances))
+    beliefs = _by_workers(fitted, given, beliefs)
     things = examples.groups if bursts else examples.hashes
     verdicts = _verdicts(examples, fitted, beliefs, rows, things[rows])
     return Judgement(examples, fitted, beliefs, dict(zip(rows.tolist(), verdicts, strict=True)))
@@ -107,6 +112,32 @@ def _by_votes(fitted: FewShotClassifier, records: list[Record], chances: csr_arr
     agreeing = np.array([sum(v.label == each.label for v in each.votes) for each in records])
     beliefs = Beliefs.joined(map(of, turns(len(records))))
     return beliefs.with_strangers(1 - (fitted.beliefs_.none ** agreeing.clip(1))[:, None])
+
+
+def _by_workers(fitted: FewShotClassifier, records: list[Record], beliefs: Beliefs) -> Beliefs:
+    """Move the doubt in each label that has only one vote, by how its worker fares overall.
+
+    Workers are compared only with others who gave the same label, so a hard class is held against
+    nobody. The move counts as far as the workers are likely to differ at all.
+    """
+    columns = {name: column for column, name in enumerate(fitted.classes_.tolist())}
+    rows, workers, labels = numbered_votes(records, columns)
+    if not (workers.any() and beliefs.are_chances):  # Mere scores have no log-odds to move.
+        return beliefs
+    doubt = 1 - beliefs.take(rows).quality(labels)
+    usual = np.bincount(labels, doubt)[labels] / np.bincount(labels)[labels]
+    # How much likelier each shift makes what is seen of each worker's photos: [shifts, workers].
+    gains = np.array(
+        [
+            np.bincount(workers, np.log1p(more * doubt) - np.log1p(more * usual))
+            for more in np.expm1(WORKERS_SHIFTS)
+        ]
+    )
+    do_differ = expit(logsumexp(gains, 0, b=1 / len(gains)).sum())
+    shifts = np.zeros(len(records))
+    shifts[rows] = do_differ * (WORKERS_SHIFTS @ softmax(gains, 0))[workers]
+    has_one_vote = np.array([len(each.votes) == 1 and not each.checked for each in records])
+    return beliefs.replaced(has_one_vote, beliefs.shifted(cast(float, shifts), fitted.given_))
 
 
 def _verdicts(
