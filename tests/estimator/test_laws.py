@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score
 from rnnp import FewShotClassifier
 from rnnp.estimator import unlabelled
 from rnnp.estimator.cross_validation import cross_validate
+from rnnp.estimator.guessed_groups import guessed_groups
 from rnnp.labels.record import Record, Vote
 from rnnp.labels.votes import settled_by_votes
 from rnnp.photos.example_set import ExampleSet
@@ -262,14 +263,19 @@ def test_copies_whose_labels_differ_are_votes():
     assert (model.suggested_labels_ == truth).all()
 
 
-@pytest.mark.parametrize("looseness", [0.1, 0.4, 0.6])
+@pytest.mark.parametrize(
+    ("looseness", "is_told"), [(0.1, True), (0.4, True), (0.6, True), (0.1, False), (0.4, False)]
+)
 @pytest.mark.parametrize("shots", [2, 6])
-def test_more_shots_in_each_group_cost_neither_answers_nor_flags(shots, looseness):
+def test_more_shots_of_each_thing_cost_neither_answers_nor_flags(shots, looseness, is_told):
     world, truth = World(0, spread=2), np.arange(50) % 5
     features, labels = world.draw(truth), (truth + (np.arange(50) < 7)) % 5
     rows, target = np.tile(np.arange(50), shots), np.arange(500) % 5
     shaken = features[rows] + world.draw(truth[rows], looseness) - world.draw(truth[rows], 0)
-    once, grouped = fit(features, labels), fit(shaken, labels[rows], groups=rows)
+    once, grouped = (
+        fit(features, labels),
+        fit(shaken, labels[rows], groups=rows if is_told else None),
+    )
     queries = world.draw(target)
     assert grouped.score(queries, target) > once.score(queries, target) - 0.03
     assert np.mean(grouped.flagged_ == once.flagged_[rows]) > 0.95
@@ -301,3 +307,11 @@ def test_describing_some_classes_does_not_starve_the_others(ways, described):
     plain, named = np.mean(found, 0)
     assert named.mean() > plain.mean()
     assert described == ways or named[target >= described].mean() > plain.mean() / 2
+
+
+@pytest.mark.parametrize("spread", [0.02, 0.3, 2])
+@pytest.mark.parametrize("shots", [3, 5, 12, 40])
+def test_tight_classes_and_their_looks_are_not_taken_for_copies(shots, spread):
+    world, looks = World(0, spread), np.arange(6).repeat([shots] * 5 + [shots // 3])
+    labels = np.where(world.rng.random(len(looks)) < 0.3, looks + 1, looks) % 5
+    assert len({*guessed_groups(world.draw(looks), labels)}) == len(labels)

@@ -209,8 +209,9 @@ def test_rows_with_no_group_are_not_one_group(gap):
     assert len({example.group for example in audit.examples}) == 36
 
 
-def test_a_row_that_was_embedded_again_joins_the_group_of_its_copy():
-    again = np.r_[FEATURES, FEATURES * np.float32(1 + 1e-6)]
+@pytest.mark.parametrize("change", [1e-6, 0.02])
+def test_a_row_that_was_embedded_again_joins_the_group_of_its_copy(change):
+    again = np.r_[FEATURES, FEATURES * np.float32(1 + change)]
     audit = audit_photos(save("known.npz", features=again, labels=[*LABELS] * 2, ids=range(72)))
     assert len({example.group for example in audit.examples}) == 36
     assert {example.id for example in audit.examples if example.flagged} == {"0", "36"}

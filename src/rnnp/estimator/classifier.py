@@ -20,8 +20,9 @@ from rnnp.episode import Tester, identity
 from rnnp.errors import InputError, require_choice, require_count
 from rnnp.estimator import stored
 from rnnp.estimator.beliefs import flags, label_quality, suggestions
-from rnnp.estimator.copies import find_copies, groups_of_copies
+from rnnp.estimator.copies import find_copies
 from rnnp.estimator.groups import Supports
+from rnnp.estimator.guessed_groups import guessed_groups
 from rnnp.estimator.inputs import (
     as_class_numbers,
     as_descriptions,
@@ -137,7 +138,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             checked: Per example, whether a person confirmed its label. Those are never doubted.
             groups: Per example, a number. Those with the same one are shots of one thing:
                 they can't vouch for each other, or outvote the rest of their class. By default, the
-                copies of a row form a group.
+                copies and near-copies of a row form a group.
             unlabelled: [pile, features]: more rows from the same source, in any mix of classes.
             strangers: [rows, features]: examples of none of the classes.
             original_labels: Per example, its label before it was checked, or None. How many the
@@ -171,7 +172,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         classes, given = np.unique(labels, return_inverse=True)
         checked = as_mask(checked, len(rows))
         groups = (
-            groups_of_copies(support, given) if groups is None else as_groups(groups, is_labelled)
+            guessed_groups(support, given) if groups is None else as_groups(groups, is_labelled)
         )
         views = as_views(self.views, support.shape[1])
         texts = as_descriptions(self.descriptions, classes, views[-1])

@@ -29,19 +29,6 @@ def first_copies(features: np.ndarray) -> np.ndarray:
     return np.unique(runs, return_index=True)[1][runs]
 
 
-def groups_of_copies(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Give the same number to the examples that are copies, so that they count only once.
-
-    Copies whose labels differ stay apart, since each is then a vote.
-    """
-    rows = np.arange(len(labels))
-    if features.shape[1] < FEWEST_EMBEDDED:  # Equal measurements may be of different things.
-        return rows
-    firsts = first_copies(features)
-    is_disputed = np.isin(firsts, firsts[labels != labels[firsts]])
-    return np.unique(np.where(is_disputed, rows, firsts), return_inverse=True)[1]
-
-
 def find_copies(
     features: np.ndarray, known: np.ndarray, names: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from scipy.sparse import coo_array
 from rnnp.defaults import MAX_COMPARED
 from rnnp.estimator.beliefs import Beliefs, probably_wrong
 from rnnp.estimator.copies import first_copies
+from rnnp.nets.prototypes import squared_distances
 from rnnp.nets.samples import even_sample, rows_by_class, turns
 
 ALIKE = 0.75  # Shots merge within this share of their distance to the nearest of another label.
@@ -71,11 +72,12 @@ def judge_in_groups(
     whole = examples.merged(parts)
     fitted, of_whole = judge(whole)
     outside = of_whole.take(whole.of_example)
-    to_rival, to_classmate = _nearest_outside(examples, parts)
+    in_company = np.flatnonzero(np.bincount(parts)[parts] > 1)
+    to_rival, to_classmate = nearest_outside(examples.features, labels, parts, in_company)
     # Most groups of a class lie right beside another class if they are places, such as fixed
     # cameras, and not things. Their shots are then the only evidence of what sets the class apart.
     are_things = _are_few((to_rival < ALIKE * to_classmate)[first], labels[first])[labels]
-    shots = _thinned(examples, parts, ALIKE * to_rival * are_things)
+    shots = _thinned(examples.features, _runs(in_company, parts), ALIKE * to_rival * are_things)
     if (shots == parts).all():
         return whole, fitted, outside
 
@@ -83,9 +85,8 @@ def judge_in_groups(
     fitted, of_supports = judge(supports)
     inside = of_supports.take(supports.of_example)
     # Half of a class can't be wrong. If it seems so, the groups were a poor guess.
-    is_credible = (
-        are_things & _are_few(probably_wrong(of_whole, whole.labels), whole.labels)[labels]
-    )
+    is_wrong = probably_wrong(of_whole, whole.labels)
+    is_credible = are_things & _are_few(is_wrong, whole.labels)[labels]
     had_company = np.isin(parts, parts[shots != parts])
     was_flattered = had_company & is_credible & (outside.quality(labels) < inside.quality(labels))
     beliefs = inside.replaced(was_flattered & ~probably_wrong(inside, labels), outside)
@@ -97,30 +98,31 @@ def _are_few(mask: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.bincount(labels, mask) < np.bincount(labels) / 2
 
 
-def _thinned(examples: Supports, parts: np.ndarray, radius: np.ndarray) -> np.ndarray:
+def _thinned(features: np.ndarray, runs: Iterator[np.ndarray], radius: np.ndarray) -> np.ndarray:
     """Return the row of the shot that each example is merged into, which may be itself."""
-    into = np.arange(len(parts))
-    for rows in _runs(np.flatnonzero(np.bincount(parts)[parts] > 1), parts):
-        shots = examples.features[rows]
+    into = np.arange(len(features))
+    for rows in runs:
+        shots = features[rows]
         # Shots with the very same features show nothing more, so they always become one.
         into[rows] = rows[_first_within(shots, radius[rows])[first_copies(shots)]]
     return into
 
 
-def _nearest_outside(examples: Supports, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Measure from each shot to the nearest of another label, and to a classmate in another part.
+def nearest_outside(
+    features: np.ndarray, labels: np.ndarray, parts: np.ndarray, shots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Measure from each row to the nearest of another label, and to a classmate in another part.
 
-    An example that is alone in its part is not measured, and gets zeros.
+    Only the rows in `shots` are measured. The rest get zeros.
     """
-    features, labels = examples.features, examples.labels
-    shots = np.flatnonzero(np.bincount(parts)[parts] > 1)
-    sample = even_sample(features, labels, MAX_COMPARED)
-    others, found = torch.from_numpy(features[sample]).double(), np.zeros((2, len(labels)))
+    sample = even_sample(features, labels, MAX_COMPARED) if len(shots) else shots
+    others, found = torch.from_numpy(features[sample]), np.zeros((2, len(labels)))
     for rows in (shots[turn] for turn in turns(len(shots))):
-        distances = torch.cdist(torch.from_numpy(features[rows]).double(), others).numpy()
+        squares = squared_distances(others, torch.from_numpy(features[rows])).T
         is_rival, is_outside = (each[rows, None] != each[sample] for each in (labels, parts))
-        for least, where in zip(found, (is_rival, is_outside & ~is_rival), strict=True):
-            least[rows] = distances.min(1, where=where, initial=np.finfo(float).max)
+        for least, mask in zip(found, (is_rival, is_outside & ~is_rival), strict=True):
+            far = torch.finfo(squares.dtype).max
+            least[rows] = squares.where(torch.from_numpy(mask), far).amin(1).sqrt()
     return found[0], found[1]
 
 

@@ -14,18 +14,16 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
 from rnnp.estimator.copies import first_copies
+from rnnp.estimator.guessed_groups import guessed_groups
 from rnnp.labels.record import Record
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.embedding.feature_rows import FeatureRow
 from rnnp.photos.thumbnails import turned, turned_matches
-from rnnp.util.neighbours import nearest_pairs
+from rnnp.util.neighbours import components, nearest_pairs
 
 NEIGHBOURS = 8  # Each photo is compared with so many others. A longer burst forms a chain.
 FEWEST_FOR_A_NORM = 12  # A smaller class may be all one burst, and takes the norm of all classes.
@@ -66,6 +64,7 @@ def groups_of(
 
     A group such as a speaker may span classes. It is split, since that is no sign of a wrong label.
     Copies under two labels leave their groups, so that they cast no doubt on the other members.
+    Rows that the file gives no group also join their near-copies.
     """
     originals = first_copies(features).tolist()
     labelled = {(first, record.label) for first, record in zip(originals, records, strict=True)}
@@ -77,14 +76,11 @@ def groups_of(
         for key in ((first,), row.group and labels[first] == 1 and (row.group, record.label))
         if key and record.label
     ]
+    if free := [n for n, row in enumerate(rows) if records[n].label and not row.group]:
+        classes = np.unique([records[n].label for n in free], return_inverse=True)[1]
+        guesses = zip(free, guessed_groups(features[free], classes).tolist(), strict=True)
+        links += [(number, firsts.setdefault(group, number)) for number, group in guesses]
     return components(len(rows), links)
-
-
-def components(count: int, links: ArrayLike) -> np.ndarray:
-    """Give each of `count` rows a number, from 0, shared by all that a chain of links connects."""
-    ends = np.array(links, int).reshape(-1, 2).T
-    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def capture_times(photos: Sequence[Embedded]) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from rnnp.labels.record import Record, merge
-from rnnp.photos.bursts import capture_times, components, find_groups
+from rnnp.photos.bursts import capture_times, find_groups
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.recognition import (
     UNKNOWN,
@@ -20,6 +20,7 @@ from rnnp.photos.recognition import (
     hashes_of,
 )
 from rnnp.photos.thumbnails import SKETCH_BYTES
+from rnnp.util.neighbours import components
 
 
 def _of_each_record(name: str, dtype: type = bool) -> cached_property[np.ndarray]:

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd, row_norms
 
@@ -44,6 +47,13 @@ def nearest_pairs(points: np.ndarray, count: int) -> np.ndarray:
         first, second = np.minimum(ours[:, None], near), np.maximum(ours[:, None], near)
         keys.append((first * len(points) + second)[first != second])
     return np.stack(np.divmod(np.unique(np.concatenate(keys)), len(points)), 1)
+
+
+def components(count: int, links: ArrayLike) -> np.ndarray:
+    """Give each of `count` rows a number, from 0, shared by all that a chain of links connects."""
+    ends = np.array(links, int).reshape(-1, 2).T
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def _in_turns(rows: np.ndarray) -> Iterator[np.ndarray]:
