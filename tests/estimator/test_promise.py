@@ -199,3 +199,14 @@ def test_a_tester_whose_code_has_changed_loses_the_promise_aloud(capsys, monkeyp
 
 def sharper(head):
     return head._replace(logits=lambda query: 2 * head.logits(query))
+
+
+def test_copies_weigh_in_the_error_and_a_group_is_one_trial(model):
+    model.calibrate(FEATURES[SAMPLE], LABELS[SAMPLE], 0.1)
+    mistakes = ROWS[SAMPLE & model.is_sure(FEATURES) & (model.predict(FEATURES) != LABELS)]
+    confidence = model.predict_proba(FEATURES).max(1) * model.familiarity(FEATURES)
+    often = mistakes[confidence[mistakes].argmin()]
+    rows = np.r_[ROWS[SAMPLE], [often] * 50]
+    assert not model.calibrate(FEATURES[rows], LABELS[rows], 0.1).is_sure(FEATURES[[often]])
+    with pytest.raises(InputError, match="worth 20 "):
+        model.calibrate(FEATURES[SAMPLE], LABELS[SAMPLE], 0.1, groups=np.arange(500) % 20)

@@ -83,7 +83,7 @@ class Beliefs(NamedTuple):
         chances = (self.chances * familiar).astype(self.chances.dtype)
         return self._replace(chances=chances, none=self.none + (self.chances - chances).sum(1))
 
-    def shifted(self, shift: float, labels: np.ndarray) -> Self:
+    def shifted(self, shift: float | np.ndarray, labels: np.ndarray) -> Self:
         """Add `shift` to each label's log-odds of being wrong."""
         is_label = self.likely == labels[:, None]
         right, rivals = (

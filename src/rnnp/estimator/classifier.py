@@ -20,7 +20,7 @@ from rnnp.episode import Tester, identity
 from rnnp.errors import InputError, require_choice, require_count
 from rnnp.estimator import stored
 from rnnp.estimator.beliefs import flags, label_quality, suggestions
-from rnnp.estimator.copies import find_copies
+from rnnp.estimator.copies import find_copies, first_copies
 from rnnp.estimator.groups import Supports
 from rnnp.estimator.guessed_groups import guessed_groups
 from rnnp.estimator.inputs import (
@@ -226,22 +226,33 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         chances, familiarity = self._chances(query), self._familiarity(query)
         return chances.masked_fill(blank[:, None], 0), familiarity.masked_fill(blank, 0)
 
-    def calibrate(self, X: ArrayLike, y: ArrayLike, max_error: float | str = 0.02) -> Self:
+    def calibrate(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        max_error: float | str = 0.02,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Promise that at most `max_error` of the sure answers are wrong, 19 times in 20.
 
         The promise holds for rows like these, which must be a random sample with right labels. A
         label that is none of `classes_` marks a stranger, for which any class is a mistake. Rows
-        that the model was fitted on don't count, even after rounding, and copies count once.
+        that the model was fitted on don't count, even after rounding. Every other row counts in
+        the error, but those that share one of `groups`, or else copies, are at most one trial.
         """
         bound = as_share("max_error", max_error)
         query, labels = self._queries(X), as_truth(y, self.classes_)
         check_consistent_length(query, labels)
         fitted = np.concatenate([self.support_, self.strangers_, self.unlabelled_])
-        rows = Sample.of(query.numpy(), fitted).originals
-        rows = rows[find_copies(query.numpy(), fitted, hashes_of_rows(fitted))[0][rows] < 0]
+        sample, every = query.numpy(), np.ones(len(query), bool)
+        groups = first_copies(sample) if groups is None else as_groups(groups, every)
+        is_new = Sample.of(sample, fitted).places >= 0
+        is_new &= find_copies(sample, fitted, hashes_of_rows(fitted))[0] < 0
+        rows = ~np.isin(groups, groups[~is_new])
         confidence, likeliest = in_turns(self._best, query).numpy()[rows].T
         is_wrong = self.classes_[likeliest.astype(int)].astype(object) != labels[rows]
-        self.promise_ = choose_promise(confidence, is_wrong, bound)
+        self.promise_ = choose_promise(confidence, is_wrong, bound, groups[rows])
         return self
 
     def is_sure(self, X: ArrayLike) -> np.ndarray:

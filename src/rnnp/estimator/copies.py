@@ -20,7 +20,7 @@ SAME = 1e-3  # Another batch or device moves a feature by less than this share o
 def first_copies(features: np.ndarray) -> np.ndarray:
     """Give each row the number of the first row that has the same features, which may be itself."""
     # Along any one direction, such rows lie next to each other.
-    direction = np.random.default_rng(0).normal(size=features.shape[1]).astype(features.dtype)
+    direction = np.random.default_rng(0).standard_normal(features.shape[1], np.float32)
     order = np.argsort(features @ direction)
     # Plain measurements are often nearly equal by chance.
     slack = SAME * features.std(0) if len(features) and features.shape[1] >= FEWEST_EMBEDDED else 0

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.stats import binomtest
+from scipy.special import ndtri
 from sklearn.base import clone
 
 from rnnp.estimator.beliefs import MOST_LIKELY
@@ -31,6 +31,8 @@ class Scores:
     """How a classifier's answers compare with the labels. Shares are from 0 to 1."""
 
     counts: Counter[tuple[str, str]]  # How often each (label, answer) occurred.
+    # How many independent answers they are worth, if some share a group.
+    worth: float | None = field(default=None, kw_only=True)
 
     @property
     def total(self) -> int:
@@ -47,8 +49,9 @@ class Scores:
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% interval of the accuracy."""
-        low, high = binomtest(self._right, self.total).proportion_ci(method="wilson")
-        return float(low), float(high)
+        share, pull = self.accuracy, float(ndtri(0.975)) ** 2 / (self.worth or self.total)
+        reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+        return (share + (pull / 2 - reach)) / (1 + pull), (share + (pull / 2 + reach)) / (1 + pull)
 
     @cached_property
     def recall(self) -> dict[str, float]:

@@ -12,7 +12,7 @@ from rnnp.estimator.groups import ALIKE, nearest_outside
 from rnnp.estimator.strangers import COPY
 from rnnp.labels.feature_file import FEWEST_EMBEDDED
 from rnnp.nets.prototypes import squared_distances
-from rnnp.nets.samples import rows_by_class
+from rnnp.nets.samples import ROWS_PER_TURN, rows_by_class
 from rnnp.util.neighbours import components, neighbourhoods
 
 MOST_COPIES = 16  # Only so many of each example's nearest classmates are looked at.
@@ -47,7 +47,7 @@ def _near_copies(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, 
     for of_class in rows_by_class(labels):
         # Rows that are half of their class are what it looks like, and not copies.
         count, own = min(MOST_COPIES, (len(of_class) - 1) // 2), features[of_class]
-        for ours, theirs in neighbourhoods(own, own) if count > 0 else ():
+        for ours, theirs in neighbourhoods(own, own, ROWS_PER_TURN) if count > 0 else ():
             distances = squared_distances(*(torch.from_numpy(own[side]) for side in (ours, theirs)))
             distances[torch.from_numpy(ours[:, None] == theirs)] = torch.inf
             least, places = distances.topk(count, largest=False)

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from rnnp.defaults import FAMILIAR
 from rnnp.errors import InputError
+from rnnp.nets.samples import count_earlier
 
 RISK = 0.05  # The chance that a sample is so lucky that the promise made from it is false.
 STARTS = 3  # One early mistake ends a run of tests, so several runs share that risk.
@@ -78,10 +79,7 @@ def effective_sizes(groups: np.ndarray) -> np.ndarray:
     This assumes the worst, that a group's rows all share one outcome. Groups of equal size then
     count once each, and groups of unequal size for less.
     """
-    order = np.argsort(groups, kind="stable")
-    earlier = np.empty(len(groups))  # For each row, how many of its group come before it.
-    earlier[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return np.arange(1, len(groups) + 1) ** 2 / (2 * earlier + 1).cumsum()
+    return np.arange(1, len(groups) + 1) ** 2 / (2 * count_earlier(groups) + 1).cumsum()
 
 
 def choose_promise(

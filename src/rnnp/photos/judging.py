@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -137,7 +137,7 @@ def _by_workers(fitted: FewShotClassifier, records: list[Record], beliefs: Belie
     shifts = np.zeros(len(records))
     shifts[rows] = do_differ * (WORKERS_SHIFTS @ softmax(gains, 0))[workers]
     has_one_vote = np.array([len(each.votes) == 1 and not each.checked for each in records])
-    return beliefs.replaced(has_one_vote, beliefs.shifted(cast(float, shifts), fitted.given_))
+    return beliefs.replaced(has_one_vote, beliefs.shifted(shifts, fitted.given_))
 
 
 def _verdicts(

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import ndtri
 
 from rnnp.errors import InputError, some
 from rnnp.estimator.copies import first_copies
@@ -54,17 +53,9 @@ class HeldOut(Scores):
     """
 
     skipped: list[Skipped]
-    worth: float  # How many independent photos the `total` is worth, given their groups.
     noun: str = "photo"  # For a feature file, it is "row".
     cuts: list[Cut] = field(default_factory=list)  # Error against the share answered.
     sure: Cut | None = None  # The cut at the model's own threshold, if any answer reaches it.
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval of the accuracy, as if measured on `worth` photos."""
-        share, pull = self.accuracy, float(ndtri(0.975)) ** 2 / self.worth
-        reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
-        return (share + (pull / 2 - reach)) / (1 + pull), (share + (pull / 2 + reach)) / (1 + pull)
 
     def __repr__(self) -> str:
         return f"<HeldOut accuracy of {self.accuracy:.1%} on {self.total:,} {self.noun}s>"
@@ -107,7 +98,7 @@ def score_photos(
     own = model.classifier.threshold
     sure = cut(own) if (confidence >= own).any() else None
     worth = effective_sizes(tried.groups[[label in classes for label in tried.labels]])[-1]
-    return HeldOut(counts, skipped, float(worth), model.encoder.noun, cuts, sure)
+    return HeldOut(counts, skipped, model.encoder.noun, cuts, sure, worth=float(worth))
 
 
 def calibrate_photos(

@@ -16,17 +16,17 @@ SAMPLE, AT_A_TIME = 1000, 1024
 
 
 def neighbourhoods(
-    points: np.ndarray, known: np.ndarray
+    points: np.ndarray, known: np.ndarray, most: int | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield some rows of `points`, and the rows of `known` to compare them with, by cosine.
 
-    Each point comes once. A large set is halved again and again, across the direction in which it
-    varies most. A point's near copy is then seldom missed, but a distant neighbour may be.
+    Each point comes once. A set of more than `most` is halved again and again, across the direction
+    in which it varies most. A near copy is then seldom missed, but a distant neighbour may be.
     """
     pending = [(np.arange(len(points)), np.arange(len(known)))]
     while pending:
         ours, theirs = pending.pop()
-        if len(theirs) <= MOST_COMPARED or not len(ours):
+        if len(theirs) <= (most or MOST_COMPARED) or not len(ours):
             yield from ((some, theirs) for some in _in_turns(ours))
             continue
         sample = normalize(known[theirs[:: len(theirs) // SAMPLE + 1]])
