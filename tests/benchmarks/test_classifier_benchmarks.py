@@ -63,8 +63,6 @@ def test_refit_moves_a_number_that_is_far_off_and_knows_every_tuned_one(saved, c
     monkeypatch.setitem(refit.TUNED, "votes", {"labels.votes": "WORTH_OF_ABILITY"})
     files = "--views", str(saved / "views.npz"), "--features", str(saved / "plain.npz")
     refit.main([*files, "--tasks", "1"])
-    today, best, before, after = cells(
-        capsys.readouterr().out, "estimator.trials.UNSEEN_MISTAKES"
-    )
+    today, best, before, after = cells(capsys.readouterr().out, "estimator.trials.UNSEEN_MISTAKES")
     assert float(today) < float(best)
     assert float(after) < float(before)

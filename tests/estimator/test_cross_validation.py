@@ -33,10 +33,18 @@ def test_copies_cannot_answer_for_each_other():
     rng, things = np.random.default_rng(0), np.arange(160) // 4
     features = rng.normal(size=(40, 32))[things] + rng.normal(0, 0.01, (160, 32))
     model = FewShotClassifier("nearest_k")
-    assert cross_validate(model.fit(features, things % 4, groups=range(160))).accuracy > 0.9
-    for groups in things, None:
-        together = cross_validate(model.fit(features, things % 4, groups=groups))
-        assert (together.total, together.accuracy < 0.5) == (40, True)
+    assert cross_validate(model.fit(features, things % 4)).accuracy > 0.9
+    together = cross_validate(model.fit(features, things % 4, groups=things))
+    assert (together.total, together.accuracy < 0.5) == (40, True)
+
+
+def test_near_copies_are_held_out_together_by_default():
+    features, labels = blobs(classes=4, per_class=10, noise=2)
+    shots = features.repeat(4, 0) + np.random.default_rng(0).normal(0, 0.01, (160, 1))
+    once, shaken = (FewShotClassifier("nearest_k") for _ in range(2))
+    together = cross_validate(shaken.fit(shots, labels.repeat(4)))
+    assert together.total == 40
+    assert together.accuracy == cross_validate(once.fit(features, labels)).accuracy < 1
 
 
 def test_the_order_of_the_files_does_not_matter():

@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score
 
 from rnnp import FewShotClassifier
 from rnnp.estimator import unlabelled
+from rnnp.estimator.copies import first_copies
 from rnnp.estimator.cross_validation import cross_validate
 from rnnp.estimator.guessed_groups import guessed_groups
 from rnnp.labels.record import Record, Vote
@@ -315,3 +316,36 @@ def test_tight_classes_and_their_looks_are_not_taken_for_copies(shots, spread):
     world, looks = World(0, spread), np.arange(6).repeat([shots] * 5 + [shots // 3])
     labels = np.where(world.rng.random(len(looks)) < 0.3, looks + 1, looks) % 5
     assert len({*guessed_groups(world.draw(looks), labels)}) == len(labels)
+
+
+@pytest.mark.parametrize("wrong", [0, 0.03])
+@pytest.mark.parametrize("kind", ["cells of a table", "tight looks", "a plane", "one wild row"])
+def test_rows_that_are_alike_by_nature_are_not_taken_for_copies(kind, wrong):
+    rng, cells = np.random.default_rng(0), np.arange(200) % 25
+    labels = rng.permutation(np.arange(25) % 3)[cells]
+    features = {
+        "cells of a table": np.c_[np.eye(5)[cells // 5], np.eye(5)[cells % 5]],
+        "tight looks": rng.normal(size=(25, 32))[cells] + rng.normal(0, 0.15, (200, 32)),
+        "a plane": (5 * labels[:, None] + rng.normal(size=(200, 2))) @ rng.normal(size=(2, 16)),
+        "one wild row": np.r_[[[1e9] * 16], (labels[:, None] + rng.normal(size=(200, 16)))[1:]],
+    }[kind]
+    labels = (labels + (rng.random(200) < wrong)) % 3
+    assert len({*guessed_groups(features, labels)}) == 200
+    assert len({*first_copies(features)}) == (25 if kind == "cells of a table" else 200)
+
+
+def test_the_order_of_a_groups_shots_does_not_matter():
+    world, things = World(0, spread=1.5), np.arange(120) % 30
+    labels, order = things % 3, world.rng.permutation(120)
+    shots = world.draw(np.arange(30) % 3)[things] + world.draw(labels, 0.9) - world.draw(labels, 0)
+    models = (fit(shots[rows], labels[rows], groups=things[rows]) for rows in (order, slice(None)))
+    np.testing.assert_allclose(*(model.predict_proba(shots) for model in models), atol=1e-4)
+
+
+@pytest.mark.parametrize("frames", [1, 12])
+def test_a_pile_of_bursts_still_shows_that_the_examples_are_too_typical(frames):
+    world, labels = World(0, spread=2), np.arange(75) % 5
+    examples, members = world.draw(labels, 0.7), world.draw(labels)
+    pile = members.repeat(frames, 0) + 0.01 * world.rng.normal(size=(75 * frames, DIM)).astype("f")
+    assert rejected(fit(examples, labels), members) > 0.3
+    assert rejected(fit(examples, labels, unlabelled=pile), members) < 0.1

@@ -96,7 +96,7 @@ def test_one_queue_holds_doubtful_labels_and_unlabelled_photos(pile):
         page.answer_rightly(2)
     rows = [(r["label"], r["original_label"]) for r in read_rows(TABLE) if r["checked"] == "True"]
     assert sorted(rows) == [("green", "red"), ("red", "blue")]
-    assert fit_photos(TABLE, backbone="tiny.ckpt").classifier.has_trials_
+    assert (fit_photos(TABLE, backbone="tiny.ckpt").classifier.originals_ >= 0).sum() == 2
 
 
 def test_none_of_these_is_learned_and_a_dropped_photo_is_not(pile):

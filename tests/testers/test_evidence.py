@@ -159,9 +159,7 @@ def test_a_pile_does_not_hurt_where_cosines_cannot_tell_the_classes_apart():
 
 
 @pytest.mark.parametrize("tester", ["sieve", "sieve_transductive"])
-def test_a_pile_leaves_the_chances_honest(draws, tester, request):
-    if (draws.shots, tester) == (1, "sieve_transductive"):
-        request.applymarker(falls_short("it is 7 points too unsure"))
+def test_a_pile_leaves_the_chances_honest(draws, tester):
     task = replace(draws.task, unlabelled=draws.of(TARGET))
     logits = predict_with_evidence(TESTERS[tester](), task).logits
     assert 100 * logits.softmax(-1).amax(-1).mean() == pytest.approx(accuracy(logits), abs=6)

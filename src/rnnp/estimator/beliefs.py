@@ -84,7 +84,7 @@ class Beliefs(NamedTuple):
         return self._replace(chances=chances, none=self.none + (self.chances - chances).sum(1))
 
     def shifted(self, shift: float | np.ndarray, labels: np.ndarray) -> Self:
-        """Add `shift` to each label's log-odds of being wrong."""
+        """Add `shift`, one number or one a row, to each label's log-odds of being wrong."""
         is_label = self.likely == labels[:, None]
         right, rivals = (
             (self.chances * each).sum(1, dtype=float) for each in (is_label, ~is_label)

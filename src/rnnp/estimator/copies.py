@@ -14,7 +14,7 @@ from rnnp.util.neighbours import neighbourhoods
 
 ROUNDING_GAP = 1e-2  # How far computing in 8 or 16 bits may move a row from its features in 32.
 SURELY_NEARER = 0.1  # The most that a copy's gap may be, as a share of that to any other row.
-SAME = 1e-3  # Another batch or device moves a feature by less than this share of its deviation.
+SAME = 1e-4  # Another batch or device moves a feature by less than this share of its range.
 
 
 def first_copies(features: np.ndarray) -> np.ndarray:
@@ -22,9 +22,11 @@ def first_copies(features: np.ndarray) -> np.ndarray:
     # Along any one direction, such rows lie next to each other.
     direction = np.random.default_rng(0).standard_normal(features.shape[1], np.float32)
     order = np.argsort(features @ direction)
-    # Plain measurements are often nearly equal by chance.
-    slack = SAME * features.std(0) if len(features) and features.shape[1] >= FEWEST_EMBEDDED else 0
-    is_new = (np.abs(np.diff(features[order], axis=0)) > slack).any(1)
+    rows, slack = features[order], 0
+    if len(rows) and rows.shape[1] >= FEWEST_EMBEDDED:  # Fewer are often nearly equal by chance.
+        # A wild row inflates a column's range, and a far origin inflates a row's size.
+        slack = SAME * np.minimum(np.ptp(rows, axis=0), np.abs(rows[1:]).max(1, keepdims=True))
+    is_new = (np.abs(np.diff(rows, axis=0)) > slack).any(1)
     runs = np.r_[0, is_new.cumsum()][order.argsort()]
     return np.unique(runs, return_index=True)[1][runs]
 

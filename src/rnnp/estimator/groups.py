@@ -76,8 +76,8 @@ def judge_in_groups(
     to_rival, to_classmate = nearest_outside(examples.features, labels, parts, in_company)
     # Most groups of a class lie right beside another class if they are places, such as fixed
     # cameras, and not things. Their shots are then the only evidence of what sets the class apart.
-    are_things = _are_few((to_rival < ALIKE * to_classmate)[first], labels[first])[labels]
-    shots = _thinned(examples.features, _runs(in_company, parts), ALIKE * to_rival * are_things)
+    is_of_a_thing = _are_few((to_rival < ALIKE * to_classmate)[first], labels[first])[labels]
+    shots = _thinned(examples.features, _runs(in_company, parts), ALIKE * to_rival * is_of_a_thing)
     if (shots == parts).all():
         return whole, fitted, outside
 
@@ -86,7 +86,7 @@ def judge_in_groups(
     inside = of_supports.take(supports.of_example)
     # Half of a class can't be wrong. If it seems so, the groups were a poor guess.
     is_wrong = probably_wrong(of_whole, whole.labels)
-    is_credible = are_things & _are_few(is_wrong, whole.labels)[labels]
+    is_credible = is_of_a_thing & _are_few(is_wrong, whole.labels)[labels]
     had_company = np.isin(parts, parts[shots != parts])
     was_flattered = had_company & is_credible & (outside.quality(labels) < inside.quality(labels))
     beliefs = inside.replaced(was_flattered & ~probably_wrong(inside, labels), outside)
@@ -99,25 +99,30 @@ def _are_few(mask: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _thinned(features: np.ndarray, runs: Iterator[np.ndarray], radius: np.ndarray) -> np.ndarray:
-    """Return the row of the shot that each example is merged into, which may be itself."""
+    """Return the first row among the shots that each example is merged with, or its own."""
     into = np.arange(len(features))
     for rows in runs:
-        shots = features[rows]
+        # Sorted by their features, the shots merge alike in whatever order they came.
+        in_order = rows[np.argsort(features[rows].sum(1), kind="stable")]
+        shots = features[in_order]
         # Shots with the very same features show nothing more, so they always become one.
-        into[rows] = rows[_first_within(shots, radius[rows])[first_copies(shots)]]
+        leaders = _first_within(shots, radius[in_order])[first_copies(shots)]
+        first = np.full(len(rows), len(features))
+        np.minimum.at(first, leaders, in_order)
+        into[in_order] = first[leaders]
     return into
 
 
 def nearest_outside(
-    features: np.ndarray, labels: np.ndarray, parts: np.ndarray, shots: np.ndarray
+    features: np.ndarray, labels: np.ndarray, parts: np.ndarray, measured: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Measure from each row to the nearest of another label, and to a classmate in another part.
 
-    Only the rows in `shots` are measured. The rest get zeros.
+    Rows that are not in `measured` get zeros.
     """
-    sample = even_sample(features, labels, MAX_COMPARED) if len(shots) else shots
+    sample = even_sample(features, labels, MAX_COMPARED) if len(measured) else measured
     others, found = torch.from_numpy(features[sample]), np.zeros((2, len(labels)))
-    for rows in (shots[turn] for turn in turns(len(shots))):
+    for rows in (measured[turn] for turn in turns(len(measured))):
         squares = squared_distances(others, torch.from_numpy(features[rows])).T
         is_rival, is_outside = (each[rows, None] != each[sample] for each in (labels, parts))
         for least, mask in zip(found, (is_rival, is_outside & ~is_rival), strict=True):

@@ -48,7 +48,7 @@ class Norm(NamedTuple):
 
         People tend to label the plainest rows first. Few of the pile's familiar rows are then as
         plain as the median example, where half would be if the examples were a fair sample. Rows
-        that don't mingle with the examples show nothing of that, since they may all be strangers.
+        that don't mingle with the examples may all be strangers, so each counts as half plain.
         """
         norm = cls.of(of_examples)
         wider = cls.of(of_pile[is_mingled], len(of_examples)) if is_mingled.any() else norm
@@ -67,8 +67,6 @@ def mingles(pile: Tensor, examples: Tensor, strangers: Tensor) -> Tensor:
     By its strangeness alone, an unusual member looks like a stranger. But a random walk from it,
     neighbour by neighbour, soon meets an example, while a stranger's stays among strangers.
     """
-    if not len(pile):
-        return torch.zeros(0, dtype=torch.bool)
     points, size = torch.cat([pile, strangers, examples]), len(pile)
     numbers = np.arange(len(points))
     steps = nearest(pile, points, min(WALK, len(points) - 1), numbers[:size], numbers)

@@ -23,7 +23,7 @@ from rnnp.nets.samples import even_sample, turns
 # A point's distance to a class mean counts as at most so many times that to its nearest example,
 # so that a rare look of a class is not taken for a stranger.
 RARE_LOOK = 1.5
-COPY = 0.25  # Examples nearer than this share of the usual distance to a class mean are copies.
+COPY = 0.25  # Rows are twins within this share of the usual squared distance to a class mean.
 FEW = 10  # With so many known strangers, the distance to them gets half its weight.
 RESOLUTION = 1e-5  # Added to a squared distance, as a share of the examples' variance.
 
@@ -109,7 +109,8 @@ class Strangeness(NamedTuple):
         allowed = allowance(totals[closest] - excess * is_own, sizes[closest] - is_own)
         by_means, of_examples = scores.T - allowed
         scorer = scorer._replace(allowances=allowance(totals, sizes))
-        norm = Norm.with_pile(by_means[rows[fair]], scorer.of(pile), mingles(pile, things, known))
+        is_mingled = _mingles_as_things(pile, things, known, radius)
+        norm = Norm.with_pile(by_means[rows[fair]], scorer.of(pile), is_mingled)
         return scorer._replace(norm=norm), norm.log_odds(of_examples)
 
     def of(self, points: Tensor) -> Tensor:
@@ -176,6 +177,15 @@ def _allowance(total: Tensor, size: Tensor, deviation: Tensor, typical_size: Ten
     excess = total / size * (size - 1).clamp_min(1) / size
     beyond_luck = excess - deviation * size.sqrt() / size.maximum(typical_size)
     return beyond_luck.maximum(2 * (excess - deviation)).clamp_min(0)
+
+
+def _mingles_as_things(pile: Tensor, things: Tensor, strangers: Tensor, radius: float) -> Tensor:
+    """Ask `mingles` about one of each set of twins, since a walk would never leave a burst."""
+    if not len(pile):
+        return torch.zeros(0, dtype=torch.bool)
+    rows = np.arange(len(pile))
+    firsts, thing = np.unique(_nearest_other(pile, rows, rows, radius)[1], return_inverse=True)
+    return mingles(pile[firsts], things, strangers)[thing]
 
 
 def _nearest_other(

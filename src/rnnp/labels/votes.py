@@ -117,7 +117,8 @@ def weigh_votes(
     chances = softmax(evidence, 1)
     if len(photos) and len(classes) > 1:
         best = guessed = -np.inf
-        for voters in (0 * workers, workers)[: workers.max() + 1]:
+        nameless = np.zeros_like(workers)
+        for voters in (nameless, workers) if workers.max() > 0 else (nameless,):
             crowd = _Crowd(voters, labels, candidates[photos], len(classes))
             # A model gets no credit for what habit alone foresees. That a worker always gives one
             # class may only show how the work was shared out.

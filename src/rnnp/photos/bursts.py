@@ -66,20 +66,21 @@ def groups_of(
     Copies under two labels leave their groups, so that they cast no doubt on the other members.
     Rows that the file gives no group also join their near-copies.
     """
-    originals = first_copies(features).tolist()
-    labelled = {(first, record.label) for first, record in zip(originals, records, strict=True)}
-    labels = Counter(first for first, label in labelled if label)
-    firsts: dict[object, int] = {}
-    links = [
-        (number, firsts.setdefault(key, number))
-        for number, (first, row, record) in enumerate(zip(originals, rows, records, strict=True))
-        for key in ((first,), row.group and labels[first] == 1 and (row.group, record.label))
-        if key and record.label
+    first_copy = first_copies(features).tolist()
+    labelled = [row for row, record in enumerate(records) if record.label]
+    labels = Counter(first for first, _ in {(first_copy[n], records[n].label) for n in labelled})
+    keys: list[tuple[int, object]] = [(n, ("copy", first_copy[n])) for n in labelled]
+    keys += [
+        (n, ("given", rows[n].group, records[n].label))
+        for n in labelled
+        if rows[n].group and labels[first_copy[n]] == 1
     ]
-    if free := [n for n, row in enumerate(rows) if records[n].label and not row.group]:
+    if free := [n for n in labelled if not rows[n].group]:
         classes = np.unique([records[n].label for n in free], return_inverse=True)[1]
-        guesses = zip(free, guessed_groups(features[free], classes).tolist(), strict=True)
-        links += [(number, firsts.setdefault(group, number)) for number, group in guesses]
+        guesses = guessed_groups(features[free], classes).tolist()
+        keys += [(n, ("guessed", group)) for n, group in zip(free, guesses, strict=True)]
+    firsts: dict[object, int] = {}
+    links = [(row, firsts.setdefault(key, row)) for row, key in keys]
     return components(len(rows), links)
 
 

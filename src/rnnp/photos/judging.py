@@ -122,7 +122,7 @@ def _by_workers(fitted: FewShotClassifier, records: list[Record], beliefs: Belie
     """
     columns = {name: column for column, name in enumerate(fitted.classes_.tolist())}
     rows, workers, labels = numbered_votes(records, columns)
-    if not (workers.any() and beliefs.are_chances):  # Mere scores have no log-odds to move.
+    if not (len({*workers}) > 1 and beliefs.are_chances):  # Mere scores have no log-odds.
         return beliefs
     doubt = 1 - beliefs.take(rows).quality(labels)
     usual = np.bincount(labels, doubt)[labels] / np.bincount(labels)[labels]

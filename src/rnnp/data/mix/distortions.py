@@ -27,6 +27,8 @@ CLOUD_COLUMNS, CLOUD_GAP, MOST_KIN = (16, 2048), (3, 30), 12
 # In this share of `large` episodes, the features have few dimensions for their many classes.
 NARROWED_SHARE, NARROWED_COLUMNS = 0.25, (24, 128)
 ONE_LOOK_SHARE = 0.6
+# In this share of the episodes, the classes fall into unrelated domains, as in a catalogue.
+DOMAINS_SHARE, FEWEST_IN_DOMAIN, DOMAIN_GAP = 0.3, 3, (0.3, 1.5)
 
 
 def distorted(
@@ -57,6 +59,9 @@ def distorted(
     points.lerp_(means, rng.uniform(least, most if shape.ways <= FEW_WAYS else MOST_TIGHTENING))
     if not is_standard and rng.random() < NUISANCE_SHARE:
         points += _nuisance(rng, pool, rows.shape)
+    if not is_standard and shape.ways >= 2 * FEWEST_IN_DOMAIN and rng.random() < DOMAINS_SHARE:
+        count = log_uniform(rng, 2, shape.ways // FEWEST_IN_DOMAIN)
+        points = _in_domains(rng, points, rng.integers(count, size=len(pool.means))[classes])
     points -= rng.choice([0, 0, rng.uniform(-2, 1)]) * pool.means.mean(0)
     points *= _tensor(rng.lognormal(0, rng.uniform(0, 0.5), points.shape[-1]))
     if shape.family == "large" and rng.random() < NARROWED_SHARE:
@@ -74,6 +79,15 @@ def _nuisance(rng: np.random.Generator, pool: Pool, shape: tuple[int, ...]) -> T
     else:
         amounts = np.eye(count + 1)[rng.integers(count + 1, size=shape), :count]
     return _tensor(rng.uniform(*NUISANCE_SIZE) * amounts) @ directions
+
+
+def _in_domains(rng: np.random.Generator, points: Tensor, domains: np.ndarray) -> Tensor:
+    """Give the points of each domain their own place, spread and directions of variation."""
+    centre, count, dim = points.mean(1, keepdim=True), domains.max() + 1, points.shape[-1]
+    offsets = points - centre
+    places = rng.uniform(*DOMAIN_GAP) * float(offsets.std()) * rng.normal(size=(count, dim))
+    factors = rng.choice([-1, 1], (count, dim)) * rng.uniform(0.5, 1, (count, 1))
+    return centre + _tensor(places)[domains] + _tensor(factors)[domains] * offsets
 
 
 def _in_few_dimensions(rng: np.random.Generator, points: Tensor, means: Tensor) -> Tensor:

@@ -15,11 +15,12 @@ from rnnp.data.mix.shapes import choose, draw_shape, log_uniform
 from rnnp.episode import as_labels
 from rnnp.nets.prototypes import squared_distances, weighted_means
 
-FAMILIES = {"standard": 0.25, "any": 0.36, "human": 0.18, "one_shot": 0.18, "large": 0.03}
-MOST_WAYS, MOST_SHOTS = 16, 16  # Outside the `large` family.
+FAMILIES = {"standard": 0.2, "any": 0.33, "human": 0.14, "one_shot": 0.21, "large": 0.12}
+MOST_WAYS, MOST_SHOTS = 50, 16  # Outside the `large` family.
 ROWS_PER_BATCH, QUERIES = 1000, 80
 # In these shares of their families, the pile is a benchmark's queries, which hold no strangers.
 BENCHMARK_SHARE = {"standard": 0.7, "one_shot": 0.2}
+WAYS_PER_PILE = 16  # More classes than these get a pile that is so many times as large.
 PILE_SIZES, BENCHMARK_QUERIES = (15, 600), 75
 # The classes' shares of a pile are even, or fall in a row by up to 50 to 1, or are random,
 # or one class is up to 200 times each of the others.
@@ -58,6 +59,7 @@ class PileMix(NoisyMix):
         shape = draw_shape(rng, family, *limits)
         is_benchmark = rng.random() < BENCHMARK_SHARE.get(family, 0)
         size = BENCHMARK_QUERIES if is_benchmark else log_uniform(rng, *PILE_SIZES)
+        size = min(size * -(-shape.ways // WAYS_PER_PILE), ROWS_PER_BATCH)
         episodes = max(1, ROWS_PER_BATCH // (size + shape.sizes.sum()))
         pool, drawn = self._drawn(rng, shape, episodes, QUERIES)
         ways = int(drawn.target.max()) + 1
