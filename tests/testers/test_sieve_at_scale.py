@@ -150,7 +150,7 @@ def test_chances_are_honest_where_few_supports_are_anchors():
     assert abs(chances.max(1).mean() - accuracy) < 0.1
 
 
-@falls_short("it is right 88% of the time, but only 80% sure")
+@falls_short("it is right 88% of the time, but only 81% sure")
 def test_chances_are_honest_among_hundreds_of_similar_classes():
     features, given, _ = generate(7800, 400)
     model = FewShotClassifier().fit(features[:6000], given[:6000])
