@@ -20,7 +20,7 @@ MOST_WAYS, MOST_SHOTS = 50, 16  # Outside the `large` family.
 ROWS_PER_BATCH, QUERIES = 1000, 80
 # In these shares of their families, the pile is a benchmark's queries, which hold no strangers.
 BENCHMARK_SHARE = {"standard": 0.7, "one_shot": 0.2}
-WAYS_PER_PILE = 16  # More classes than these get a pile that is so many times as large.
+WAYS_PER_PILE = 16  # A pile gets its drawn size once for every so many classes.
 PILE_SIZES, BENCHMARK_QUERIES = (15, 600), 75
 # The classes' shares of a pile are even, or fall in a row by up to 50 to 1, or are random,
 # or one class is up to 200 times each of the others.
