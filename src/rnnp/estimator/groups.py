@@ -12,7 +12,7 @@ import torch
 from scipy.sparse import coo_array
 
 from rnnp.defaults import MAX_COMPARED
-from rnnp.estimator.beliefs import Beliefs, probably_wrong
+from rnnp.estimator.beliefs import Beliefs, is_alone, probably_wrong
 from rnnp.estimator.copies import first_copies
 from rnnp.nets.prototypes import squared_distances
 from rnnp.nets.samples import even_sample, rows_by_class, turns
@@ -72,7 +72,7 @@ def judge_in_groups(
     whole = examples.merged(parts)
     fitted, of_whole = judge(whole)
     outside = of_whole.take(whole.of_example)
-    in_company = np.flatnonzero(np.bincount(parts)[parts] > 1)
+    in_company = np.flatnonzero(~is_alone(parts))
     to_rival, to_classmate = nearest_outside(examples.features, labels, parts, in_company)
     # Most groups of a class lie right beside another class if they are places, such as fixed
     # cameras, and not things. Their shots are then the only evidence of what sets the class apart.

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from rnnp.defaults import MAX_COMPARED
+from rnnp.estimator.beliefs import is_alone
 from rnnp.estimator.norm import Norm, mingles
 from rnnp.nets.frame import directions
 from rnnp.nets.prototypes import or_one, squared_distances, squared_norms
@@ -97,8 +98,8 @@ class Strangeness(NamedTuple):
 
         # The only thing of a class was compared with other classes, as a stranger would be. That
         # gives too wide a norm, but if most things are alone, the rest are too few to give one.
-        is_alone = sizes[of_thing].numpy() == 1
-        shows_norm = ~is_alone | (is_alone.mean() > 0.5)
+        is_only_thing = is_alone(of_thing.numpy())
+        shows_norm = ~is_only_thing | (is_only_thing.mean() > 0.5)
         rows, own = rows[firsts][shows_norm], of_thing[shows_norm]
         fair, typical = _fair_sample(points[rows], own)
         excess = scores[:, 0] - scores[rows[fair], 0].median()

@@ -3,6 +3,8 @@
 A *trial* is a label that a person checked, and then confirmed or overturned.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
@@ -62,7 +64,7 @@ def shift_of_doubt(
     is_trial, was_wrong = np.r_[is_trial, expelled], np.r_[then != labels, expelled]
     odds += UNSEEN_MISTAKES + _surprise(odds[is_trial] + UNSEEN_MISTAKES, was_wrong[is_trial])
     wrong, now = expit(odds[unchecked]).sum(), _log_odds(1 - beliefs.quality(labels)[unchecked])
-    return brentq(lambda shift: expit(now + shift).sum() - wrong, -99, 99)
+    return _solved(lambda shift: expit(now + shift).sum() - wrong)
 
 
 def _surprise(odds: np.ndarray, were_wrong: np.ndarray) -> float:
@@ -71,9 +73,14 @@ def _surprise(odds: np.ndarray, were_wrong: np.ndarray) -> float:
     It doesn't matter that the doubtful ones are tried first. But most labels are right, so if
     unexpected mistakes outnumber the confirmations, people have left most confirmations out.
     """
-    best = brentq(lambda by: np.sum(were_wrong - expit(odds + by)) - by / SHIFT_VARIANCE, -99, 99)
+    best = _solved(lambda shift: np.sum(were_wrong - expit(odds + shift)) - shift / SHIFT_VARIANCE)
     confirmed, unexpected = np.sum(~were_wrong), np.sum(were_wrong - expit(odds))
     return best * confirmed / max(confirmed, unexpected)
+
+
+def _solved(excess: Callable[[float], float]) -> float:
+    """Find the shift of some log-odds at which `excess` is zero."""
+    return brentq(excess, -99, 99)
 
 
 def _log_odds(chances: np.ndarray) -> np.ndarray:

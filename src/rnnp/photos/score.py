@@ -12,7 +12,7 @@ import torch
 from rnnp.errors import InputError, some
 from rnnp.estimator.copies import first_copies
 from rnnp.estimator.cross_validation import Scores
-from rnnp.estimator.promise import choose_promise, effective_sizes, errors_by_threshold, sureness
+from rnnp.estimator.promise import effective_sizes, errors_by_threshold, sureness
 from rnnp.labels.names import NONE, require_distinct
 from rnnp.labels.record import Record
 from rnnp.labels.sources import Skipped, with_classes
@@ -133,9 +133,8 @@ def calibrate_photos(
             elif reason != OF_NO_CLASS:
                 warning = f". {UNCHECKED}" if reason in (NO_LABEL, DROPPED) else ""
                 say(printable(f"Left out {count:,} of the sample ({reason}){warning}"))
-        answers, confidence = _best(model, sample)
-        is_wrong, classifier = answers != sample.labels, copy.copy(model.classifier)
-        classifier.promise_ = choose_promise(confidence, is_wrong, bound, sample.groups)
+        classifier = copy.copy(model.classifier)
+        classifier.calibrate(sample.features, sample.labels, bound, groups=sample.groups)
         promised = replace(model, classifier=classifier, path=path)
         if path:
             write_model(path, promised)
