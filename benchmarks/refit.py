@@ -28,8 +28,7 @@ from measuring import print_table
 from rnnp import FewShotClassifier
 from rnnp.episode import Task
 from rnnp.estimator import beliefs, misnamed, trials
-from rnnp.labels.record import Record, Vote
-from rnnp.labels.votes import weigh_votes
+from rnnp.labels.crowd import class_chances
 from rnnp.testers import Sieve
 from rnnp.testers.evidence import predict_with_evidence
 
@@ -45,7 +44,7 @@ TUNED = {
     "strangers": {"estimator.strangers": "RARE_LOOK", "estimator.norm": "SLOPE"},
     "miscount": {"estimator.trials": "UNSEEN_MISTAKES"},
     "flags": {"estimator.beliefs": "SHORT_LIST SLIGHT_DOUBT LEAST_DOUBT STANDS_OUT"},
-    "votes": {"labels.votes": "WORTH_OF_ABILITY WORTH_OF_MISTAKES"},
+    "votes": {"labels.crowd": "WORTH_OF_ABILITY WORTH_OF_MISTAKES"},
 }
 
 
@@ -135,15 +134,13 @@ class Losses:
             truth = rng.integers(ways, size=200)
             habits = rng.dirichlet(np.ones(ways), (len(abilities), 1))
             guesses = (habits + rng.dirichlet(np.ones(ways), ways)) / 2
-            records = []
-            for true in truth:
-                votes = []
+            votes = []
+            for photo, true in enumerate(truth):
                 for worker in rng.permutation(len(abilities))[:3]:
                     guess = rng.choice(ways, p=guesses[worker, true])
                     said = true if rng.random() < abilities[worker] else guess
-                    votes.append(Vote(str(said), str(worker)))
-                records.append(Record(votes[0].label, tuple(votes)))
-            chances = weigh_votes(records, [*map(str, range(ways))]).toarray()
+                    votes.append((photo, worker, said))
+            chances = class_chances(np.array(votes).T, np.full(len(truth), -1), ways).toarray()
             losses.append(log_loss(truth, chances))
         return float(np.mean(losses))
 

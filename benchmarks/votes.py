@@ -4,7 +4,7 @@
 
 Each file has features, the true `labels`, and the votes as `vote_rows`, `vote_workers` and
 `vote_labels`. CROWDLAB needs `pip install cleanlab`, and is left out without it. It gets held-out
-chances from tuned logistic regression, and also the very ones that rnnp uses. The AUROC is for
+chances from tuned logistic regression, and also from Sieve. The AUROC is for
 finding each method's own wrong labels. The table comes out as Markdown.
 """
 
@@ -21,9 +21,9 @@ from sklearn.preprocessing import StandardScaler
 
 from feature_tasks import markdown
 from rnnp import FewShotClassifier
-from rnnp.estimator.cross_validation import held_out_chances
+from rnnp.labels.crowd import class_chances
 from rnnp.labels.record import Record, Vote
-from rnnp.labels.votes import settled_by_votes, weigh_votes
+from rnnp.labels.votes import numbered_votes, settled_by_votes
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.judging import judge
 
@@ -54,7 +54,9 @@ def by_rnnp(features: np.ndarray, votes: np.ndarray) -> Iterator[Method]:
     ]
     records = settled_by_votes([Record(each[0].label, each) for each in cast])
     classes = sorted({vote.label for each in cast for vote in each})
-    alone = weigh_votes(records, classes).toarray()
+    alone = class_chances(
+        numbered_votes(cast, classes), np.full(len(cast), -1), len(classes)
+    ).toarray()
     yield "rnnp, the votes alone", np.array(classes, int)[alone.argmax(1)], alone.max(1)
 
     judgement = judge(ExampleSet.of_features(features, records), FewShotClassifier())
@@ -77,7 +79,9 @@ def by_crowdlab(features: np.ndarray, votes: np.ndarray, majority: np.ndarray) -
     )
     looks = {
         "logistic regression": min(fits, key=lambda chances: log_loss(majority, chances)),
-        "Sieve": held_out_chances(FewShotClassifier().fit(features, majority)).toarray(),
+        "Sieve": cross_val_predict(
+            FewShotClassifier(), features, majority, cv=10, method="predict_proba"
+        ),
     }
     for name, chances in looks.items():
         for calibrate in False, True:

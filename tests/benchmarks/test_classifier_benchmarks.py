@@ -60,7 +60,7 @@ def test_refit_moves_a_number_that_is_far_off_and_knows_every_tuned_one(saved, c
                 monkeypatch.setattr(f"rnnp.{module}.{name}", attrgetter(f"{module}.{name}")(rnnp))
     monkeypatch.setattr(refit.trials, "UNSEEN_MISTAKES", -9)
     monkeypatch.setitem(refit.TUNED, "evidence", {"testers.evidence.names": "WEIGHT"})
-    monkeypatch.setitem(refit.TUNED, "votes", {"labels.votes": "WORTH_OF_ABILITY"})
+    monkeypatch.setitem(refit.TUNED, "votes", {"labels.crowd": "WORTH_OF_ABILITY"})
     files = "--views", str(saved / "views.npz"), "--features", str(saved / "plain.npz")
     refit.main([*files, "--tasks", "1"])
     today, best, before, after = cells(capsys.readouterr().out, "estimator.trials.UNSEEN_MISTAKES")

@@ -5,7 +5,7 @@ import pytest
 
 from rnnp import FewShotClassifier
 from rnnp.estimator import cross_validation
-from rnnp.estimator.cross_validation import Scores, cross_validate, held_out_chances
+from rnnp.estimator.cross_validation import Scores, cross_validate
 from support import blobs
 
 
@@ -74,34 +74,9 @@ def test_classes_are_called_inseparable_only_on_evidence(table, is_said):
     assert bool(Scores(counts).inseparable) == is_said
 
 
-def test_held_out_chances_are_those_of_a_fit_without_the_group():
-    features, labels = blobs(classes=3, per_class=4, noise=3)
-    groups = np.arange(12) // 2
-    fitted = FewShotClassifier("nnp").fit(features, labels, groups=groups)
-    chances = held_out_chances(fitted).toarray()
-    for group in range(6):
-        rest = groups != group
-        model = FewShotClassifier("nnp").fit(features[rest], labels[rest], groups=groups[rest])
-        np.testing.assert_allclose(chances[~rest], model.predict_proba(features[~rest]), atol=1e-5)
-
-
 def test_a_class_of_one_is_never_held_out_and_a_large_set_only_in_part(monkeypatch):
     features, labels = blobs(classes=2, per_class=50)
     assert cross_validate(FewShotClassifier("nnp").fit(features[49:51], labels[49:51])) is None
     assert cross_validate(FewShotClassifier("nnp").fit(features[:51], labels[:51])).sizes == {0: 50}
     monkeypatch.setattr(cross_validation, "ENOUGH_HELD_OUT", 30)
     assert cross_validate(FewShotClassifier("nnp").fit(features, labels)).sizes == {0: 26, 1: 24}
-
-
-def test_a_large_sets_halves_answer_each_other_with_their_likeliest_classes(monkeypatch):
-    monkeypatch.setattr(cross_validation, "MOST_IN_QUARTERS", 10)
-    monkeypatch.setattr(cross_validation, "MOST_LIKELY", 2)
-    features, labels = blobs(classes=5, per_class=6, noise=3)
-    features, labels = features[:25], labels[:25]  # The last class has one example.
-    is_odd = np.argsort(np.lexsort((features.sum(1), labels))) % 2 == 1
-    chances = held_out_chances(FewShotClassifier("nnp").fit(features, labels)).toarray()
-    expected = FewShotClassifier("nnp").fit(features[~is_odd], labels[~is_odd])
-    expected = expected.predict_proba(features[is_odd])
-    expected[expected < np.sort(expected)[:, -2:-1]] = 0
-    np.testing.assert_allclose(chances[is_odd], expected, atol=1e-6)
-    assert not chances[24].any()

@@ -13,7 +13,7 @@ from feature_tasks import find_labelled
 from rnnp.data.sources.own_folder import OwnFolder
 from rnnp.errors import InputError
 from rnnp.labels.names import NONE, SPLITS
-from rnnp.labels.record import Record, Vote, merge
+from rnnp.labels.record import Record, Vote, merge, pseudonym
 from rnnp.labels.sources import find_unlabelled, merge_sources, read_source
 from rnnp.labels.table import TableLayout, write_table
 
@@ -64,7 +64,7 @@ def test_repeated_rows_are_votes_and_a_worker_votes_once():
         "2": "owl",
     }
     found = records("path,label,Annotator\n1,owl,a\n1,owl,a\n1,wren,b\n1,wren,a")
-    assert found["1"] == Record("wren", (Vote("wren", "a"), Vote("wren", "b")))
+    assert found["1"] == Record("wren", tuple(Vote("wren", pseudonym(name)) for name in "ab"))
 
 
 def test_a_vote_in_another_case_is_refused():
@@ -211,7 +211,9 @@ def test_a_column_for_each_annotator_holds_votes(name, no, yes, gap):
     found = records("\n".join([",".join(["id", "text", *names]), *lines]))
     no, yes = (str(label).removesuffix(".0") for label in (no, yes))
     assert [each.label for each in found.values()] == [no, yes, yes, ""]
-    assert found["2"].votes == tuple(map(Vote, [yes, no, yes], map(str.lower, names)))
+    assert found["2"].votes == tuple(
+        map(Vote, [yes, no, yes], (pseudonym(name.lower()) for name in names))
+    )
 
 
 def test_a_check_confirms_only_votes_that_agree():

@@ -4,9 +4,10 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from rnnp import FewShotClassifier
-from rnnp.labels import votes
+from rnnp.errors import InputError
+from rnnp.labels import crowd as votes
 from rnnp.labels.record import Record, Vote
-from rnnp.labels.votes import settled_by_votes, weigh_votes
+from rnnp.labels.votes import numbered_votes, settled_by_votes
 from rnnp.photos.example_set import ExampleSet
 from rnnp.photos.judging import judge
 from support import blobs
@@ -14,6 +15,12 @@ from support import blobs
 
 def voted(*cast):
     return Record(cast[0][0], tuple(Vote(*vote) for vote in cast))
+
+
+def weigh_votes(records, classes, looks=None):
+    known = np.array([classes.index(each.label) if each.checked else -1 for each in records])
+    cast = numbered_votes((each.votes for each in records), classes)
+    return votes.class_chances(cast, known, len(classes), looks)
 
 
 def crowd(truth, accuracies, seed=0):
@@ -79,8 +86,9 @@ def test_weighing_only_the_likeliest_classes_changes_little(has_looks, monkeypat
     rng, truth = np.random.default_rng(0), np.arange(800) % 40
     records, classes = crowd(truth, [0.4, 0.6, 0.8]), [*map(str, range(40))]
     records[0] = Record("7", records[0].votes, checked=True)
-    looks = softmax(rng.normal(size=(800, 40)) + 3 * np.eye(40)[truth], 1) if has_looks else None
-    some = weigh_votes(records, classes, None if looks is None else csr_array(looks))
+    looks = softmax(rng.normal(size=(800, 40)) + 3 * np.eye(40)[truth], 1)
+    looks = csr_array(looks) if has_looks else None
+    some = weigh_votes(records, classes, looks)
     monkeypatch.setattr(votes, "MOST_CANDIDATES", 40)
     whole = weigh_votes(records, classes, looks)
     assert (whole.nnz, some.nnz, some[0, 7]) == (800 * 40, 800 * 12, 1)
@@ -105,10 +113,27 @@ def test_the_features_break_a_tie_and_judging_changes_nothing_given():
     records[6] = voted(("0", ""), ("1", ""))
     records[7] = Record("2", (Vote("1"), Vote("1")), checked=True)
     examples, unfitted = ExampleSet.of_features(features, records), FewShotClassifier()
-    judged, fitted, _, verdicts = judge(examples, unfitted)
+    judged, fitted, verdicts = judge(examples, unfitted)
     assert [verdicts[row].label for row in (6, 7)] == [*judged.labels[6:8]] == ["1", "2"]
     assert (verdicts[6].flagged, verdicts[7].flagged, fitted.given_[6]) == (False, False, 1)
     assert (examples.labels[6], hasattr(unfitted, "classes_")) == ("0", False)
+
+
+@pytest.mark.parametrize("tester", ["sieve", "nnp"])
+def test_votes_and_features_together_beat_either(tester):
+    features, truth = blobs(classes=4, per_class=25, noise=2.5)
+    cast = [[(int(label), name) for label, name in each.votes] for each in crowd(truth, [0.7] * 2)]
+    first = [each[0][0] for each in cast]
+    both = FewShotClassifier(tester).fit(features, first, votes=cast).suggested_labels_
+    by_features = FewShotClassifier(tester).fit(features, first).suggested_labels_
+    by_votes = [int(each.label) for each in settled_by_votes(crowd(truth, [0.7] * 2))]
+    assert np.mean(both == truth) > max(np.mean([by_features, by_votes] == truth, 1)) + 0.03
+
+
+@pytest.mark.parametrize("cast", [[[(0, "a")]], [[0, 1]] * 12, [[("0", "a")]] * 12, [0] * 12])
+def test_votes_of_another_form_are_refused(cast):
+    with pytest.raises(InputError, match=r"\(label, worker\) pairs for each of the 12"):
+        FewShotClassifier("nnp").fit(*blobs(classes=3, per_class=4), votes=cast)
 
 
 def judged_by_one_vote(features, labels, workers, tester="sieve"):

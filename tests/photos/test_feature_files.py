@@ -318,6 +318,36 @@ def test_a_table_of_votes_may_give_all_the_labels():
     assert [*fit_photos(["new.npz", "t.csv"], **QUICK).examples.labels] == [*NAMES[TRUTH]]
 
 
+def test_a_saved_model_keeps_its_votes_and_judges_them_as_the_audit_did():
+    features, truth = blobs(classes=3, per_class=20, noise=2.5)
+    rng = np.random.default_rng(0)
+    said = np.where(
+        rng.random((60, 3)) < [0.9, 0.6, 0.1], truth[:, None], rng.integers(3, size=(60, 3))
+    )
+    lines = [f"{n},{w},{NAMES[said[n, w]]}" for n in range(60) for w in range(1 + n % 3)]
+    np.savez("rows.npz", features=features)
+    for name, some in {"all": lines, "first": lines[::2], "rest": lines[1::2]}.items():
+        Path(f"{name}.csv").write_text("\n".join(["id,worker,label", *some]))
+    audit = fit_photos(["rows.npz", "all.csv"], "whole").audit
+    examples = sorted(audit.examples, key=lambda each: int(each.id))
+    quality = [each.label_quality for each in examples]
+    for model in PhotoModel.load("whole"), fit_photos("whole"):
+        assert [*model.classifier.flagged_] == [each.flagged for each in examples]
+        assert model.classifier.label_quality_ == pytest.approx(quality, abs=1e-4)
+    fit_photos(["rows.npz", "first.csv"], "half")
+    pooled = fit_photos(["half", "rows.npz", "rest.csv"])
+    assert pooled.classifier.label_quality_ == pytest.approx(quality, abs=1e-4)
+
+
+def test_equal_rows_in_a_table_of_categories_are_no_copies():
+    rng = np.random.default_rng(0)
+    cells = rng.integers(4, size=(400, 3))
+    labels = np.where(rng.random(400) < 0.05, rng.integers(4, size=400), cells[:, 0])
+    rows = np.eye(4, dtype=np.float32)[cells].reshape(400, 12)
+    audit = audit_photos(save("cells.npz", features=np.tile(rows, 3), labels=labels))
+    assert {int(each.id) for each in audit.flagged} == {*np.flatnonzero(labels != cells[:, 0])}
+
+
 def test_score_leaves_out_the_rows_that_the_model_was_fitted_on():
     save("test.npz", features=np.r_[FEATURES[:4], NEW[4:]], labels=NAMES[TRUTH])
     scores = score_photos(fit_photos("known.npz", **QUICK), "test.npz")

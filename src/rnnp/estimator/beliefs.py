@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from rnnp.defaults import FAMILIAR
@@ -61,6 +62,13 @@ class Beliefs(NamedTuple):
         np.put_along_axis(table, self.likely, self.chances, 1)
         table[:, -1] = self.none
         return table
+
+    def sparse(self, ways: int) -> csr_array:
+        """Return the classes' chances, [rows, ways], without storing those that are not kept."""
+        starts = np.arange(len(self.none) + 1) * self.likely.shape[1]
+        return csr_array(
+            (self.chances.ravel(), self.likely.ravel(), starts), (len(self.none), ways)
+        )
 
     def quality(self, labels: np.ndarray) -> np.ndarray:
         """Return the chance that each row's label is right."""

@@ -24,6 +24,7 @@ from rnnp.estimator.copies import find_copies, first_copies
 from rnnp.estimator.groups import Supports
 from rnnp.estimator.guessed_groups import guessed_groups
 from rnnp.estimator.inputs import (
+    Votes,
     as_class_numbers,
     as_descriptions,
     as_groups,
@@ -32,6 +33,7 @@ from rnnp.estimator.inputs import (
     as_rows,
     as_truth,
     as_views,
+    as_votes,
     for_every_row,
     labels_and_mask,
     untensored,
@@ -129,6 +131,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         unlabelled: ArrayLike | None = None,
         strangers: ArrayLike | None = None,
         original_labels: ArrayLike | None = None,
+        votes: Votes | None = None,
     ) -> Self:
         """Learn from the examples, [examples, features], and judge their labels.
 
@@ -144,9 +147,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             original_labels: Per example, its label before it was checked, or None. How many the
                 checks overturned shows how far to trust the labels that nobody has checked.
                 Those of the strangers may follow.
+            votes: Per example, the (label, worker) pairs from which its label was chosen. Each
+                worker is trusted as far as the other votes and the features bear them out.
         """
-        pile = self.take_examples(X, y, checked, groups, unlabelled, strangers, original_labels)
-        return self._learn(pile)
+        evidence = checked, groups, unlabelled, strangers, original_labels, votes
+        return self._learn(self.take_examples(X, y, *evidence))
 
     def take_examples(
         self,
@@ -157,6 +162,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         unlabelled: ArrayLike | None = None,
         strangers: ArrayLike | None = None,
         original_labels: ArrayLike | None = None,
+        votes: Votes | None = None,
     ) -> tuple[np.ndarray, Sample]:
         """Check and keep what `fit` is given, and return the pile and its draw. Learn nothing."""
         tester = build_tester(self.tester, self.tester_params)
@@ -181,6 +187,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         strangers = self._more_rows("strangers", strangers, support).copy()
         originals = as_originals(original_labels, classes, checked, len(strangers))
         checked, originals = checked[is_labelled], np.delete(originals, np.where(~is_labelled))
+        cast_votes = as_votes(votes, classes, is_labelled)
         require_size(len(given) + len(strangers), len(classes))
         tester.check_size(len(given))
         tester.check(len(classes), int(np.bincount(given).max()))
@@ -196,7 +203,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.support_, self.given_ = classes, support, given
         self.checked_, self.groups_, self.originals_ = checked, groups, originals
         self.strangers_, self.tester_ = strangers, tester.to(dtype).eval()
-        self.is_labelled_ = is_labelled
+        self.is_labelled_, self.votes_ = is_labelled, cast_votes
         sample = Sample.of(pile, support)
         self.unlabelled_ = pile[sample.originals[: most_landmarks(len(given))]]
         self.adapter_ = copy.deepcopy(self.adapter)
@@ -367,7 +374,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # So that fitting again gives the same head.
             fit, self._tester_logits = learn(
-                judge, examples, self.originals_, self.strangers_, pile, places, offset
+                judge, examples, self.originals_, self.votes_, self.strangers_, pile, places, offset
             )
         # Rounding depends on the layout in memory, so the fit gets the layout of a loaded one.
         return self._adopt(stored.from_named_tensors(stored.named_tensors(fit)))

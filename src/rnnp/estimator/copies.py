@@ -15,6 +15,7 @@ from rnnp.util.neighbours import neighbourhoods
 ROUNDING_GAP = 1e-2  # How far computing in 8 or 16 bits may move a row from its features in 32.
 SURELY_NEARER = 0.1  # The most that a copy's gap may be, as a share of that to any other row.
 SAME = 1e-4  # Another batch or device moves a feature by less than this share of its range.
+MOST_BY_CHANCE = 0.1  # A guess of copies is dropped if more than this share of it is refuted.
 
 
 def first_copies(features: np.ndarray) -> np.ndarray:
@@ -29,6 +30,16 @@ def first_copies(features: np.ndarray) -> np.ndarray:
     is_new = (np.abs(np.diff(rows, axis=0)) > slack).any(1)
     runs = np.r_[0, is_new.cumsum()][order.argsort()]
     return np.unique(runs, return_index=True)[1][runs]
+
+
+def are_equal_by_chance(distinct: np.ndarray) -> bool:
+    """Tell, from a set's distinct rows, whether different things often have equal features.
+
+    That is so in a table of categories or of counts, where many rows are equal in half of their
+    columns. Two embeddings that agree so far are of one thing.
+    """
+    halves = np.unique(first_copies(distinct[:, ::2]))
+    return len(halves) < (1 - MOST_BY_CHANCE) * len(distinct)
 
 
 def find_copies(

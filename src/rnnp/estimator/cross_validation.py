@@ -1,16 +1,13 @@
 """How often a classifier agrees with labels that it has not seen."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import ndtri
 from sklearn.base import clone
 
-from rnnp.estimator.beliefs import MOST_LIKELY
 from rnnp.estimator.classifier import FewShotClassifier
 from rnnp.nets.samples import turns
 from rnnp.util.console import progress
@@ -19,8 +16,6 @@ FOLDS = 10
 # A set of more groups than this is cut into quarters, and testing stops once so many are answered.
 # The interval is then about 3 points or less either way.
 ENOUGH_HELD_OUT = 1000
-# Where every example must be answered, a set of more groups than this is cut into halves instead.
-MOST_IN_QUARTERS = 10_000
 FEWEST_TO_JUDGE = 5
 NEAR_GUESSING = 0.6  # Between two classes alone, guessing gives a mean recall of 0.5.
 FEWEST_TO_COMPARE = 8  # In smaller classes, one or two wrong labels upset most of the answers.
@@ -96,30 +91,8 @@ def cross_validate(fitted: FewShotClassifier) -> Scores | None:
     needed = np.searchsorted(np.cumsum([len(fold) for fold in folds]), ENOUGH_HELD_OUT) + 1
     counts: Counter[tuple[str, str]] = Counter()
     for fold in progress("Cross-validating", folds[:needed], unit="fold"):
-        for turn, classes, chances in _answers_without(fitted, fold):
-            counts.update(
-                zip(labels[turn], fitted.classes_[classes[chances.argmax(1)]], strict=True)
-            )
+        counts.update(zip(labels[fold], _answers_without(fitted, fold), strict=True))
     return Scores(counts) if counts else None
-
-
-def held_out_chances(fitted: FewShotClassifier) -> csr_array:
-    """Return the chances, [examples, classes], from fits that left out each example's group.
-
-    A class's only group is never held out, and its rows stay empty.
-    """
-    rows = _one_of_each_group(fitted)
-    folds = _folds(rows) if len(rows) <= MOST_IN_QUARTERS else [rows[::2], rows[1::2]]
-    cells = [(np.zeros(0, fitted.support_.dtype), np.zeros(0, int), np.zeros(0, int))]
-    for fold in progress("Weighing the votes", folds, unit="fold"):
-        members = np.flatnonzero(np.isin(fitted.groups_, fitted.groups_[fold]))
-        for turn, classes, chances in _answers_without(fitted, members):
-            count = min(MOST_LIKELY, len(classes))
-            best = chances.argpartition(-count)[:, -count:]
-            kept = np.take_along_axis(chances, best, 1)
-            cells.append((kept.ravel(), turn.repeat(count), classes[best].ravel()))
-    values, *places = map(np.concatenate, zip(*cells, strict=True))
-    return csr_array((values, places), (len(fitted.given_), len(fitted.classes_)))
 
 
 def _one_of_each_group(fitted: FewShotClassifier) -> np.ndarray:
@@ -135,13 +108,8 @@ def _folds(rows: np.ndarray) -> list[np.ndarray]:
     return [rows[fold::count] for fold in range(count)]
 
 
-def _answers_without(
-    fitted: FewShotClassifier, rows: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Fit again without the groups of these rows, and answer the rows, some at a time.
-
-    Yields those rows, the numbers of the classes that were left, and [rows, those classes] chances.
-    """
+def _answers_without(fitted: FewShotClassifier, rows: np.ndarray) -> np.ndarray:
+    """Fit again without the groups of these rows, and name the class of each row."""
     kept = ~np.isin(fitted.groups_, fitted.groups_[rows])
     model = clone(fitted).fit(
         fitted.support_[kept],
@@ -150,6 +118,4 @@ def _answers_without(
         groups=fitted.groups_[kept],
         unlabelled=fitted.unlabelled_,
     )
-    classes = np.searchsorted(fitted.classes_, model.classes_)
-    for turn in turns(len(rows)):
-        yield rows[turn], classes, model.predict_proba(fitted.support_[rows[turn]])
+    return np.concatenate([model.predict(fitted.support_[rows[turn]]) for turn in turns(len(rows))])

@@ -12,7 +12,10 @@ from torch import Tensor, bfloat16, half
 
 from rnnp.errors import InputError
 from rnnp.labels.names import GAP, marks_gaps
+from rnnp.labels.votes import numbered_votes
 from rnnp.util.console import say_once
+
+Votes = Sequence[Sequence[tuple[Any, Any]]]  # For each example, its (label, worker) pairs.
 
 
 def untensored(values: Any) -> Any:
@@ -92,6 +95,24 @@ def as_originals(
     originals[: len(given)] = [numbers.get(label, -1) for label in given.tolist()]
     originals[: len(checked)][~checked] = -1
     return originals
+
+
+def as_votes(votes: Votes | None, classes: np.ndarray, is_labelled: np.ndarray) -> np.ndarray:
+    """Number the labelled rows' votes, as `numbered_votes` does."""
+    if votes is None:
+        return numbered_votes([], [])
+    refusal = InputError(
+        f"`votes` needs a list of (label, worker) pairs for each of the {len(is_labelled)} "
+        f"examples, such as [({classes.tolist()[0]!r}, 'ann')]: give [] for one that has none."
+    )
+    try:
+        cast = [each for each, is_kept in zip(votes, is_labelled, strict=True) if is_kept]
+        numbered = numbered_votes(cast, classes.tolist())
+    except (TypeError, ValueError) as error:
+        raise refusal from error
+    if any(map(len, cast)) and not numbered.size:
+        raise refusal
+    return numbered
 
 
 def as_groups(groups: ArrayLike, is_labelled: np.ndarray) -> np.ndarray:

@@ -48,6 +48,7 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     none = state["support_"][:0]
     kept = {"unlabelled_": none, "strangers_": none} | {k: state[k] for k in KEPT if k in state}
     kept["originals_"] = np.full(len(kept["given_"]) + len(kept["strangers_"]), -1)
+    kept["votes_"] = np.zeros((3, 0), int)
     kept["is_labelled_"] = state["given_"] >= 0  # Then, -1 was a class like any other.
     kept["tester_choice_"] = settings["tester"], settings["tester_params"]
     kept["views_"] = views = as_views(state["views"], none.shape[1])

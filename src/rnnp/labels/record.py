@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple, Self, TypeVar
 
 from rnnp.labels.names import NONE
 from rnnp.labels.table import Row
 from rnnp.util.console import printable, say
+from rnnp.util.fingerprint import fingerprint
 
 Key = TypeVar("Key", bound=Hashable)  # What identifies a photo: its path, or its place in a model.
 
@@ -16,7 +18,7 @@ class Vote(NamedTuple):
     """One row's opinion of a photo."""
 
     label: str
-    worker: str = ""  # Empty if the table doesn't say who voted.
+    worker: str = ""  # Their `pseudonym`, which is empty if the table doesn't say who voted.
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +66,17 @@ class Record:
         return replace(self, label=names.get(self.label, self.label), votes=votes)
 
 
+@cache
+def pseudonym(worker: str) -> str:
+    """Return the digits that stand for a worker, so that a model's file never holds a name."""
+    return worker and str(int(fingerprint(worker)[:15], 16))
+
+
 def record_of(rows: Sequence[Row]) -> Record:
     """Combine the rows in which one table lists a photo. Each unchecked label is a vote."""
     decided = [row for row in rows if row.is_checked]
     voters = [row for row in rows if row.label and not (row.is_checked or row.is_guess)]
-    votes = _once_a_worker([Vote(row.label, row.worker) for row in voters])
+    votes = _once_a_worker([Vote(row.label, pseudonym(row.worker)) for row in voters])
     if decided:
         label = decided[-1].label
         original = decided[-1].original or (votes[0].label if len(votes) == 1 else "")

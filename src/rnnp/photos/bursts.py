@@ -17,7 +17,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
 
-from rnnp.estimator.copies import first_copies
+from rnnp.estimator.copies import are_equal_by_chance, first_copies
 from rnnp.estimator.guessed_groups import guessed_groups
 from rnnp.labels.record import Record
 from rnnp.photos.embedding.embed import Embedded
@@ -67,6 +67,8 @@ def groups_of(
     Rows that the file gives no group also join their near-copies.
     """
     first_copy = first_copies(features).tolist()
+    if are_equal_by_chance(features[np.unique(first_copy)]):
+        first_copy = [*range(len(rows))]
     labelled = [row for row, record in enumerate(records) if record.label]
     labels = Counter(first for first, _ in {(first_copy[n], records[n].label) for n in labelled})
     keys: list[tuple[int, object]] = [(n, ("copy", first_copy[n])) for n in labelled]

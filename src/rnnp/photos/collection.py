@@ -144,7 +144,7 @@ class Collection:
         self.require_labels()
         method = self.method()
         examples, photos, skipped = self._gather(method.encoder)
-        examples, classifier, _, verdicts = judge(
+        examples, classifier, verdicts = judge(
             examples, method.classifier(examples.classes), bursts=method.encoder.has_backbone
         )
         words = {name: text for name, text in method.words.items() if name in classifier.classes_}

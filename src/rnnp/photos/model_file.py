@@ -4,9 +4,9 @@ Format 1 cropped each photo, had other weights for Sieve, and knew its backbone 
 Format 2 added the checks, groups and hashes of the examples, and the backbone's probe.
 Format 3 added their sketches and capture times, the strangers, the pile, the dropped photos, the
 classes' descriptions, the scale of deep images, and models of feature files, with no backbone.
-Format 4 added each checked example's earlier label, the sketches of a feature file's dropped rows,
-and the fit as named tensors, with any promise. The fit has a version of its own, since the examples
-can always replace it, as they do in all earlier formats.
+Format 4 added the votes, each checked example's earlier label, the sketches of a feature file's
+dropped rows, and the fit as named tensors, with any promise. The fit has a version of its own,
+since the examples can always replace it, as they do in all earlier formats.
 """
 
 import json
@@ -29,7 +29,7 @@ from rnnp.estimator.classifier import PROMISE, FewShotClassifier
 from rnnp.estimator.promise import DROPPED
 from rnnp.labels.feature_file import are_blank
 from rnnp.labels.names import NONE
-from rnnp.labels.record import Record
+from rnnp.labels.record import Record, Vote
 from rnnp.labels.sources import require_model
 from rnnp.migration import upgraded_backbone
 from rnnp.nets.migration import is_earlier_sieve
@@ -170,10 +170,17 @@ def _example_tensors(model: ModelParts) -> Tensors:
     examples = model.examples
     kept, gone = examples.where(~examples.dropped), examples.where(examples.is_kept_out)
     hashes, firsts = np.unique(gone.hashes, return_index=True)
+    votes = [
+        (row, int(vote.worker or -1), numbers[vote.label])
+        for row, record in enumerate(kept.records)
+        for vote in record.votes
+        if vote.label in numbers
+    ]
     arrays = {name: getattr(kept, name) for name in ARRAYS} | {
         "labels": np.array([numbers[label] for label in kept.labels]),
         "checked": kept.checked,
         "originals": np.array([numbers.get(each.original, numbers[""]) for each in kept.records]),
+        "votes": np.array(votes, np.int64).reshape(-1, 3),
         "dropped": hashes,
     }
     if not model.encoder.has_backbone:  # Rounding changes a row's hash, but hardly its sketch.
@@ -186,8 +193,11 @@ def _examples(classes: list[str], tensors: Tensors) -> ExampleSet:
     names, count = np.array([*classes, "", NONE], object), len(tensors["labels"])
     originals = names[tensors["originals"].numpy()] if "originals" in tensors else [""] * count
     checked = tensors["checked"].tolist() if "checked" in tensors else [False] * count
-    rows = zip(names[tensors["labels"].numpy()], checked, originals, strict=True)
-    records = [Record(label, checked=check, original=before) for label, check, before in rows]
+    votes: list[tuple[Vote, ...]] = [()] * count
+    for row, worker, label in tensors["votes"].tolist() if "votes" in tensors else []:
+        votes[row] += (Vote(names[label], str(worker) if worker >= 0 else ""),)
+    rows = zip(names[tensors["labels"].numpy()], votes, checked, originals, strict=True)
+    records = [Record(label, cast, check, original=before) for label, cast, check, before in rows]
     arrays = {name: tensors[name].numpy() for name in ARRAYS if name in tensors}
     kept = replace(ExampleSet.of_features(arrays["features"], records), **arrays)
     kept = kept.where(~are_blank(kept.features))  # Format 3 took rows of zeros for examples.

@@ -33,7 +33,7 @@ from rnnp.util.arguments import StrPath
 
 FORMAT = 1
 ARRAYS = (
-    *("support_", "given_", "checked_", "groups_", "originals_", "is_labelled_"),
+    *("support_", "given_", "checked_", "groups_", "originals_", "votes_", "is_labelled_"),
     *("strangers_", "unlabelled_", "descriptions_"),
 )
 LISTS = ("classes_", "feature_names_in_")  # These arrays may hold text, so they are kept as JSON.

@@ -89,11 +89,10 @@ def advise(
     chances, familiarity = np.zeros((len(examples), len(classes) + 1)), np.ones(len(pile))
     is_flagged, sought, fitted = np.zeros(len(examples), bool), [], None
     if len(known) >= 2:
-        _, fitted, beliefs, verdicts = judge(examples, classifier, bursts=bursts)
+        _, fitted, verdicts = judge(examples, classifier, bursts=bursts)
         columns = np.array([classes.index(name) for name in fitted.classes_])
-        chances[np.ix_(np.array([*verdicts]), np.array([*columns, -1]))] = beliefs.table(
-            len(columns)
-        )
+        table = fitted.beliefs_.table(len(columns))
+        chances[np.ix_(examples.has_class, np.append(columns, -1))] = table
         chances[np.ix_(pile, columns)] = fitted.unlabelled_proba_
         familiarity = fitted.familiarity(examples.features[pile]) if len(pile) else familiarity
         for row, verdict in verdicts.items():  # Its votes may now favour another class.
