@@ -159,6 +159,17 @@ def test_sort_follows_the_sure_column_unless_told_a_confidence():
     assert library.sort_photos("t.csv", "own", min_confidence=0.7).sizes == {"_doubtful": 1, "a": 1}
 
 
+def test_the_classifier_and_its_onnx_file_answer_the_pile_as_the_fit_did(here):
+    pile = FEATURES[2::10]
+    model = FewShotClassifier().fit(FEATURES[EXAMPLES], LABELS[EXAMPLES], unlabelled=pile)
+    rounded = pile.astype(np.float16)
+    np.testing.assert_allclose(model.predict_proba(rounded), model.unlabelled_proba_, atol=1e-6)
+    library.export_model(model, "m.onnx")
+    (chances,) = onnxruntime.InferenceSession("m.onnx").run(["confidence"], {"features": pile})
+    expected = model.unlabelled_proba_ * model.familiarity(pile)[:, None]
+    np.testing.assert_allclose(chances, expected, atol=1e-4)
+
+
 def test_a_float64_classifier_with_the_papers_tester_is_exported(here):
     model = FewShotClassifier("rnnp").fit(FEATURES[EXAMPLES].astype(float), LABELS[EXAMPLES])
     library.save(model, "m")

@@ -21,7 +21,7 @@ from rnnp.testers.evidence.pile import bundled_network
 from rnnp.testers.sieve.queries import Classes
 from rnnp.util.fingerprint import fingerprint
 
-FORMAT = 3  # Raise this when a field of `Fit` changes, or comes to mean something else.
+FORMAT = 4  # Raise this when a field of `Fit` changes, or comes to mean something else.
 
 
 class Fit(NamedTuple):

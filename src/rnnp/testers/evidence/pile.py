@@ -23,6 +23,7 @@ from rnnp.testers.sieve.inputs import LEAST_CONTRAST, NEAR_ZERO, log_count
 
 LEAST_LOG_CHANCE = -12  # The network reads a lower one as this.
 PENALTY_RANGE = 3.5  # A landmark's penalty in the ridge lies within e to this power of 1.
+SAME_POINT = 1e-3  # How far another device or precision may move a point, as a squared distance.
 
 
 class Kind(IntEnum):
@@ -83,6 +84,20 @@ class LearnedPile(NamedTuple):
 
     landmarks: Landmarks
     lesson: Lesson
+    before: Tensor  # [episodes, landmarks, ways]: the tester's chances.
+    after: Tensor  # [episodes, landmarks, ways]: the last round's logits.
+
+    def recalled(self, cosines: Tensor, log_chances: Tensor, logits: Tensor) -> Tensor:
+        """Give a point that is a row of the pile that row's logits, which it took no part in.
+
+        The network sees only a point's direction and the tester's chances, so both must agree.
+        """
+        cosine, row = (cosines * self.landmarks.in_pile.mT).max(-1, keepdim=True)
+        before, after = (
+            each.gather(1, row.expand_as(logits)) for each in (self.before, self.after)
+        )
+        change = squared_norms(log_chances.exp() - before).unsqueeze(-1)
+        return torch.where(1 - cosine + change <= SAME_POINT, after, logits)
 
 
 class PileNetwork(nn.Module):
@@ -132,11 +147,11 @@ class PileNetwork(nn.Module):
             lesson, logits, voice = step(landmarks, seen, kernel, chances * mass, voice, setting)
             chances = torch.where(is_checked, chances, logits.softmax(-1))
             of_rounds.append(logits)
-        return LearnedPile(landmarks, lesson), of_rounds
+        return LearnedPile(landmarks, lesson, seen.log_chances.exp(), logits), of_rounds
 
     def answer(self, pile: LearnedPile, points: Tensor, logits: Tensor, kind: Kind) -> Tensor:
-        """Revise the tester's `logits` for `points` that are not landmarks."""
-        landmarks, lesson = pile
+        """Revise the tester's `logits` for `points`, each on its own."""
+        landmarks, lesson = pile.landmarks, pile.lesson
         cosines = directions(directions(points) - landmarks.centre) @ landmarks.points.mT
         kinds = torch.full(logits.shape[:2], int(kind), device=logits.device)
         seen = self._seen(landmarks, cosines, logits, kinds, None)
@@ -144,7 +159,8 @@ class PileNetwork(nn.Module):
         ridge = self._kernel(cosines) @ lesson.dual
         last: PileRound = self.rounds[-1]  # type: ignore[assignment]
         scores = last.scores(landmarks, seen, lesson.targets, ridge, means)
-        return last.weigh(landmarks, seen, lesson, scores, last.describe(seen, scores))[0]
+        revised, _ = last.weigh(landmarks, seen, lesson, scores, last.describe(seen, scores))
+        return pile.recalled(cosines, seen.log_chances, revised)
 
     def _seen(
         self,
