@@ -140,7 +140,7 @@ class Losses:
                     guess = rng.choice(ways, p=guesses[worker, true])
                     said = true if rng.random() < abilities[worker] else guess
                     votes.append((photo, worker, said))
-            chances = class_chances(np.array(votes).T, np.full(len(truth), -1), ways).toarray()
+            chances = class_chances(np.array(votes).T, np.full(len(truth), -1), int(ways)).toarray()
             losses.append(log_loss(truth, chances))
         return float(np.mean(losses))
 

@@ -84,7 +84,7 @@ def test_in_either_precision_and_with_an_adapter(dtype):
 def test_a_change_to_the_names_of_the_tensors_comes_with_a_new_format():
     names = sorted(fit(evidence=EVIDENCE)[0].stored_fit()[1])
     assert {"beliefs.chances", "classes.duals", "evidence.pile.lesson.dual"} < {*names}
-    assert (stored.FORMAT, fingerprint(names)) == (3, "7a4700759b7083c0")
+    assert (stored.FORMAT, fingerprint(names)) == (4, "7d32d86369447193")
 
 
 def test_a_pickle_from_another_engine_is_fitted_again_and_says_so(monkeypatch, capsys):

@@ -64,12 +64,18 @@ def test_repeated_rows_are_votes_and_a_worker_votes_once():
         "2": "owl",
     }
     found = records("path,label,Annotator\n1,owl,a\n1,owl,a\n1,wren,b\n1,wren,a")
-    assert found["1"] == Record("wren", tuple(Vote("wren", pseudonym(name)) for name in "ab"))
+    assert found["1"] == Record("wren", (Vote("wren", "a"), Vote("wren", "b")))
 
 
 def test_a_vote_in_another_case_is_refused():
     with pytest.raises(InputError, match="'Owl' and 'owl'"):
         labels("path,label\n1,owl\n1,owl\n1,Owl")
+
+
+def test_workers_who_vote_again_may_rename_a_class_of_a_model():
+    model = {n: Record("owl", (Vote("owl", pseudonym("ann")),)) for n in range(4)}
+    table = {n: Record("Strix", (Vote("Strix", "ann"),)) for n in range(3)}
+    assert {(r.label, len(r.votes)) for r in merge(model, table).values()} == {("Strix", 1)}
 
 
 def test_two_workers_tables_are_pooled_and_a_check_keeps_their_votes():
@@ -211,9 +217,7 @@ def test_a_column_for_each_annotator_holds_votes(name, no, yes, gap):
     found = records("\n".join([",".join(["id", "text", *names]), *lines]))
     no, yes = (str(label).removesuffix(".0") for label in (no, yes))
     assert [each.label for each in found.values()] == [no, yes, yes, ""]
-    assert found["2"].votes == tuple(
-        map(Vote, [yes, no, yes], (pseudonym(name.lower()) for name in names))
-    )
+    assert found["2"].votes == tuple(map(Vote, [yes, no, yes], map(str.lower, names)))
 
 
 def test_a_check_confirms_only_votes_that_agree():

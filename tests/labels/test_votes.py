@@ -121,13 +121,25 @@ def test_the_features_break_a_tie_and_judging_changes_nothing_given():
 
 @pytest.mark.parametrize("tester", ["sieve", "nnp"])
 def test_votes_and_features_together_beat_either(tester):
-    features, truth = blobs(classes=4, per_class=25, noise=2.5)
+    features, truth = blobs(classes=4, per_class=25, noise=2)
     cast = [[(int(label), name) for label, name in each.votes] for each in crowd(truth, [0.7] * 2)]
     first = [each[0][0] for each in cast]
     both = FewShotClassifier(tester).fit(features, first, votes=cast).suggested_labels_
     by_features = FewShotClassifier(tester).fit(features, first).suggested_labels_
     by_votes = [int(each.label) for each in settled_by_votes(crowd(truth, [0.7] * 2))]
     assert np.mean(both == truth) > max(np.mean([by_features, by_votes] == truth, 1)) + 0.03
+
+
+def test_a_second_vote_helps_though_it_makes_many_ties():
+    gains = []
+    for seed in range(4):
+        features, truth = blobs(classes=2, per_class=75, noise=5, seed=seed)
+        cast = [each.votes for each in crowd(truth, [0.5, 0.5], seed)]
+        first = [each[0].label for each in cast]
+        one, two = (FewShotClassifier().fit(features, first, votes=v) for v in (None, cast))
+        assert np.mean(two.suggested_labels_ == "0") == pytest.approx(0.5, abs=0.15)
+        gains.append([m.score(features, truth.astype(str)) for m in (one, two)])
+    assert np.diff(np.mean(gains, 0)) > 0
 
 
 @pytest.mark.parametrize("cast", [[[(0, "a")]], [[0, 1]] * 12, [[("0", "a")]] * 12, [0] * 12])

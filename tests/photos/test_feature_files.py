@@ -346,6 +346,9 @@ def test_equal_rows_in_a_table_of_categories_are_no_copies():
     rows = np.eye(4, dtype=np.float32)[cells].reshape(400, 12)
     audit = audit_photos(save("cells.npz", features=np.tile(rows, 3), labels=labels))
     assert {int(each.id) for each in audit.flagged} == {*np.flatnonzero(labels != cells[:, 0])}
+    more = save("more.npz", features=np.tile(rows[:40], 3), labels=labels[:40])
+    fit_photos("cells.npz", "model", **QUICK)
+    assert len(fit_photos(["model", more]).examples) == 400
 
 
 def test_score_leaves_out_the_rows_that_the_model_was_fitted_on():

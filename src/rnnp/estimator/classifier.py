@@ -148,7 +148,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                 checks overturned shows how far to trust the labels that nobody has checked.
                 Those of the strangers may follow.
             votes: Per example, the (label, worker) pairs from which its label was chosen. Each
-                worker is trusted as far as the other votes and the features bear them out.
+                worker is trusted as far as the other votes and the features bear them out. The
+                model learns from the votes that win, and judges the labels in `y`.
         """
         evidence = checked, groups, unlabelled, strangers, original_labels, votes
         return self._learn(self.take_examples(X, y, *evidence))

@@ -15,7 +15,7 @@ from rnnp.util.neighbours import neighbourhoods
 ROUNDING_GAP = 1e-2  # How far computing in 8 or 16 bits may move a row from its features in 32.
 SURELY_NEARER = 0.1  # The most that a copy's gap may be, as a share of that to any other row.
 SAME = 1e-4  # Another batch or device moves a feature by less than this share of its range.
-MOST_BY_CHANCE = 0.1  # A guess of copies is dropped if more than this share of it is refuted.
+MOST_BY_CHANCE = 0.1  # If a greater share of some rows are alike by chance, likeness shows no copy.
 
 
 def first_copies(features: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy.stats import binom
 
-from rnnp.estimator.copies import MOST_BY_CHANCE, are_equal_by_chance, first_copies
+from rnnp.estimator.copies import MOST_BY_CHANCE, first_copies
 from rnnp.estimator.groups import ALIKE, nearest_outside
 from rnnp.labels.feature_file import FEWEST_EMBEDDED
 from rnnp.nets.prototypes import squared_distances, weighted_means
@@ -24,22 +24,25 @@ LUCK = 0.01  # Groups show their classes if random labels would do as well at mo
 def guessed_groups(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Give the same number, from 0, to classmates that are copies or near-copies."""
     rows = np.arange(len(labels))
-    firsts = first_copies(features)
-    if features.shape[1] < FEWEST_EMBEDDED or are_equal_by_chance(features[firsts == rows]):
+    if features.shape[1] < FEWEST_EMBEDDED:  # Equal measurements may be of different things.
         return rows
+    firsts = first_copies(features)
     is_disputed = np.isin(firsts, firsts[labels != labels[firsts]])
-    equal = np.c_[rows, firsts][(firsts != rows) & ~is_disputed]
+    equal = _undisputed(np.c_[rows, firsts][firsts != rows], is_disputed[firsts != rows])
 
     distinct = np.flatnonzero((firsts == rows) & ~is_disputed)
     near, distances = _near_copies(features[distinct], labels[distinct])
     near = distinct[near]
     to_rival = nearest_outside(features, labels, rows, np.unique(near))[0]
-    is_beside_a_rival = distances >= ALIKE * to_rival[near].min(1)
-    near = near[~is_beside_a_rival & (is_beside_a_rival.sum() <= MOST_BY_CHANCE * len(near))]
+    near = _undisputed(near, distances >= ALIKE * to_rival[near].min(1))
     if not len(links := np.r_[equal, near]):
         return rows
     groups = components(len(rows), links)
     return groups if _show_their_classes(features, labels, groups) else rows
+
+
+def _undisputed(pairs: np.ndarray, is_disputed: np.ndarray) -> np.ndarray:
+    return pairs[~is_disputed & (is_disputed.sum() <= MOST_BY_CHANCE * len(pairs))]
 
 
 def _show_their_classes(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> bool:

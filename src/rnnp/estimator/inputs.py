@@ -106,7 +106,9 @@ def as_votes(votes: Votes | None, classes: np.ndarray, is_labelled: np.ndarray) 
         f"examples, such as [({classes.tolist()[0]!r}, 'ann')]: give [] for one that has none."
     )
     try:
-        cast = [each for each, is_kept in zip(votes, is_labelled, strict=True) if is_kept]
+        cast = [
+            each for each, is_kept in zip(untensored(votes), is_labelled, strict=True) if is_kept
+        ]
         numbered = numbered_votes(cast, classes.tolist())
     except (TypeError, ValueError) as error:
         raise refusal from error

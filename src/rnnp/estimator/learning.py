@@ -1,9 +1,9 @@
 """The one way from a classifier's examples to its fit. It runs once, in one direction.
 
-1. The tester judges each example by the others, with any views, descriptions and pile.
-2. The score for strangers adds to each example's chance of being of no class.
-3. One shift calibrates the doubt in the labels, and any checks move it.
-4. Any votes behind the labels are weighed in.
+1. Where an example has several votes, they choose its label.
+2. The tester judges each example by the others, with any views, descriptions and pile.
+3. The score for strangers adds to each example's chance of being of no class.
+4. One shift calibrates the doubt in the labels, and any checks and votes move it.
 
 The result is the table of beliefs, and what it takes to answer the pile and later queries.
 """
@@ -26,7 +26,7 @@ from rnnp.estimator.stored import Fit
 from rnnp.estimator.strangers import Strangeness, placed
 from rnnp.estimator.trials import shift_of_doubt
 from rnnp.estimator.unlabelled import Sample
-from rnnp.estimator.voted import looks_under, with_votes
+from rnnp.estimator.voted import by_votes, with_votes
 from rnnp.nets.samples import even_sample
 from rnnp.testers.evidence import Informed
 from rnnp.testers.evidence.combining import Logits
@@ -47,17 +47,17 @@ def learn(
     offset: np.ndarray,
 ) -> tuple[Fit, Logits]:
     """Return the fit, and the tester's own head. Only `examples` have had `offset` taken off."""
-    supports, informed, judged = judge_in_groups(examples, judge)
+    examples, voted = by_votes(judge, examples, votes)
+    supports, informed, beliefs = judge_in_groups(examples, judge)
     strangers = strangers - offset
-    strangeness, odds = _strangeness(judge, supports, judged, strangers)
+    strangeness, odds = _strangeness(judge, supports, beliefs, strangers)
     # A label vouches only for its own class. If it is wrong, the example is judged like a query.
-    is_vouched = (judged.likely == examples.labels[:, None]) | (not judged.are_chances)
-    beliefs = judged.with_strangers(expit(odds[:, None] + VOUCHED_FOR * is_vouched))
+    is_vouched = (beliefs.likely == examples.labels[:, None]) | (not beliefs.are_chances)
+    beliefs = beliefs.with_strangers(expit(odds[:, None] + VOUCHED_FOR * is_vouched))
     if beliefs.are_chances:
         shift = shift_of_doubt(beliefs, examples, strangers, originals, judge)
         beliefs = beliefs.shifted(shift, examples.labels)
-    beliefs = with_votes(beliefs, examples, votes, partial(looks_under, judge, examples, judged))
-    beliefs = with_one_label_a_group(examples, beliefs)
+    beliefs = with_one_label_a_group(examples, with_votes(beliefs, examples, votes, voted))
     pile = pile - offset
     chances = _pile_chances(informed, pile, sample.places, examples.labels.max() + 1)
     questions = in_order_of_asking(chances, pile, sample.originals, examples.features)

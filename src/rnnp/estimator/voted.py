@@ -1,9 +1,8 @@
-"""What the votes behind the labels add to the table of beliefs.
+"""What the votes behind the labels add to a fit: better labels to learn from, and better beliefs.
 
 `votes` is always [3, votes]: the number of each one's example, of its worker, and of its class.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from rnnp.episode import identity
 from rnnp.estimator.beliefs import Beliefs
 from rnnp.estimator.groups import Supports, judge_in_groups
 from rnnp.estimator.judge import Judge
+from rnnp.estimator.unlabelled import hashes_of_rows
 from rnnp.labels.crowd import class_chances, likeliest_votes, without_labels
 from rnnp.nets.samples import turns
 from rnnp.testers import Sieve
@@ -22,19 +22,38 @@ from rnnp.testers import Sieve
 STEPS = 40  # A worker's effect on the log-odds is tried at so many quantiles of a logistic.
 
 
-def with_votes(
-    beliefs: Beliefs,
-    examples: Supports,
-    votes: np.ndarray,
-    looks: Callable[[np.ndarray], csr_array],
-) -> Beliefs:
-    """Believe what its votes say of an example with several, and mind who gave a lone one.
+def by_votes(
+    judge: Judge, examples: Supports, votes: np.ndarray
+) -> tuple[Supports, csr_array | None]:
+    """Weigh the votes against what each example looks like, if any example has several.
 
-    `looks` is `looks_under`, with all its arguments but the labels.
+    Returns the examples with the labels that win, and the chances, [examples, classes].
     """
+    labels, checked, ways = examples.labels, examples.checked, examples.labels.max() + 1
+    if not (_unchecked_counts(votes, checked) > 1).any():
+        return examples, None
+    # Labels that came without votes are one more worker's, and show how able people usually are.
+    plain = np.setdiff1d(np.flatnonzero(~checked), votes[0])
+    votes = np.c_[votes, np.stack([plain, np.full_like(plain, votes[1].max() + 1), labels[plain]])]
+    known = np.where(checked, labels, -1)
+    # The likeliest label would hand every tie to one class, and the looks would learn that skew.
+    drawn = _drawn(class_chances(votes, known, ways), examples.features)
+    shown = winning_labels(drawn, votes, labels, checked)
+    chances = class_chances(votes, known, ways, _looks(judge, examples._replace(labels=shown)))
+    return examples._replace(labels=winning_labels(chances, votes, labels, checked)), chances
+
+
+def with_votes(
+    beliefs: Beliefs, examples: Supports, votes: np.ndarray, chances: csr_array | None
+) -> Beliefs:
+    """Believe the `chances` of an example with several votes, and mind who gave a lone vote."""
     counts = _unchecked_counts(votes, examples.checked)
-    if (counts > 1).any():
-        beliefs = beliefs.replaced(counts > 1, _by_votes(beliefs, examples, votes, looks))
+    if chances is not None:
+        # A stranger has a label only if everyone who gave it mistook the example for that class.
+        agreeing = np.bincount(votes[0], votes[2] == examples.labels[votes[0]], len(counts)).clip(1)
+        familiar = 1 - (beliefs.none**agreeing)[:, None]
+        weighed = Beliefs.joined(_of(chances[r], examples.labels[r]) for r in turns(len(counts)))
+        beliefs = beliefs.replaced(counts > 1, weighed.with_strangers(familiar))
     if votes[1].any() and beliefs.are_chances:  # Mere scores have no log-odds.
         shifts = _shifts_by_worker(beliefs, votes)
         beliefs = beliefs.replaced(counts == 1, beliefs.shifted(shifts, examples.labels))
@@ -56,52 +75,36 @@ def winning_labels(
     return winners
 
 
-def looks_under(judge: Judge, examples: Supports, judged: Beliefs, labels: np.ndarray) -> csr_array:
-    """Return each example's chances by its features alone, if the others have these labels.
-
-    `judged` is what `judge` believes under the labels that were given.
-    """
-    if not judged.are_chances:  # A label's part can't be taken out of mere scores.
-        sieve = Sieve().to(torch.from_numpy(examples.features).dtype)
-        judge = replace(judge, tester=sieve, adapter=identity)
-    if not judged.are_chances or (labels != examples.labels).any():
-        judged = judge_in_groups(examples._replace(labels=labels), judge)[2]
-    chances = without_labels(judged.chances, judged.likely, labels)
-    return judged._replace(chances=chances).sparse(labels.max() + 1)
-
-
 def _unchecked_counts(votes: np.ndarray, checked: np.ndarray) -> np.ndarray:
     return np.bincount(votes[0], minlength=len(checked)) * ~checked
 
 
-def _by_votes(
-    beliefs: Beliefs,
-    examples: Supports,
-    votes: np.ndarray,
-    looks: Callable[[np.ndarray], csr_array],
-) -> Beliefs:
-    """Weigh each example's votes against what it looks like.
+def _drawn(chances: csr_array, features: np.ndarray) -> csr_array:
+    """Scale the chances so that each row's greatest is a random draw from them.
 
-    The tester is shown the labels that win by the votes alone, whichever of them were given. A
-    label that was chosen for its looks would make those looks count twice.
+    Each example's features seed its own draw, so the order of the examples doesn't matter.
     """
-    labels, ways = examples.labels, examples.labels.max() + 1
-    known = np.where(examples.checked, labels, -1)
-    alone = winning_labels(class_chances(votes, known, ways), votes, labels, examples.checked)
-    # Labels that came without votes are one more worker's, and show how able people usually are.
-    plain = np.setdiff1d(np.flatnonzero(~examples.checked), votes[0])
-    votes = np.c_[votes, np.stack([plain, np.full_like(plain, votes[1].max() + 1), labels[plain]])]
-    chances = class_chances(votes, known, ways, looks(alone))
+    seeds, shape = hashes_of_rows(features), len(chances.data) // len(features)
+    waits = [np.random.default_rng(seed).exponential(size=shape) for seed in seeds]
+    return csr_array(
+        (chances.data / np.ravel(waits), chances.indices, chances.indptr), chances.shape
+    )
 
-    def of(rows: slice) -> Beliefs:
-        table = chances[rows].toarray()
-        table = np.c_[table / table.sum(1, keepdims=True), np.zeros(len(table))]
-        return Beliefs.of(torch.from_numpy(table), torch.from_numpy(labels[rows]), True)
 
-    # A stranger has a label only if everyone who gave it mistook the example for that class.
-    agreeing = np.bincount(votes[0], votes[2] == labels[votes[0]], len(labels)).clip(1)
-    weighed = Beliefs.joined(map(of, turns(len(labels))))
-    return weighed.with_strangers(1 - (beliefs.none**agreeing)[:, None])
+def _looks(judge: Judge, examples: Supports) -> csr_array:
+    """Return each example's chances by its features and the other examples' labels."""
+    if not isinstance(judge.tester, Sieve):  # A label's part can't be taken out of mere scores.
+        sieve = Sieve().to(torch.from_numpy(examples.features).dtype)
+        judge = replace(judge, tester=sieve, adapter=identity)
+    judged = judge_in_groups(examples, judge)[2]
+    chances = without_labels(judged.chances, judged.likely, examples.labels)
+    return judged._replace(chances=chances).sparse(examples.labels.max() + 1)
+
+
+def _of(chances: csr_array, labels: np.ndarray) -> Beliefs:
+    table = chances.toarray()
+    table = np.c_[table / table.sum(1, keepdims=True), np.zeros(len(table))]
+    return Beliefs.of(torch.from_numpy(table), torch.from_numpy(labels), True)
 
 
 def _shifts_by_worker(beliefs: Beliefs, votes: np.ndarray) -> np.ndarray:

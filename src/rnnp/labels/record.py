@@ -1,5 +1,6 @@
 """What is known of one photo's label, and the one rule by which two sources are merged."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ class Vote(NamedTuple):
     """One row's opinion of a photo."""
 
     label: str
-    worker: str = ""  # Their `pseudonym`, which is empty if the table doesn't say who voted.
+    worker: str = ""  # Empty if the table doesn't say who voted. A model keeps only a `pseudonym`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,15 +69,18 @@ class Record:
 
 @cache
 def pseudonym(worker: str) -> str:
-    """Return the digits that stand for a worker, so that a model's file never holds a name."""
-    return worker and str(int(fingerprint(worker)[:15], 16))
+    """Return the hash that stands for a worker, so that a model's file never holds a name.
+
+    A pseudonym stands for itself, so a model's votes pool with those of a later table.
+    """
+    return worker if re.fullmatch("(#[0-9a-f]{15})?", worker) else f"#{fingerprint(worker)[:15]}"
 
 
 def record_of(rows: Sequence[Row]) -> Record:
     """Combine the rows in which one table lists a photo. Each unchecked label is a vote."""
     decided = [row for row in rows if row.is_checked]
     voters = [row for row in rows if row.label and not (row.is_checked or row.is_guess)]
-    votes = _once_a_worker([Vote(row.label, pseudonym(row.worker)) for row in voters])
+    votes = _once_a_worker([Vote(row.label, row.worker) for row in voters])
     if decided:
         label = decided[-1].label
         original = decided[-1].original or (votes[0].label if len(votes) == 1 else "")
@@ -117,9 +121,15 @@ def _are_pooled(older: Record, newer: Record) -> bool:
     return all(each.votes and all(vote.worker for vote in each.votes) for each in (older, newer))
 
 
+def _adds_workers(older: Record, newer: Record) -> bool:
+    """Whether some older votes stay beside the newer, since their workers didn't vote again."""
+    return _are_pooled(older, newer) and len(_merged(older, newer).votes) > len(newer.votes)
+
+
 def _once_a_worker(votes: Sequence[Vote]) -> tuple[Vote, ...]:
     """Keep only the last of each named worker's votes on a photo."""
-    return tuple({vote.worker or place: vote for place, vote in enumerate(votes)}.values())
+    latest = {pseudonym(vote.worker) or place: vote for place, vote in enumerate(votes)}
+    return tuple(latest.values())
 
 
 def _with_renamed_classes(
@@ -136,7 +146,7 @@ def _with_renamed_classes(
     before = Counter(record.label for record in older.values() if record.has_class)
     after = Counter(record.label for record in newer.values() if record.has_class)
     pairs = ((older[key], newer[key]) for key in newer if key in older)
-    shared = [(old, new) for old, new in pairs if not _are_pooled(old, new)]
+    shared = [(old, new) for old, new in pairs if not _adds_workers(old, new)]
     moves = Counter((old.label, new.label) for old, new in shared)
     known = Counter(new.label for old, new in shared if old.has_class)
     unchecked = {(old.label, new.label) for old, new in shared if not (old.checked or new.checked)}

@@ -8,7 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from rnnp.estimator.copies import are_equal_by_chance
 from rnnp.labels.record import Record, merge
+from rnnp.nets.samples import count_earlier
 from rnnp.photos.bursts import capture_times, find_groups
 from rnnp.photos.embedding.embed import Embedded
 from rnnp.photos.recognition import (
@@ -119,7 +121,7 @@ class ExampleSet(Traces):
         """
         ancestors = self.find_same(newer.features, newer.hashes)
         again = np.flatnonzero(ancestors >= 0)
-        rest = self.where(~np.isin(self.identities, self.identities[ancestors[again]]))
+        rest = self.where(~self._are_replaced(ancestors[again]))
         older = {int(row): self.records[ancestors[row]] for row in again}
         older |= dict(enumerate(rest.records, len(newer)))
         records = merge(older, dict(enumerate(newer.records)))
@@ -136,6 +138,14 @@ class ExampleSet(Traces):
         groups, labels = both.groups, both.labels
         joined = [(groups[a], groups[b]) for a, b in links if labels[a] == labels[b]]
         return replace(both, groups=components(groups.max() + 1, joined)[groups])
+
+    def _are_replaced(self, found: np.ndarray) -> np.ndarray:
+        """Mark the rows that were found again, with their copies. Rows equal by chance are none."""
+        _, firsts, numbers = np.unique(self.identities, True, True)
+        counts = np.bincount(numbers[found], minlength=len(firsts))[numbers]
+        if are_equal_by_chance(self.features[firsts]):
+            return count_earlier(numbers) < counts
+        return counts > 0
 
     def _by_label(self) -> dict[str, list[int]]:
         rows = defaultdict(list)

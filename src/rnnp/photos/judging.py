@@ -12,6 +12,7 @@ from rnnp.defaults import FAMILIAR
 from rnnp.estimator import FewShotClassifier
 from rnnp.estimator.voted import winning_labels
 from rnnp.labels.names import NONE
+from rnnp.labels.record import pseudonym
 from rnnp.photos.example_set import ExampleSet
 
 
@@ -49,14 +50,16 @@ def judge(examples: ExampleSet, classifier: FewShotClassifier, *, bursts: bool =
     group may be a speaker's or an author's, and a check settles only exact copies.
     """
     fitted = fit_to(examples, classifier)
-    chances, given = fitted.beliefs_.sparse(len(fitted.classes_)), fitted.given_
-    voted = winning_labels(chances, fitted.votes_, given, fitted.checked_)
-    if (voted != given).any():
+    chances = fitted.beliefs_.sparse(len(fitted.classes_))
+    voted = winning_labels(chances, fitted.votes_, fitted.given_, fitted.checked_)
+    if (voted != fitted.given_).any():
         records, rows = examples.records.copy(), np.flatnonzero(examples.has_class)
         for row, label in zip(rows, fitted.classes_[voted], strict=True):
             records[row] = replace(records[row], label=label)
         examples = examples.with_records(records)
-        fitted = fit_to(examples, classifier)
+        # The fit was made from the votes, so it serves for whichever of them are called the labels.
+        learned = fitted.stored_fit()
+        fitted.restore(*learned, fitted.take_examples(**fit_arguments(examples)))
     verdicts = _verdicts(examples, fitted, examples.groups if bursts else examples.hashes)
     return Judgement(examples, fitted, dict(verdicts))
 
@@ -76,7 +79,7 @@ def fit_arguments(examples: ExampleSet) -> dict[str, Any]:
         "unlabelled": examples.features[examples.is_unlabelled],
         "strangers": strangers.features,
         "original_labels": [record.original for record in (*known.records, *strangers.records)],
-        "votes": [record.votes for record in known.records],
+        "votes": [[(v.label, pseudonym(v.worker)) for v in each.votes] for each in known.records],
     }
 
 

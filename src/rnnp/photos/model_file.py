@@ -29,7 +29,7 @@ from rnnp.estimator.classifier import PROMISE, FewShotClassifier
 from rnnp.estimator.promise import DROPPED
 from rnnp.labels.feature_file import are_blank
 from rnnp.labels.names import NONE
-from rnnp.labels.record import Record, Vote
+from rnnp.labels.record import Record, Vote, pseudonym
 from rnnp.labels.sources import require_model
 from rnnp.migration import upgraded_backbone
 from rnnp.nets.migration import is_earlier_sieve
@@ -171,7 +171,7 @@ def _example_tensors(model: ModelParts) -> Tensors:
     kept, gone = examples.where(~examples.dropped), examples.where(examples.is_kept_out)
     hashes, firsts = np.unique(gone.hashes, return_index=True)
     votes = [
-        (row, int(vote.worker or -1), numbers[vote.label])
+        (row, int(pseudonym(vote.worker)[1:] or "-1", 16), numbers[vote.label])
         for row, record in enumerate(kept.records)
         for vote in record.votes
         if vote.label in numbers
@@ -195,7 +195,7 @@ def _examples(classes: list[str], tensors: Tensors) -> ExampleSet:
     checked = tensors["checked"].tolist() if "checked" in tensors else [False] * count
     votes: list[tuple[Vote, ...]] = [()] * count
     for row, worker, label in tensors["votes"].tolist() if "votes" in tensors else []:
-        votes[row] += (Vote(names[label], str(worker) if worker >= 0 else ""),)
+        votes[row] += (Vote(names[label], f"#{worker:015x}" if worker >= 0 else ""),)
     rows = zip(names[tensors["labels"].numpy()], votes, checked, originals, strict=True)
     records = [Record(label, cast, check, original=before) for label, cast, check, before in rows]
     arrays = {name: tensors[name].numpy() for name in ARRAYS if name in tensors}
