@@ -81,16 +81,9 @@ class Strangeness(NamedTuple):
         scorer = cls(*parts, Norm(zero, zero, zero))
 
         label = torch.full((len(points),), -1).index_put_((torch.from_numpy(rows),), own)
-        count, to_own = sizes[own, None], points.new_zeros(len(points))
-        others = (count * means[own] - things[thing]) / (count - 1)
-        held_out = squared_norms(points[rows] - others) * (1 - 1 / count[:, 0])
-        to_own[rows] = held_out.nan_to_num(torch.inf, torch.inf)
-        to_mean, closest = points.new_empty(len(points), 1), torch.empty_like(label)
-        for turn in turns(len(points)):
-            is_own = label[turn, None] == torch.arange(len(sizes))
-            distances = torch.where(is_own, to_own[turn, None], scorer._to_means(points[turn]))
-            to_mean[turn, 0], closest[turn] = distances.min(1)
-        to_mean = torch.where(to_mean.isfinite(), to_mean, variance)  # There is only one thing.
+        to_own = points.new_zeros(len(points))
+        to_own[rows] = _to_the_rest(points[rows], things[thing], means[own], sizes[own])
+        to_mean, closest = scorer._nearest_means(points, label, to_own)
         # The norm is read from the distances to the means alone. Examples that resemble each other,
         # as crops of one photo do, are nearer to each other than a new member is to any of them.
         distances = torch.cat([to_mean, to_mean.minimum(RARE_LOOK * nearest)], 1)
@@ -129,6 +122,21 @@ class Strangeness(NamedTuple):
         """Return the squared distances to the means, less what each mean's own error adds."""
         return squared_distances(points, self.means) * self.sizes / (self.sizes + 1)
 
+    def _nearest_means(
+        self, points: Tensor, label: Tensor, to_own: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return each example's distance to the nearest mean, [points, 1], and that mean's class.
+
+        `to_own` takes the place of the distance to the mean of its `label`, which it is part of.
+        """
+        to_mean, closest = points.new_empty(len(points), 1), torch.empty_like(label)
+        for turn in turns(len(points)):
+            is_own = label[turn, None] == torch.arange(len(self.sizes))
+            distances = torch.where(is_own, to_own[turn, None], self._to_means(points[turn]))
+            to_mean[turn, 0], closest[turn] = distances.min(1)
+        # If there is only one thing, no mean is left to measure it against.
+        return torch.where(to_mean.isfinite(), to_mean, self.variance), closest
+
     def _score(self, points: Tensor, distances: Tensor) -> Tensor:
         """Turn squared `distances`, [points, any number], into strangeness before any allowance."""
         least = RESOLUTION * self.variance
@@ -155,6 +163,15 @@ def _means(points: Tensor, numbers: Tensor) -> Tensor:
     sizes = numbers.bincount()
     sums = points.new_zeros(len(sizes), points.shape[1]).index_add_(0, numbers, points)
     return sums / sizes[:, None]
+
+
+def _to_the_rest(points: Tensor, things: Tensor, means: Tensor, sizes: Tensor) -> Tensor:
+    """Measure as `_to_means` does, from each point to its class's mean without its own thing.
+
+    Each argument has a row for each point. The only thing of a class is infinitely far.
+    """
+    others = (sizes[:, None] * means - things) / (sizes[:, None] - 1)
+    return (squared_norms(points - others) * (1 - 1 / sizes)).nan_to_num(torch.inf, torch.inf)
 
 
 def _fair_sample(points: Tensor, classes: Tensor) -> tuple[np.ndarray, Tensor]:
