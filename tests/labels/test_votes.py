@@ -142,6 +142,27 @@ def test_a_second_vote_helps_though_it_makes_many_ties():
     assert np.diff(np.mean(gains, 0)) > 0
 
 
+def fitted_to_votes(features, records):
+    return FewShotClassifier().fit(
+        features, [each.label for each in records], votes=[each.votes for each in records]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_most_plain_mistakes_are_found_though_all_workers_share_them(seed):
+    features, truth = blobs(classes=4, per_class=40, noise=1, seed=seed)
+    is_misleading = np.arange(len(truth)) % 8 == 0
+    flagged = fitted_to_votes(features, crowd((truth + is_misleading) % 4, [1] * 3)).flagged_
+    assert flagged[is_misleading].mean() > 0.5
+    assert not flagged[~is_misleading].any()
+
+
+def test_workers_who_always_agree_are_believed_where_the_features_say_little():
+    features, truth = blobs(classes=4, per_class=10, noise=8)
+    assert FewShotClassifier().fit(features, truth).flagged_.any()
+    assert not fitted_to_votes(features, crowd(truth, [1] * 4)).flagged_.any()
+
+
 @pytest.mark.parametrize("cast", [[[(0, "a")]], [[0, 1]] * 12, [[("0", "a")]] * 12, [0] * 12])
 def test_votes_of_another_form_are_refused(cast):
     with pytest.raises(InputError, match=r"\(label, worker\) pairs for each of the 12"):

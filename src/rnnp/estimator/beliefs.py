@@ -47,7 +47,7 @@ class Beliefs(NamedTuple):
         likely, chances, none = map(np.concatenate, arrays)
         return cls(likely, chances, none, are_chances[0])
 
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.likely[rows], self.chances[rows], self.none[rows], self.are_chances)
 
     def replaced(self, mask: np.ndarray, others: Self) -> Self:

@@ -49,11 +49,13 @@ def with_votes(
     """Believe the `chances` of an example with several votes, and mind who gave a lone vote."""
     counts = _unchecked_counts(votes, examples.checked)
     if chances is not None:
-        # A stranger has a label only if everyone who gave it mistook the example for that class.
-        agreeing = np.bincount(votes[0], votes[2] == examples.labels[votes[0]], len(counts)).clip(1)
-        familiar = 1 - (beliefs.none**agreeing)[:, None]
-        weighed = Beliefs.joined(_of(chances[r], examples.labels[r]) for r in turns(len(counts)))
-        beliefs = beliefs.replaced(counts > 1, weighed.with_strangers(familiar))
+        labels = examples.labels
+        agreeing = np.bincount(votes[0], votes[2] == labels[votes[0]], len(labels)).clip(1)
+        weighed = Beliefs.joined(
+            _with_shared_mistakes(chances[rows], beliefs.take(rows), labels[rows], agreeing[rows])
+            for rows in turns(len(labels))
+        )
+        beliefs = beliefs.replaced(counts > 1, weighed)
     if votes[1].any() and beliefs.are_chances:  # Mere scores have no log-odds.
         shifts = _shifts_by_worker(beliefs, votes)
         beliefs = beliefs.replaced(counts == 1, beliefs.shifted(shifts, examples.labels))
@@ -101,10 +103,23 @@ def _looks(judge: Judge, examples: Supports) -> csr_array:
     return judged._replace(chances=chances).sparse(examples.labels.max() + 1)
 
 
-def _of(chances: csr_array, labels: np.ndarray) -> Beliefs:
-    table = chances.toarray()
+def _with_shared_mistakes(
+    chances: csr_array, judged: Beliefs, labels: np.ndarray, agreeing: np.ndarray
+) -> Beliefs:
+    """Add the tester's doubt in the winning `labels` to the doubt that the votes leave.
+
+    The `chances` take votes for independent, but a stranger or an odd photo misleads its workers
+    alike. It must have misled all who are `agreeing`, so the doubt is raised to that power.
+    """
+    table, own = chances.toarray(), (np.arange(len(labels)), labels)
     table = np.c_[table / table.sum(1, keepdims=True), np.zeros(len(table))]
-    return Beliefs.of(torch.from_numpy(table), torch.from_numpy(labels), True)
+    rivals = judged.are_chances * judged.table(chances.shape[1])
+    rivals[own] = rivals[:, -1] = 0
+    moved = (table[own] * rivals.sum(1) ** (agreeing - 1))[:, None] * rivals
+    table += moved
+    table[own] -= moved.sum(1)
+    weighed = Beliefs.of(torch.from_numpy(table), torch.from_numpy(labels), True)
+    return weighed.with_strangers(1 - (judged.none**agreeing)[:, None])
 
 
 def _shifts_by_worker(beliefs: Beliefs, votes: np.ndarray) -> np.ndarray:
