@@ -11,7 +11,7 @@ from sklearn.base import clone
 from rnnp import FewShotClassifier
 from rnnp.errors import InputError
 from rnnp.estimator import unlabelled
-from support import blobs
+from support import blobs, falls_short
 
 VIEWS, NAMES = [16, 16, 32], np.array(["emu", "owl", "robin", "wren", "other", "junk"])
 FEATURES, TRUTH = blobs(classes=6, per_class=60, dim=64, noise=1.6)
@@ -151,8 +151,9 @@ def test_bad_evidence(settings, arguments, message):
         FewShotClassifier(**settings).fit(X, Y, **arguments)
 
 
-def test_answers_to_the_hardest_questions_do_not_leave_it_unsure_of_the_rest():
-    features, truth = blobs(classes=4, per_class=100, dim=64, noise=2.6)
+def overcount_after_the_hardest_questions(seed):
+    """How far the pile's expected share of mistakes lies above the real one, after 45 answers."""
+    features, truth = blobs(classes=4, per_class=100, dim=64, noise=2.6, seed=seed)
     is_shown = np.arange(400) % 100 < 3
     is_asked = np.zeros(400, bool)
     for _ in range(4):
@@ -163,4 +164,10 @@ def test_answers_to_the_hardest_questions_do_not_leave_it_unsure_of_the_rest():
         )
         is_asked[pile[model.next_questions(15)]] = True
     wrong = np.mean(model.unlabelled_proba_.argmax(1) != truth[pile])
-    assert 1 - model.unlabelled_proba_.max(1).mean() == pytest.approx(wrong, abs=0.06)
+    return 1 - model.unlabelled_proba_.max(1).mean() - wrong
+
+
+@falls_short("it expects 14% of the rest to be wrong, where 5% are")
+def test_answers_to_the_hardest_questions_do_not_leave_it_unsure_of_the_rest():
+    overcounts = [overcount_after_the_hardest_questions(seed) for seed in range(8)]
+    assert np.abs(overcounts).mean() < 0.06

@@ -24,7 +24,7 @@ WAYS_PER_PILE = 16  # A pile gets its drawn size once for every so many classes.
 PILE_SIZES, BENCHMARK_QUERIES = (15, 600), 75
 # The classes' shares of a pile are even, or fall in a row by up to 50 to 1, or are random,
 # or one class is up to 200 times each of the others.
-MIXES = {"even": 0.3, "falling": 0.25, "random": 0.27, "dominant": 0.18}
+MIXES = {"even": 0.26, "falling": 0.22, "random": 0.22, "dominant": 0.3}
 BENCHMARK_MIXES = {"even": 0.55, "random": 0.45}
 MOST_FALL, CONCENTRATIONS, DOMINANCE = 50, (0.3, 3), (8, 200)
 # The share of a pile that is of none of the classes is drawn from these.
