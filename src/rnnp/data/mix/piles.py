@@ -31,8 +31,7 @@ MOST_FALL, CONCENTRATIONS, DOMINANCE = 50, (0.3, 3), (8, 200)
 STRANGERS = (0, 0, 0, 0, 0, 0, 0.1, 0.2, 0.25, 0.3, 0.5, 0.8, 0.8, 0.98)
 FOREIGN_SHARE = 0.06  # In so many episodes, the pile is nothing like the supports.
 # A person has answered for some rows: the least sure, or the surest, as on a labelling page.
-ANSWERS, ANSWER_COUNTS = {"none": 0.5, "hard": 0.37, "typical": 0.13}, (5, 150)
-TURNS_OF_ASKING = 5
+ANSWERS, ANSWER_COUNTS = {"none": 0.6, "hard": 0.25, "typical": 0.15}, (4, 80)
 NAMED_SHARE, NAME_ERRORS = 0.35, (0.3, 3)  # Episodes with descriptions, and how far they stray.
 
 
@@ -77,7 +76,7 @@ class PileMix(NoisyMix):
         checked = (given == truth) & bool(answers and rng.random() < 0.5)
 
         if answers := min(answers, int((pile_truth >= 0).sum(1).min()) // 2):
-            order = _asked_first(kind, answers, support, as_labels(given, ways), pile, pile_truth)
+            order = _in_order_of_asking(kind, support, one_hot(given, ways), pile, pile_truth)
             pile, pile_truth = pile.take_along_dim(order[..., None], 1), pile_truth.gather(1, order)
             support = torch.cat([support, pile[:, :answers]], 1)
             answered = pile_truth[:, :answers]
@@ -134,26 +133,16 @@ def _piles(
     return rows, torch.from_numpy(np.take_along_axis(np.array(truths), rows, 1))
 
 
-def _asked_first(
-    kind: str, answers: int, support: Tensor, labels: Tensor, pile: Tensor, truth: Tensor
+def _in_order_of_asking(
+    kind: str, support: Tensor, labels: Tensor, pile: Tensor, truth: Tensor
 ) -> Tensor:
-    """Order a pile's rows so that those a person answers for come first. None is a stranger.
-
-    As on a labelling page, the questions come in turns, and each turn learns from the answers so
-    far and from the pile. A row is as sure as its nearest class mean leads the next.
-    """
-    points, is_asked = torch.cat([support, pile], 1), torch.zeros_like(truth, dtype=torch.bool)
-    means, ways = weighted_means(support, labels), labels.shape[-1]
-    for count in np.linspace(0, answers, TURNS_OF_ASKING + 1, dtype=int)[1:]:
-        distances, classes = squared_distances(pile, means).topk(2, largest=False)
-        key, guess = distances.diff().squeeze(-1), classes[..., 0]
-        if kind == "typical":
-            key = -key * (guess == truth)
-        order = key.masked_fill(truth < 0, torch.inf).masked_fill(is_asked, -torch.inf).argsort()
-        is_asked = order.argsort() < count
-        believed = as_labels(torch.where(is_asked, truth, guess), ways)
-        means = weighted_means(points, torch.cat([labels, believed], 1))
-    return order
+    """Sort a pile's members by their lead for one class mean over the next. Strangers come last."""
+    distances = squared_distances(pile, weighted_means(support, labels.float()))
+    (nearest, second), classes = (each.unbind(-1) for each in distances.topk(2, largest=False))
+    key = second - nearest
+    if kind == "typical":
+        key = -key * (classes[0] == truth)
+    return key.masked_fill(truth < 0, torch.inf).argsort()
 
 
 def _descriptions(rng: np.random.Generator, points: Tensor, labels: Tensor) -> Tensor:
